@@ -1,0 +1,38 @@
+//===- RowQOps.h - RowQ ops -------------------------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_DIALECT_IR_ROWQOPS_H
+#define ROWQ_DIALECT_IR_ROWQOPS_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/OpDefinition.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "rowq/Dialect/IR/RowQAttrs.h"
+#include "rowq/Dialect/IR/RowQDialect.h"
+
+namespace mlir::rowq {
+
+/// Requires size(lhs, lhsDim) = size(rhs, rhsDim) * factor + excess. Without
+/// `rhs`, some size of zero or more in its place must do.
+struct DimRelation {
+  Value lhs;
+  int64_t lhsDim;
+  Value rhs;
+  int64_t rhsDim;
+  int64_t factor = 1;
+  int64_t excess = 0;
+};
+
+} // namespace mlir::rowq
+
+#include "rowq/Dialect/IR/RowQInterfaces.h.inc"
+
+#define GET_OP_CLASSES
+#include "rowq/Dialect/IR/RowQOps.h.inc"
+
+#endif // ROWQ_DIALECT_IR_ROWQOPS_H

@@ -1,0 +1,136 @@
+//===- RowwiseOps.td - Ops on rows with their own scale ----*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_DIALECT_IR_ROWWISEOPS_TD
+#define ROWQ_DIALECT_IR_ROWWISEOPS_TD
+
+include "rowq/Dialect/IR/RowQOpBase.td"
+
+def RowQ_RowData : RankedTensorOf<[I8, F8E4M3FN, F8E5M2, F32, F16, BF16]>;
+
+def RowQ_QuantizeRowwiseOp
+    : RowQ_Op<"quantize_rowwise", [AttrSizedOperandSegments]> {
+  let summary = "Quantizes each row with parameters of its own";
+  let description = [{
+    A row is the last dimension, whose size is static and the format's. The
+    results are the codes, the scales and, for integer codes, the biases; the
+    last two lack the last dimension. With one result, that is the packed rows,
+    as `rowq.pack_rows` would make them. The format has parameters, and picks
+    the recipe. In min and max, -0 is less than +0.
+
+    | | u8 with f32 | integers with f16, top = 2^bits - 1 | fp8, M = largest finite value |
+    |---|---|---|---|
+    | bias | min | f16(min) | |
+    | span | max - min | max - bias | a = min(max(max abs(x), 1e-12), `scale_ub`) |
+    | scale | span / 255 | f16(span / top), or 1 if that is 0 | 1 / m, where m = M / a |
+    | code | rne((x - min) * (255 / (span + 1e-8))) | clamp(rne((x - bias) * (1 / scale)), 0, top) | fp8(x * m), saturating |
+
+    A row that holds NaN or an infinity, or whose scale, bias or m is not
+    finite, or whose a is not positive, cannot be represented. It gets zero
+    codes, a zero bias and the positive quiet NaN as its scale. With `check` it
+    is also reported.
+
+    `scale_ub` is for fp8 only. `valid_rows` has the input's shape without the
+    last two dimensions; in each matrix, rows at or past that count are taken to
+    be zeros.
+
+    ```mlir
+    %codes, %scale, %bias = rowq.quantize_rowwise <int4, columns = 64> %x
+        : (tensor<?x64xf32>) -> (tensor<?x64xi8>, tensor<?xf16>, tensor<?xf16>)
+    %rows = rowq.quantize_rowwise <int4, columns = 64> %x
+        : (tensor<?x64xf32>) -> tensor<?x36xi8>
+    ```
+  }];
+  let arguments = (ins
+    RowQ_Floats:$input, Optional<0DTensorOf<[F32]>>:$scale_ub,
+    Optional<RowQ_Indices>:$valid_rows, RowQ_RowFormatAttr:$format,
+    UnitAttr:$check);
+  let results = (outs RowQ_RowData:$data, Variadic<RowQ_RowParams>:$params);
+  let syntax = [{
+    $format $input (`scale_ub` `(` $scale_ub^ `)`)?
+    (`valid_rows` `(` $valid_rows^ `)`)? (`check` $check^)?
+  }];
+  let extraClassDeclaration = [{
+    bool isPacked() { return getParams().empty(); }
+  }];
+}
+
+def RowQ_DequantizeRowwiseOp : RowQ_Op<"dequantize_rowwise"> {
+  let summary = "Decodes rows with parameters of their own";
+  let description = [{
+    Computes fma(code, scale, bias) for integer codes and code * scale for fp8.
+    The operands are the results of `rowq.quantize_rowwise`, in either form.
+
+    ```mlir
+    %x = rowq.dequantize_rowwise <int4, columns = 64> %codes, %scale, %bias
+        : (tensor<?x64xi8>, tensor<?xf16>, tensor<?xf16>) -> tensor<?x64xf32>
+    %y = rowq.dequantize_rowwise <int4, columns = 64> %rows
+        : (tensor<?x36xi8>) -> tensor<?x64xf32>
+    ```
+  }];
+  let arguments = (ins RowQ_RowData:$data, Variadic<RowQ_RowParams>:$params,
+                       RowQ_RowFormatAttr:$format);
+  let results = (outs RowQ_Floats:$result);
+  let syntax = "$format $data (`,` $params^)?";
+  let extraClassDeclaration = [{
+    bool isPacked() { return getParams().empty(); }
+  }];
+}
+
+def RowQ_PackRowsOp : RowQ_Op<"pack_rows"> {
+  let summary = "Lays codes and their parameters out as packed rows";
+  let description = [{
+    Takes as many parameters as the format has, in its parameter type. A code
+    too large for its 2 or 4 bits saturates. All padding is zero.
+
+    ```mlir
+    %rows = rowq.pack_rows <int4, columns = 64> %codes, %scale, %bias
+        : (tensor<?x64xi8>, tensor<?xf16>, tensor<?xf16>) -> tensor<?x36xi8>
+    ```
+  }];
+  let arguments = (ins RowQ_RowData:$codes, Variadic<RowQ_RowParams>:$params,
+                       RowQ_RowFormatAttr:$format);
+  let results = (outs RowQ_Bytes:$rows);
+  let syntax = "$format $codes (`,` $params^)?";
+}
+
+def RowQ_UnpackRowsOp : RowQ_Op<"unpack_rows"> {
+  let summary = "Splits packed rows into codes and their parameters";
+  let description = [{
+    The inverse of `rowq.pack_rows`. Padding is ignored.
+
+    ```mlir
+    %codes, %scale, %bias = rowq.unpack_rows <int4, columns = 64> %rows
+        : (tensor<?x36xi8>) -> (tensor<?x64xi8>, tensor<?xf16>, tensor<?xf16>)
+    ```
+  }];
+  let arguments = (ins RowQ_Bytes:$rows, RowQ_RowFormatAttr:$format);
+  let results = (outs RowQ_RowData:$codes, Variadic<RowQ_RowParams>:$params);
+  let syntax = "$format $rows";
+}
+
+def RowQ_RepackRowsOp : RowQ_Op<"repack_rows"> {
+  let summary = "Moves packed rows to another layout, keeping their codes";
+  let description = [{
+    Both formats have the same code type, columns and number of parameters.
+    Parameters are converted to the new type. If that changes it and either
+    comes out not finite, the scale becomes the positive quiet NaN and the bias
+    0, and with `check` the row is reported.
+
+    ```mlir
+    %tbe = rowq.repack_rows <int4, columns = 64> %rows
+        to <tbe_int4, columns = 64, align = 16>
+        : (tensor<?x36xi8>) -> tensor<?x48xi8>
+    ```
+  }];
+  let arguments = (ins RowQ_Bytes:$rows, RowQ_RowFormatAttr:$format,
+                       RowQ_RowFormatAttr:$out_format, UnitAttr:$check);
+  let results = (outs RowQ_Bytes:$result);
+  let syntax =
+      "$format $rows `to` $out_format (`check` $check^)?";
+}
+
+#endif // ROWQ_DIALECT_IR_ROWWISEOPS_TD
