@@ -140,9 +140,11 @@ Error Executable::invoke(size_t function, ArrayRef<TensorRef> arguments,
     if (results[i].getShape() != expected[i].getShape())
       return position.fail(Kind::Value, "is {0}, expected {1}",
                            describe(results[i]), describe(expected[i]));
-    for (size_t j = 0; j < arguments.size(); ++j)
-      if (overlap(results[i], arguments[j]))
+    for (size_t j = 0; j < arguments.size(); ++j) {
+      bool isScattered = j < 64 && (placement.scatteredArguments >> j & 1);
+      if (!isScattered && overlap(results[i], arguments[j]))
         return position.fail(Kind::Value, "overlaps argument {0}", j);
+    }
     for (size_t j = 0; j < i; ++j)
       if (overlap(results[i], results[j]))
         return position.fail(Kind::Value, "overlaps result {0}", j);

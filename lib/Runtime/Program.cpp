@@ -33,6 +33,7 @@ public:
   }
   void write(const TensorSpec &spec) {
     write(static_cast<int64_t>(spec.type));
+    write(int64_t{spec.isScalar});
     writeList(spec.shape);
   }
   void write(const Signature &signature) {
@@ -75,11 +76,12 @@ public:
     return true;
   }
   bool read(TensorSpec &spec) {
-    int64_t type = 0;
-    if (!read(type) || type < 0 ||
+    int64_t type = 0, isScalar = 0;
+    if (!read(type) || !read(isScalar) || type < 0 ||
         type > static_cast<int64_t>(ElementType::F64))
       return false;
     spec.type = static_cast<ElementType>(type);
+    spec.isScalar = isScalar != 0;
     return readList(spec.shape) && spec.shape.size() <= TensorRef::kMaxRank;
   }
   bool read(Signature &signature) {

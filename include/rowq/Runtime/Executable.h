@@ -12,10 +12,13 @@
 
 namespace mlir::rowq {
 
-/// Where a call runs. CPU code ignores both fields.
+/// Where a call runs. CPU code ignores the device and the stream.
 struct Placement {
   int device = 0;
   Stream stream = nullptr;
+  /// Bit i says that argument i spans separate allocations and is read only
+  /// within them, so a result may lie in a gap.
+  uint64_t scatteredArguments = 0;
 };
 
 /// The public functions of a module, ready to call from any thread. The caller

@@ -62,6 +62,8 @@ struct TensorSpec {
 
   ElementType type = ElementType::F32;
   llvm::SmallVector<int64_t, 4> shape;
+  /// A scalar argument, unlike a tensor, is in host memory on every target.
+  bool isScalar = false;
 
   /// Whether `tensor` fits. Integers in the IR are signless, so either
   /// signedness does.
