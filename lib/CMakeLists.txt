@@ -1,2 +1,3 @@
 add_subdirectory(Dialect/IR)
 add_subdirectory(Runtime)
+add_subdirectory(Pipelines)

@@ -1,0 +1,11 @@
+rowq_add_library(RowQDialect
+  AffineOps.cpp
+  BagOps.cpp
+  Checks.cpp
+  CodeType.cpp
+  MulOps.cpp
+  RowQAttrs.cpp
+  RowQDialect.cpp
+  RowQOps.cpp
+  RowwiseOps.cpp
+  Shapes.cpp)

@@ -18,10 +18,10 @@ def RowQ_QuantizeOp : RowQ_Op<"quantize"> {
     `block` gives, per dimension, how many elements share a scale; `?` is the
     whole dimension. So `[1, ?]` is per token, `[?, 1]` per channel and `[1, 32]`
     per group. Each dimension is its block size times the scale's, and the
-    scale's is 1 under `?`. Without `block` the scale has rank 0. The zero point
-    has the scale's shape or rank 0, and is 0 when absent. If its element type
-    is that of the codes it is read like them, and otherwise as signed. A zero
-    point outside the code type's range is reported.
+    scale's is a static 1 under `?`. Without `block` the scale has rank 0. The
+    zero point has the scale's shape or rank 0, and is 0 when absent. If its
+    element type is that of the codes it is read like them, and otherwise as
+    signed. A zero point outside the code type's range is reported.
 
     With r = f32(1 / scale), divided in the scale's own type:
 
@@ -61,7 +61,7 @@ def RowQ_DequantizeOp : RowQ_Op<"dequantize"> {
     Computes d * f32(scale), where d = f32(code) - f32(z). For 32-bit codes with
     an integer zero point, d = f32(code - z), subtracted in i64. `block` and the
     zero point are as in `rowq.quantize`, except that the zero point may be a
-    float and may have any value.
+    float, may have any value, and may go with fp8 codes.
 
     ```mlir
     %x = rowq.dequantize <i8> %codes, %scale

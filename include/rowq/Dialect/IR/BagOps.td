@@ -79,6 +79,9 @@ def RowQ_ScaledEmbeddingBagOp
     | `scale` of rank 0, of rank 1 (one per row), or of rank 2 with `block`; optional `zero_point` | as `rowq.dequantize` |
     | no parameters at all | f32(code) |
 
+    Parameter operands go with integer and fp8 codes. With `format`, the last
+    dimension of a scale of rank 2 is static.
+
     With `round_table`, each value is rounded to that type before pooling.
     `max` and `none` see exactly these values. A sum may factor out scale and
     bias, so in its error bound abs(value) stands for abs(scale * code) +
@@ -144,7 +147,7 @@ def RowQ_BatchedEmbeddingBagOp
     `extents`, whose row t holds the byte offset and the number of rows of table
     t. An extent that is negative, leaves the buffer, or has an offset that is no
     multiple of `extent_align` (a power of two up to 4096) is reported, if a
-    feature reads it and B is not 0.
+    feature reads it and B is not 0. The shape of `extents` is static.
 
     **Indices** are in FBGEMM's TBE order, or separate. In TBE order there is
     one rank-1 operand each of indices, offsets and optionally weights, and with

@@ -27,8 +27,9 @@ def RowQ_Dialect : Dialect {
     one `i8` element each.
 
     A result's shape is exactly the one that follows from the operands: it is
-    dynamic where they leave it open, and static elsewhere. Dynamic sizes that
-    disagree at run time are reported to the caller before anything runs.
+    dynamic where they leave it open, and static where any operand's static size
+    determines it. Dynamic sizes that disagree at run time are reported to the
+    caller before anything runs. Tensors have at most rank 8, and no encoding.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"

@@ -1,0 +1,60 @@
+//===- Checks.h - Checks that several verifiers share -----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_LIB_DIALECT_IR_CHECKS_H
+#define ROWQ_LIB_DIALECT_IR_CHECKS_H
+
+#include "Shapes.h"
+
+namespace mlir::rowq::detail {
+
+// Each check emits an error on `op` if it fails, and calls a value by `name`.
+// They return `ParseResult`, which converts to true on failure, so that a
+// verifier can chain them with `||`.
+
+using OptionalSizes = std::optional<ArrayRef<int64_t>>;
+
+/// A null `value` passes.
+ParseResult checkRank(Operation *op, StringRef name, Value value, int64_t rank);
+
+ParseResult checkElementType(Operation *op, StringRef name, Value value,
+                             Type expected);
+
+/// The last dimension of `value` exists and has the static size `width`.
+ParseResult checkWidth(Operation *op, StringRef name, Value value,
+                       int64_t width);
+
+/// `rows` holds packed rows of `format`.
+ParseResult checkPackedRows(Operation *op, StringRef name, Value rows,
+                            RowFormatAttr format);
+
+/// `code` is an integer or fp8 type.
+ParseResult checkQuantizedCode(Operation *op, CodeType code);
+
+/// `code` is an integer or fp8 type, and `codes` holds one per element.
+ParseResult checkCodes(Operation *op, StringRef name, Value codes,
+                       CodeType code);
+
+/// Values can be quantized to `code` with the optional `zeroPoint` and `range`.
+ParseResult checkQuantization(Operation *op, CodeType code, Value zeroPoint,
+                              OptionalSizes range);
+
+/// An optional `block` has `rank` valid sizes.
+ParseResult checkBlock(Operation *op, OptionalSizes block, int64_t rank);
+
+/// `scale` and the optional `zeroPoint` suit blocks of a tensor of `rank`.
+ParseResult checkBlockParams(Operation *op, OptionalSizes block, int64_t rank,
+                             Value scale, Value zeroPoint);
+
+/// Ties `data` to `scale` in each dimension that `block` has a size for, and
+/// the optional `zeroPoint` to `scale`. Without a scale, only asks for whole
+/// blocks.
+void relateBlocks(SmallVectorImpl<DimRelation> &relations, OptionalSizes block,
+                  Value data, Value scale, Value zeroPoint);
+
+} // namespace mlir::rowq::detail
+
+#endif // ROWQ_LIB_DIALECT_IR_CHECKS_H

@@ -1,0 +1,76 @@
+//===- MulOps.cpp - Quantized multiplication ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Checks.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+using namespace mlir::rowq::detail;
+
+//===----------------------------------------------------------------------===//
+// MulOp
+//===----------------------------------------------------------------------===//
+
+static bool isBroadcast(const ResultDim &dim) {
+  return getTensorType(dim.source).getDimSize(dim.dim) == 1;
+}
+
+static ResultShapes getResultShapes(MulOp op) {
+  ResultShape shape = getShapeOf(op.getLhs());
+  ResultShape other = getShapeOf(op.getRhs());
+  if (shape.size() < other.size())
+    std::swap(shape, other);
+  for (auto [dim, otherDim] :
+       llvm::zip(llvm::reverse(shape), llvm::reverse(other)))
+    if (isBroadcast(dim))
+      dim = otherDim;
+  return {shape};
+}
+
+LogicalResult MulOp::verify() {
+  if (checkCodes(*this, "a left operand", getLhs(), getCode()) ||
+      checkCodes(*this, "a right operand", getRhs(), getCode()) ||
+      checkCodes(*this, "a result", getResult(), getCode()))
+    return failure();
+  return verifyShapes(*this, getResultShapes(*this));
+}
+
+void MulOp::getDimRelations(SmallVectorImpl<DimRelation> &relations) {
+  ResultShape lhs = getShapeOf(getLhs());
+  ResultShape rhs = getShapeOf(getRhs());
+  for (auto [left, right] : llvm::zip(llvm::reverse(lhs), llvm::reverse(rhs)))
+    if (!isBroadcast(left) && !isBroadcast(right))
+      relations.push_back({right.source, right.dim, left.source, left.dim});
+}
+
+LogicalResult MulOp::reifyResultShapes(OpBuilder &builder,
+                                       ReifiedRankedShapedTypeDims &shapes) {
+  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
+}
+
+//===----------------------------------------------------------------------===//
+// MulScalarOp
+//===----------------------------------------------------------------------===//
+
+static ResultShapes getResultShapes(MulScalarOp op) {
+  return {getShapeOf(op.getInput()), ResultShape(), ResultShape()};
+}
+
+LogicalResult MulScalarOp::verify() {
+  if (checkCodes(*this, "an input", getInput(), getCode()) ||
+      checkCodes(*this, "result codes", getCodes(), getCode()) ||
+      checkCodes(*this, "a result zero point", getOutZeroPoint(), getCode()))
+    return failure();
+  return verifyShapes(*this, getResultShapes(*this));
+}
+
+void MulScalarOp::getDimRelations(SmallVectorImpl<DimRelation> &) {}
+
+LogicalResult
+MulScalarOp::reifyResultShapes(OpBuilder &builder,
+                               ReifiedRankedShapedTypeDims &shapes) {
+  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
+}

@@ -1,0 +1,1 @@
+rowq_add_tool(rowq-opt rowq-opt.cpp LINK RowQPipelines)
