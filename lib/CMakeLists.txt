@@ -1,3 +1,5 @@
 add_subdirectory(Dialect/IR)
 add_subdirectory(Runtime)
 add_subdirectory(Pipelines)
+add_subdirectory(Compiler)
+add_subdirectory(Reference)

@@ -1,0 +1,143 @@
+//===- Signatures.cpp - How callers see a function ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "rowq/Compiler/Compiler.h"
+#include "rowq/Dialect/IR/RowQOps.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+static bool isMadeUnsigned(OpResult result) {
+  bool isFirst = result.getResultNumber() == 0;
+  return TypeSwitch<Operation *, bool>(result.getOwner())
+      // The integer results of these are packed rows or unsigned codes.
+      .Case<QuantizeRowwiseOp, PackRowsOp, RepackRowsOp>(
+          [](auto) { return true; })
+      .Case(
+          [](UnpackRowsOp op) { return isUnsigned(op.getFormat().getCode()); })
+      .Case<QuantizeOp, MulOp, MulScalarOp>(
+          [](auto op) { return isUnsigned(op.getCode()); })
+      .Case([&](DynamicQuantizeOp op) {
+        return isFirst && isUnsigned(op.getCode());
+      })
+      .Case([](ScaledEmbeddingBagOp op) {
+        return op.getOutCode() && isUnsigned(*op.getOutCode());
+      })
+      .Default(false);
+}
+
+/// Follows `value` back through calls and ops that only move elements.
+static bool holdsUnsigned(Value value, SymbolTable &symbols) {
+  DenseSet<Value> seen;
+  while (isa<OpResult>(value) && seen.insert(value).second) {
+    auto result = cast<OpResult>(value);
+    Operation *op = result.getOwner();
+    if (isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ConcatOp,
+            tensor::ExpandShapeOp, tensor::ExtractSliceOp, tensor::ReshapeOp>(
+            op)) {
+      value = op->getOperand(0);
+      continue;
+    }
+    auto call = dyn_cast<func::CallOp>(op);
+    if (!call)
+      return isMadeUnsigned(result);
+    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+    if (!callee || !callee.getBody().hasOneBlock() ||
+        !isa<func::ReturnOp>(callee.front().back()))
+      return false;
+    value = callee.front().back().getOperand(result.getResultNumber());
+  }
+  return false;
+}
+
+static std::optional<ElementType> convertElementType(Type type,
+                                                     bool asUnsigned) {
+  asUnsigned = type.isSignlessInteger() ? asUnsigned : type.isUnsignedInteger();
+  if (type.isInteger(1))
+    return ElementType::Bool;
+  if (type.isInteger(8))
+    return asUnsigned ? ElementType::U8 : ElementType::I8;
+  if (type.isInteger(16))
+    return asUnsigned ? ElementType::U16 : ElementType::I16;
+  if (type.isInteger(32))
+    return asUnsigned ? ElementType::U32 : ElementType::I32;
+  if (type.isInteger(64) || type.isIndex())
+    return asUnsigned ? ElementType::U64 : ElementType::I64;
+  if (isa<Float8E4M3FNType>(type))
+    return ElementType::F8E4M3FN;
+  if (isa<Float8E5M2Type>(type))
+    return ElementType::F8E5M2;
+  if (type.isF16())
+    return ElementType::F16;
+  if (type.isBF16())
+    return ElementType::BF16;
+  if (type.isF32())
+    return ElementType::F32;
+  if (type.isF64())
+    return ElementType::F64;
+  return std::nullopt;
+}
+
+static LogicalResult appendSpec(func::FuncOp function, StringRef role,
+                                Type type, bool asUnsigned,
+                                SmallVectorImpl<TensorSpec> &specs) {
+  auto fail = [&](const Twine &expected) -> LogicalResult {
+    return emitError(function.getLoc())
+           << role << " " << specs.size() << " of '" << function.getName()
+           << "' has type " << type << ", expected " << expected;
+  };
+
+  TensorSpec spec;
+  if (auto tensor = dyn_cast<RankedTensorType>(type)) {
+    if (tensor.getEncoding())
+      return fail("a dense tensor");
+    if (tensor.getRank() > TensorRef::kMaxRank)
+      return fail("a rank of at most " + Twine(TensorRef::kMaxRank));
+    for (int64_t size : tensor.getShape())
+      spec.shape.push_back(ShapedType::isDynamic(size) ? TensorSpec::kDynamic
+                                                       : size);
+  } else if (!type.isIntOrIndexOrFloat()) {
+    return fail("a ranked tensor or a scalar");
+  }
+
+  std::optional<ElementType> element =
+      convertElementType(getElementTypeOrSelf(type), asUnsigned);
+  if (!element)
+    return fail("elements of i1, i8, i16, i32, i64, index, f8E4M3FN, f8E5M2, "
+                "f16, bf16, f32 or f64");
+  spec.type = *element;
+  spec.isScalar = !isa<TensorType>(type);
+  specs.push_back(spec);
+  return success();
+}
+
+FailureOr<std::vector<Signature>> rowq::getSignatures(ModuleOp module) {
+  SymbolTable symbols(module);
+  std::vector<Signature> signatures;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!function.isPublic() || function.isExternal())
+      continue;
+    Signature &signature = signatures.emplace_back();
+    signature.name = function.getName();
+    for (Type type : function.getArgumentTypes())
+      if (failed(appendSpec(function, "argument", type, /*asUnsigned=*/false,
+                            signature.arguments)))
+        return failure();
+
+    auto exit = dyn_cast<func::ReturnOp>(function.back().back());
+    for (auto [index, type] : llvm::enumerate(function.getResultTypes())) {
+      bool asUnsigned = exit && holdsUnsigned(exit.getOperand(index), symbols);
+      if (failed(appendSpec(function, "result", type, asUnsigned,
+                            signature.results)))
+        return failure();
+    }
+  }
+  return signatures;
+}

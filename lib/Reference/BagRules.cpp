@@ -1,0 +1,355 @@
+//===- BagRules.cpp - Interprets embedding bags ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Codes.h"
+#include "rowq/Dialect/IR/RowQOps.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::rowq;
+using namespace mlir::rowq::reference;
+
+namespace {
+using Values = SmallVector<float>;
+
+struct Table {
+  int64_t rows;
+  int64_t columns;
+  std::function<Values(int64_t row)> read;
+};
+
+/// Which rows form each bag, and how they combine.
+struct Lookup {
+  template <typename OpT>
+  static Lookup get(OpT op, Frame &frame) {
+    return {frame.get(op.getIndices()),
+            frame.get(op.getOffsets()),
+            frame.get(op.getWeights()),
+            frame.get(op.getRowMap()),
+            op.getMode(),
+            op.getBounds(),
+            op.getIncludeLastOffset(),
+            op.getPaddingIdx()};
+  }
+
+  /// The result's shape without its columns.
+  Shape inferBags(Frame &frame) const;
+  /// The positions, among the indices, at which `bag` starts and ends.
+  std::pair<int64_t, int64_t> getSpan(int64_t bag, Frame &frame) const;
+  /// Nothing for a pruned or bad entry.
+  std::optional<int64_t> getRow(int64_t position, int64_t rows,
+                                Frame &frame) const;
+  Values pool(int64_t bag, const Table &table, Frame &frame) const;
+
+  Array indices, offsets, weights, rowMap;
+  Pooling mode;
+  Bounds bounds;
+  bool includeLastOffset;
+  std::optional<int64_t> paddingIndex;
+  bool allowPruned = false;
+};
+} // namespace
+
+Shape Lookup::inferBags(Frame &frame) const {
+  for (int64_t dim = 0; dim < weights.getRank(); ++dim)
+    frame.expectSize(dim, weights.getSize(dim), indices.getSize(dim));
+  if (mode == Pooling::None)
+    return Shape(indices.getShape());
+  if (!offsets)
+    return {indices.getSize(0)};
+  if (includeLastOffset && offsets.getSize(0) == 0)
+    frame.report(Fault::SizeMultiple, {0, 1, 1});
+  return {offsets.getSize(0) - includeLastOffset};
+}
+
+std::pair<int64_t, int64_t> Lookup::getSpan(int64_t bag, Frame &frame) const {
+  if (!offsets) {
+    int64_t length = mode == Pooling::None ? 1 : indices.getSize(1);
+    return {bag * length, (bag + 1) * length};
+  }
+  int64_t count = indices.getSize(0), start = offsets.getSigned(bag);
+  int64_t end =
+      bag + 1 < offsets.getSize(0) ? offsets.getSigned(bag + 1) : count;
+  if (start < 0 || start > count)
+    frame.report(Fault::Offset, {bag, start, count});
+  else if (end < start || end > count)
+    frame.report(Fault::Offset, {bag + 1, end, count});
+  else
+    return {start, end};
+  return {0, 0};
+}
+
+std::optional<int64_t> Lookup::getRow(int64_t position, int64_t rows,
+                                      Frame &frame) const {
+  // A broken promise of `unchecked` is reported too.
+  auto reject = [&](Fault fault, std::array<int64_t, 3> details) {
+    if (bounds != Bounds::Skip)
+      frame.report(fault, details);
+    return std::nullopt;
+  };
+  int64_t index = indices.getSigned(position);
+  int64_t limit = rowMap ? rowMap.getSize(0) : rows;
+  if (allowPruned && index == -1)
+    return std::nullopt;
+  if (index < 0 || index >= limit)
+    return reject(Fault::Index, {position, index, limit});
+  if (!rowMap)
+    return index;
+  int64_t row = rowMap.getSigned(index);
+  if (row == -1)
+    return std::nullopt;
+  if (row < 0 || row >= rows)
+    return reject(Fault::MappedRow, {index, row, rows});
+  return row;
+}
+
+Values Lookup::pool(int64_t bag, const Table &table, Frame &frame) const {
+  SmallVector<double> pooled(table.columns, 0);
+  int64_t count = 0;
+  bool isFirst = true;
+  auto [start, end] = getSpan(bag, frame);
+  for (int64_t position = start; position < end; ++position) {
+    if (indices.getSigned(position) == paddingIndex)
+      continue;
+    ++count;
+    std::optional<int64_t> row = getRow(position, table.rows, frame);
+    if (!row)
+      continue;
+    double weight = weights ? weights.getDouble(position) : 1;
+    Values values = table.read(*row);
+    for (auto [total, value] : llvm::zip_equal(pooled, values)) {
+      if (mode == Pooling::Sum || mode == Pooling::Mean)
+        total += weight * value;
+      else if (isFirst)
+        total = value;
+      else
+        total = llvm::maximum(APFloat(total), APFloat(double{value}))
+                    .convertToDouble();
+    }
+    isFirst = false;
+  }
+  double divisor =
+      mode == Pooling::Mean && count > 0 ? static_cast<double>(count) : 1;
+  return llvm::map_to_vector(pooled, [&](double total) {
+    return static_cast<float>(total / divisor);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// One table
+//===----------------------------------------------------------------------===//
+
+template <typename OpT>
+static void inferPooled(OpT op, int64_t columns, Frame &frame) {
+  Shape shape = Lookup::get(op, frame).inferBags(frame);
+  shape.push_back(columns);
+  frame.define(op.getResult(), shape);
+}
+
+/// Fills the result of `op`; `encode` gives the bits of a pooled value.
+template <typename OpT>
+static void poolAll(OpT op, const Table &table,
+                    function_ref<uint64_t(float)> encode, Frame &frame) {
+  Lookup lookup = Lookup::get(op, frame);
+  Array result = frame.get(op.getResult());
+  for (int64_t i = 0; i < result.getNumElements();)
+    for (float value : lookup.pool(i / table.columns, table, frame))
+      result.setBits(i++, encode(value));
+}
+
+static void infer(EmbeddingBagOp op, Frame &frame) {
+  inferPooled(op, frame.get(op.getTable()).getSize(1), frame);
+}
+
+static void compute(EmbeddingBagOp op, Frame &frame) {
+  Array floats = frame.get(op.getTable());
+  int64_t columns = floats.getSize(1);
+  auto read = [&](int64_t row) {
+    Values values;
+    for (int64_t column = 0; column < columns; ++column)
+      values.push_back(floats.getFloat(row * columns + column));
+    return values;
+  };
+  Type type = op.getType().getElementType();
+  poolAll(
+      op, {floats.getSize(0), columns, read},
+      [&](float value) { return encodeFloat(type, value); }, frame);
+}
+
+static Shape getLogicalShape(ScaledEmbeddingBagOp op, Frame &frame) {
+  Shape shape = frame.getShape(op.getTable());
+  if (RowFormatAttr format = op.getFormatAttr())
+    shape.back() = format.getColumns();
+  return shape;
+}
+
+static void infer(ScaledEmbeddingBagOp op, Frame &frame) {
+  Shape shape = getLogicalShape(op, frame);
+  Shape blocks = op.getBlock() ? inferBlocks(shape, op.getBlock(), frame)
+                               : Shape{shape.front()};
+  for (Value param : {op.getScale(), op.getZeroPoint(), op.getBias()})
+    frame.expectShape(param, blocks);
+  inferPooled(op, shape.back(), frame);
+}
+
+static float roundIfGiven(std::optional<Type> type, float value) {
+  return type ? static_cast<float>(roundTo(*type, value)) : value;
+}
+
+static Table getTable(ScaledEmbeddingBagOp op, Frame &frame) {
+  Array data = frame.get(op.getTable()), scales = frame.get(op.getScale());
+  Array zeroPoints = frame.get(op.getZeroPoint());
+  Array biases = frame.get(op.getBias());
+  int64_t columns = getLogicalShape(op, frame).back();
+  std::optional<RowLayout> layout;
+  if (op.getFormat())
+    layout.emplace(op.getFormatAttr());
+  Code code = layout ? layout->code : Code(op.getContext(), *op.getCode());
+  OptionalDims block = op.getBlock();
+  std::optional<Type> rounding = op.getRoundTable();
+
+  auto decode = [=](const Row &row, int64_t index, int64_t column) {
+    if (!row.params.empty())
+      return layout->decode(row, column);
+    uint64_t bits = row.codes[column];
+    if (!scales)
+      return code.toFloat(bits);
+    if (biases)
+      return std::fma(code.toFloat(bits), scales.getFloat(index),
+                      biases.getFloat(index));
+    return dequantize(code, bits, scales, zeroPoints,
+                      scales.getRank() == 1
+                          ? index
+                          : getBlock(scales, block, {index, column}));
+  };
+  auto read = [=](int64_t index) {
+    Row row;
+    if (layout)
+      row = layout->read(data, index * layout->rowBytes);
+    else
+      for (int64_t column = 0; column < columns; ++column)
+        row.codes.push_back(data.getBits(index * columns + column));
+    Values values;
+    for (int64_t column = 0; column < columns; ++column)
+      values.push_back(roundIfGiven(rounding, decode(row, index, column)));
+    return values;
+  };
+  return {data.getSize(0), columns, read};
+}
+
+static void compute(ScaledEmbeddingBagOp op, Frame &frame) {
+  Array scale = frame.get(op.getOutScale());
+  Array zeroPoint = frame.get(op.getOutZeroPoint());
+  std::optional<Quantizer> quantizer;
+  if (std::optional<CodeType> type = op.getOutCode()) {
+    Code code(op.getContext(), *type);
+    code.checkZeroPoints(zeroPoint, frame);
+    quantizer.emplace(code, op.getOutRange(), op.getOutFormula());
+  }
+  Type type = op.getType().getElementType();
+  auto encode = [&](float pooled) {
+    float value = roundIfGiven(op.getRoundResult(), pooled);
+    return quantizer ? (*quantizer)(value, scale, zeroPoint, 0)
+                     : encodeFloat(type, value);
+  };
+  poolAll(op, getTable(op, frame), encode, frame);
+}
+
+//===----------------------------------------------------------------------===//
+// Many tables
+//===----------------------------------------------------------------------===//
+
+static bool isInTbeOrder(BatchedEmbeddingBagOp op) {
+  return op.getIndices().size() == 1;
+}
+
+static Lookup getLookup(BatchedEmbeddingBagOp op, size_t feature,
+                        Frame &frame) {
+  size_t i = isInTbeOrder(op) ? 0 : feature;
+  return {frame.get(op.getIndices()[i]),
+          frame.get(op.getOffsets()[i]),
+          op.getWeights().empty() ? Array() : frame.get(op.getWeights()[i]),
+          /*rowMap=*/Array(),
+          op.getMode(),
+          op.getBounds(),
+          op.getIncludeLastOffset(),
+          /*paddingIndex=*/std::nullopt,
+          op.getAllowPruned()};
+}
+
+static void infer(BatchedEmbeddingBagOp op, Frame &frame) {
+  auto numTables = static_cast<int64_t>(op.getFormats().size());
+  frame.expectShape(op.getExtents(), {numTables, 2});
+
+  Shape offsets = frame.getShape(op.getOffsets().front());
+  int64_t bags = 0, columns = 0;
+  for (auto [feature, table] : llvm::enumerate(op.getFeatures())) {
+    bags = getLookup(op, feature, frame).inferBags(frame).front();
+    columns += op.getTableFormat(table).getColumns();
+  }
+  for (Value other : op.getOffsets())
+    frame.expectShape(other, offsets);
+
+  if (isInTbeOrder(op)) {
+    auto features = static_cast<int64_t>(op.getFeatures().size());
+    if (bags % features != 0)
+      frame.report(Fault::SizeMultiple,
+                   {offsets.front(), features, op.getIncludeLastOffset()});
+    bags /= features;
+  }
+  frame.define(op.getResult(), {bags, columns});
+}
+
+static Table getTable(BatchedEmbeddingBagOp op, int64_t table, Frame &frame) {
+  RowLayout layout(op.getTableFormat(table));
+  Array extents = frame.get(op.getExtents());
+  Array bytes = frame.get(op.getTables()[extents ? 0 : table]);
+  int64_t start = 0, rows = bytes.getSize(0);
+  if (extents) {
+    int64_t size = bytes.getSize(0);
+    start = extents.getSigned(2 * table);
+    rows = extents.getSigned(2 * table + 1);
+    if (start < 0 || start > size || start % op.getExtentAlign() != 0 ||
+        rows < 0 || rows > (size - start) / layout.rowBytes)
+      frame.report(Fault::TableExtent, {table, start, rows});
+  }
+  auto read = [=](int64_t index) {
+    Row row = layout.read(bytes, start + index * layout.rowBytes);
+    Values values;
+    for (int64_t column = 0; column < layout.columns; ++column)
+      values.push_back(layout.decode(row, column));
+    return values;
+  };
+  return {rows, layout.columns, read};
+}
+
+static void compute(BatchedEmbeddingBagOp op, Frame &frame) {
+  Array result = frame.get(op.getResult());
+  int64_t bags = result.getSize(0), firstColumn = 0;
+  if (bags == 0)
+    return;
+  for (auto [feature, tableIndex] : llvm::enumerate(op.getFeatures())) {
+    Table table = getTable(op, tableIndex, frame);
+    if (frame.hasFailed())
+      return;
+    Lookup lookup = getLookup(op, feature, frame);
+    int64_t firstBag =
+        isInTbeOrder(op) ? static_cast<int64_t>(feature) * bags : 0;
+    for (int64_t bag = 0; bag < bags; ++bag) {
+      int64_t position = result.getPosition({bag, firstColumn});
+      for (float value : lookup.pool(firstBag + bag, table, frame))
+        result.setFloat(position++, value);
+    }
+    firstColumn += table.columns;
+  }
+}
+
+void reference::populateBagRules(RuleSet &rules) {
+  rules.add<EmbeddingBagOp>(infer, compute);
+  rules.add<ScaledEmbeddingBagOp>(infer, compute);
+  rules.add<BatchedEmbeddingBagOp>(infer, compute);
+}

@@ -1,0 +1,13 @@
+rowq_add_library(RowQReference
+  AffineRules.cpp
+  Array.cpp
+  BagRules.cpp
+  Codes.cpp
+  ElementwiseRules.cpp
+  Frame.cpp
+  Interpreter.cpp
+  LinalgRules.cpp
+  MulRules.cpp
+  RowwiseRules.cpp
+  TensorRules.cpp
+  LINK RowQDialect RowQRuntime RowQSignatures)

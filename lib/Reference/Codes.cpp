@@ -1,0 +1,231 @@
+//===- Codes.cpp - Codes, blocks and packed rows --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Codes.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::rowq;
+using namespace mlir::rowq::reference;
+
+//===----------------------------------------------------------------------===//
+// Code
+//===----------------------------------------------------------------------===//
+
+static FloatType getFloatType(MLIRContext *context, CodeType type) {
+  switch (type) {
+  case CodeType::E4M3:
+    return Float8E4M3FNType::get(context);
+  case CodeType::E5M2:
+    return Float8E5M2Type::get(context);
+  case CodeType::F16:
+    return Float16Type::get(context);
+  case CodeType::BF16:
+    return BFloat16Type::get(context);
+  case CodeType::F32:
+    return Float32Type::get(context);
+  default:
+    return {};
+  }
+}
+
+Code::Code(MLIRContext *context, CodeType type) {
+  if (FloatType floatType = getFloatType(context, type)) {
+    storage = floatType;
+    width = floatType.getWidth();
+    if (width == 8) {
+      max = static_cast<int64_t>(
+          APFloat::getLargest(floatType.getFloatSemantics()).convertToDouble());
+      min = -max;
+    }
+    return;
+  }
+  // An integer type's name, such as "u4", says all there is to it.
+  StringRef name = stringifyCodeType(type);
+  isUnsigned = name.front() == 'u';
+  name.drop_front().getAsInteger(10, width);
+  storage = IntegerType::get(context, std::max(width, 8U));
+  min = isUnsigned ? 0 : llvm::minIntN(width);
+  max = isUnsigned ? static_cast<int64_t>(llvm::maxUIntN(width))
+                   : llvm::maxIntN(width);
+}
+
+int64_t Code::toInteger(uint64_t bits) const {
+  return isUnsigned ? static_cast<int64_t>(bits)
+                    : llvm::SignExtend64(bits, getWidthInBits(storage));
+}
+
+float Code::toFloat(uint64_t bits) const {
+  return isInteger() ? static_cast<float>(toInteger(bits))
+                     : static_cast<float>(decodeFloat(storage, bits));
+}
+
+uint64_t Code::toFp8(float value) const {
+  if (std::isnan(value))
+    return 0x7f;
+  auto largest = static_cast<float>(max);
+  return encodeFloat(storage, std::clamp(value, -largest, largest));
+}
+
+int64_t Code::readZeroPoint(const Array &zeroPoints, int64_t position) const {
+  if (!zeroPoints)
+    return 0;
+  if (zeroPoints.getRank() == 0)
+    position = 0;
+  return zeroPoints.getElementType() == storage
+             ? toInteger(zeroPoints.getBits(position))
+             : zeroPoints.getSigned(position);
+}
+
+void Code::checkZeroPoints(const Array &zeroPoints, Frame &frame) const {
+  for (int64_t i = 0; i < zeroPoints.getNumElements(); ++i)
+    if (int64_t z = readZeroPoint(zeroPoints, i); z < min || z > max)
+      return frame.report(Fault::ZeroPoint, {i, z});
+}
+
+//===----------------------------------------------------------------------===//
+// Affine quantization
+//===----------------------------------------------------------------------===//
+
+Quantizer::Quantizer(Code code, OptionalDims range, Formula formula)
+    : code(code), min(range ? range->front() : code.min),
+      max(range ? range->back() : code.max), formula(formula) {}
+
+uint64_t Quantizer::operator()(float x, const Array &scales,
+                               const Array &zeroPoints, int64_t block) const {
+  // A quotient rounded to f64 and then to a type of at most 24 digits is the
+  // same as one rounded to that type at once.
+  auto reciprocal = static_cast<float>(
+      roundTo(scales.getElementType(), 1 / scales.getDouble(block)));
+  float scaled =
+      formula == Formula::Divide ? x / scales.getFloat(block) : x * reciprocal;
+  if (!code.isInteger())
+    return code.toFp8(scaled);
+
+  // f64 holds these sums exactly wherever they are not about to be clamped.
+  int64_t z = code.readZeroPoint(zeroPoints, block);
+  double rounded = formula == Formula::ZeroPointFirst
+                       ? std::nearbyint(scaled + static_cast<float>(z))
+                       : std::nearbyint(scaled) + static_cast<double>(z);
+  if (std::isnan(rounded))
+    return std::clamp(z, min, max);
+  return static_cast<int64_t>(
+      std::clamp(rounded, static_cast<double>(min), static_cast<double>(max)));
+}
+
+float reference::dequantize(const Code &code, uint64_t bits,
+                            const Array &scales, const Array &zeroPoints,
+                            int64_t block) {
+  float difference = code.toFloat(bits);
+  if (zeroPoints && isa<FloatType>(zeroPoints.getElementType())) {
+    difference -= zeroPoints.getFloat(zeroPoints.getRank() == 0 ? 0 : block);
+  } else if (zeroPoints) {
+    int64_t z = code.readZeroPoint(zeroPoints, block);
+    if (code.isInteger() && code.width == 32)
+      difference = static_cast<float>(static_cast<int64_t>(
+          static_cast<uint64_t>(code.toInteger(bits)) - z));
+    else
+      difference -= static_cast<float>(z);
+  }
+  return difference * scales.getFloat(block);
+}
+
+Shape reference::inferBlocks(ArrayRef<int64_t> shape, OptionalDims block,
+                             Frame &frame) {
+  Shape blocks;
+  if (!block)
+    return blocks;
+  for (auto [size, blockSize] : llvm::zip_equal(shape, *block)) {
+    if (blockSize != kWholeDim && size % blockSize != 0)
+      frame.report(Fault::SizeMultiple, {size, blockSize, 0});
+    blocks.push_back(blockSize == kWholeDim ? 1 : size / blockSize);
+  }
+  return blocks;
+}
+
+int64_t reference::getBlock(const Array &scales, OptionalDims block,
+                            ArrayRef<int64_t> index) {
+  if (!block)
+    return 0;
+  Shape blockIndex;
+  for (auto [i, blockSize] : llvm::zip_equal(index, *block))
+    blockIndex.push_back(blockSize == kWholeDim ? 0 : i / blockSize);
+  return scales.getPosition(blockIndex);
+}
+
+//===----------------------------------------------------------------------===//
+// RowLayout
+//===----------------------------------------------------------------------===//
+
+RowLayout::RowLayout(RowFormatAttr format)
+    : code(format.getContext(), format.getCode()), columns(format.getColumns()),
+      paramType(format.getParamType()),
+      numParams(paramType ? 1 + code.isInteger() : 0),
+      highFirst(format.getHighFirst()),
+      paramWidth(paramType ? getWidthInBits(paramType) : 0) {
+  int64_t codeBytes = (columns * code.width + 7) / 8;
+  int64_t paramBytes = numParams * paramWidth / 8;
+  codesStart = format.getParamsFirst() ? paramBytes : 0;
+  paramsStart = format.getParamsFirst() ? 0 : codeBytes;
+  rowBytes = static_cast<int64_t>(
+      llvm::alignTo(codeBytes + paramBytes, format.getAlign()));
+}
+
+int64_t RowLayout::getCodeBit(int64_t column) const {
+  int64_t bit = codesStart * 8 + column * code.width;
+  if (highFirst && code.width < 8)
+    return bit - bit % 8 + (8 - code.width - bit % 8);
+  return bit;
+}
+
+int64_t RowLayout::getParamBit(int64_t index) const {
+  return paramsStart * 8 + index * paramWidth;
+}
+
+Row RowLayout::read(const Array &bytes, int64_t start) const {
+  auto readField = [&](int64_t bit, unsigned width) {
+    uint64_t field = 0;
+    for (unsigned done = 0; done < width; done += 8)
+      field |= bytes.getBits(start + (bit + done) / 8) << done;
+    return (field >> (bit % 8)) & llvm::maxUIntN(width);
+  };
+  Row row;
+  for (int64_t column = 0; column < columns; ++column) {
+    uint64_t field = readField(getCodeBit(column), code.width);
+    row.codes.push_back(code.width < 8 ? (field + code.min) & 0xff : field);
+  }
+  for (int64_t i = 0; i < numParams; ++i)
+    row.params.push_back(readField(getParamBit(i), paramWidth));
+  return row;
+}
+
+void RowLayout::write(const Row &row, Array &bytes, int64_t start) const {
+  auto writeField = [&](int64_t bit, unsigned width, uint64_t field) {
+    for (unsigned done = 0; done < width; done += 8) {
+      int64_t byte = start + (bit + done) / 8;
+      bytes.setBits(byte, bytes.getBits(byte) | (field >> done << (bit % 8)));
+    }
+  };
+  for (int64_t column = 0; column < columns; ++column) {
+    uint64_t field = row.codes[column];
+    if (code.width < 8)
+      field = std::clamp(code.toInteger(field), code.min, code.max) - code.min;
+    writeField(getCodeBit(column), code.width, field);
+  }
+  for (int64_t i = 0; i < numParams; ++i)
+    writeField(getParamBit(i), paramWidth, row.params[i]);
+}
+
+float RowLayout::decode(const Row &row, int64_t column) const {
+  auto getParam = [&](int64_t index) {
+    return static_cast<float>(decodeFloat(paramType, row.params[index]));
+  };
+  float value = code.toFloat(row.codes[column]);
+  if (numParams == 2)
+    return std::fma(value, getParam(0), getParam(1));
+  return numParams == 1 ? value * getParam(0) : value;
+}

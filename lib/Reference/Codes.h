@@ -1,0 +1,107 @@
+//===- Codes.h - Codes, blocks and packed rows ------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_LIB_REFERENCE_CODES_H
+#define ROWQ_LIB_REFERENCE_CODES_H
+
+#include "Frame.h"
+#include "rowq/Dialect/IR/RowQAttrs.h"
+
+namespace mlir::rowq::reference {
+
+using OptionalDims = std::optional<ArrayRef<int64_t>>;
+
+/// What a code type means. This repeats facts that the dialect also knows, on
+/// purpose: the lowering relies on those.
+struct Code {
+  Code(MLIRContext *context, CodeType type);
+
+  bool isInteger() const { return storage.isInteger(); }
+  /// Reads the bits of one `storage` element.
+  int64_t toInteger(uint64_t bits) const;
+  float toFloat(uint64_t bits) const;
+  /// Rounds to fp8, saturating.
+  uint64_t toFp8(float value) const;
+  /// Reads an integer zero point; an absent one is 0.
+  int64_t readZeroPoint(const Array &zeroPoints, int64_t position) const;
+  /// Reports the first zero point outside this type's range.
+  void checkZeroPoints(const Array &zeroPoints, Frame &frame) const;
+
+  /// The element type of a tensor with one code per element.
+  Type storage;
+  unsigned width;
+  bool isUnsigned = false;
+  /// The finite values of an integer or fp8 type.
+  int64_t min = 0;
+  int64_t max = 0;
+};
+
+/// The arithmetic of `rowq.quantize`.
+class Quantizer {
+public:
+  Quantizer(Code code, OptionalDims range, Formula formula);
+
+  /// Quantizes `x` with the parameters at position `block`.
+  uint64_t operator()(float x, const Array &scales, const Array &zeroPoints,
+                      int64_t block) const;
+
+private:
+  Code code;
+  int64_t min;
+  int64_t max;
+  Formula formula;
+};
+
+/// The arithmetic of `rowq.dequantize`.
+float dequantize(const Code &code, uint64_t bits, const Array &scales,
+                 const Array &zeroPoints, int64_t block);
+
+/// The shape of the scales of a tensor, whose sizes must be multiples of
+/// `block`.
+Shape inferBlocks(ArrayRef<int64_t> shape, OptionalDims block, Frame &frame);
+
+/// The position, among `scales`, of the block that holds `index`.
+int64_t getBlock(const Array &scales, OptionalDims block,
+                 ArrayRef<int64_t> index);
+
+/// The bits of a row's codes and parameters, as unpacked tensors hold them.
+struct Row {
+  SmallVector<uint64_t> codes;
+  SmallVector<uint64_t, 2> params;
+};
+
+/// The bytes of a packed row, derived from the description of the attribute.
+class RowLayout {
+public:
+  explicit RowLayout(RowFormatAttr format);
+
+  /// Both take the position of the row's first byte. Writing needs zeros there.
+  Row read(const Array &bytes, int64_t start) const;
+  void write(const Row &row, Array &bytes, int64_t start) const;
+
+  /// The value of a column in a format with parameters, or with float codes.
+  float decode(const Row &row, int64_t column) const;
+
+  Code code;
+  int64_t columns;
+  Type paramType;
+  int64_t numParams;
+  int64_t rowBytes;
+
+private:
+  /// Where the lowest bit of a code or parameter lies in the row.
+  int64_t getCodeBit(int64_t column) const;
+  int64_t getParamBit(int64_t index) const;
+
+  bool highFirst;
+  unsigned paramWidth;
+  int64_t codesStart;
+  int64_t paramsStart;
+};
+
+} // namespace mlir::rowq::reference
+
+#endif // ROWQ_LIB_REFERENCE_CODES_H
