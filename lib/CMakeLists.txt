@@ -1,4 +1,5 @@
 add_subdirectory(Dialect/IR)
+add_subdirectory(Dialect/Transforms)
 add_subdirectory(Runtime)
 add_subdirectory(Pipelines)
 add_subdirectory(Compiler)

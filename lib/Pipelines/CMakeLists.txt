@@ -1,1 +1,1 @@
-rowq_add_library(RowQPipelines Registration.cpp LINK RowQDialect)
+rowq_add_library(RowQPipelines Registration.cpp LINK RowQTransforms)

@@ -10,6 +10,7 @@
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 #include "rowq/Dialect/IR/RowQDialect.h"
+#include "rowq/Dialect/Transforms/Passes.h"
 
 using namespace mlir;
 
@@ -19,4 +20,4 @@ void rowq::registerCompilerDialects(DialectRegistry &registry) {
   registerAllExtensions(registry);
 }
 
-void rowq::registerPassesAndPipelines() {}
+void rowq::registerPassesAndPipelines() { registerRowQTransformsPasses(); }

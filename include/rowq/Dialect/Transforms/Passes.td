@@ -1,0 +1,40 @@
+//===- Passes.td - Passes on the rowq dialect --------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_DIALECT_TRANSFORMS_PASSES_TD
+#define ROWQ_DIALECT_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def FusePass : Pass<"rowq-fuse"> {
+  let summary = "Fuses quantization into the ops around it";
+  let description = [{
+    First raises what frontends spell in `linalg` and `arith` to
+    `rowq.dequantize` and `rowq.embedding_bag`. Then merges chains of ops, so
+    that the tensors between them are never built:
+
+    | Chain | Becomes |
+    |---|---|
+    | unpack, dequantize or casts; a bag; casts or quantize | `rowq.scaled_embedding_bag` |
+    | bags over packed rows; `tensor.concat` | `rowq.batched_embedding_bag` |
+    | `quantize_rowwise`; `pack_rows` | packed `rowq.quantize_rowwise` |
+    | `unpack_rows`; `dequantize_rowwise` | packed `rowq.dequantize_rowwise` |
+    | `unpack_rows`; `pack_rows` | `rowq.repack_rows` |
+    | `choose_qparams`; `quantize` | `rowq.dynamic_quantize` |
+    | two `dequantize`; multiply; optional ReLU; `quantize` | `rowq.mul` |
+
+    Fusion may change a bag's rounding within its stated bound, and a quantized
+    result by one code. What cannot be carried over stays unfused. Other ops
+    are neither folded nor moved.
+  }];
+  let options = [
+    Option<"remarks", "remarks", "bool", "false",
+           "Say at each bag what fused into it, or why nothing did">
+  ];
+  let dependentDialects = ["::mlir::rowq::RowQDialect"];
+}
+
+#endif // ROWQ_DIALECT_TRANSFORMS_PASSES_TD

@@ -1,0 +1,12 @@
+rowq_add_library(RowQTransforms
+  Bag.cpp
+  BatchBags.cpp
+  Element.cpp
+  Fuse.cpp
+  FuseBags.cpp
+  FuseMul.cpp
+  FuseQuantize.cpp
+  RaiseDequantize.cpp
+  RaiseEmbeddingBag.cpp
+  Rewriting.cpp
+  LINK RowQDialect)

@@ -1,0 +1,149 @@
+//===- Fuse.cpp - The rowq-fuse pass --------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Bag.h"
+#include "Element.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "rowq/Dialect/Transforms/Passes.h"
+
+namespace mlir::rowq {
+#define GEN_PASS_DEF_FUSEPASS
+#include "rowq/Dialect/Transforms/Passes.h.inc"
+} // namespace mlir::rowq
+
+using namespace mlir;
+using namespace mlir::rowq;
+using namespace mlir::rowq::detail;
+
+static bool isRowQOp(Operation *op) {
+  return op && isa_and_present<RowQDialect>(op->getDialect());
+}
+
+/// A query for its size must not keep a tensor from being fused away.
+static LogicalResult resolveDim(tensor::DimOp op, PatternRewriter &rewriter) {
+  auto result = dyn_cast<OpResult>(op.getSource());
+  std::optional<int64_t> dim = op.getConstantIndex();
+  if (!result || !isRowQOp(result.getOwner()) || !dim || *dim < 0 ||
+      *dim >= op.getSource().getType().getRank())
+    return rewriter.notifyMatchFailure(op, "not a size of a rowq result");
+  FailureOr<OpFoldResult> size = reifyDimOfResult(
+      rewriter, result.getOwner(), static_cast<int>(result.getResultNumber()),
+      static_cast<int>(*dim));
+  rewriter.replaceOp(
+      op, getValueOrCreateConstantIndexOp(rewriter, op.getLoc(), *size));
+  return success();
+}
+
+void rowq::populateFusePatterns(RewritePatternSet &patterns) {
+  populateRaiseDequantizePatterns(patterns);
+  populateRaiseEmbeddingBagPatterns(patterns);
+  populateFuseBagPatterns(patterns);
+  populateBatchBagPatterns(patterns);
+  populateFuseQuantizePatterns(patterns);
+  populateFuseMulPatterns(patterns);
+  patterns.add(resolveDim);
+}
+
+/// Says what stands between `op`, a bag, and its neighbours.
+static void explainBag(Operation *op, bool isFused) {
+  Bag bag = *Bag::get(op);
+  StringRef subject;
+  auto report = [&](const Twine &reason) {
+    emitRemark(op->getLoc()) << subject << ": " << reason;
+    return failure();
+  };
+  if (isFused)
+    emitRemark(op->getLoc()) << "fused into " << op->getName();
+
+  subject = "table not fused";
+  Operation *producer = bag.table.data.getDefiningOp();
+  bool isFloat =
+      bag.table.code && !isInteger(*bag.table.code) && !isFp8(*bag.table.code);
+  if (!isFused || (isFloat && producer) ||
+      isa_and_present<UnpackRowsOp>(producer))
+    (void)absorbProducer(bag.table, report);
+
+  subject = "result not fused";
+  if (llvm::any_of(op->getUsers(), [](Operation *user) {
+        return isa<QuantizeOp>(user) || isElementwise(user);
+      }))
+    (void)absorbUser(bag.output, op, report);
+
+  subject = "not batched";
+  if (llvm::any_of(op->getUsers(), llvm::IsaPred<tensor::ConcatOp>) &&
+      succeeded(checkBatchable(op, report)))
+    (void)report("no neighbour in the concatenation is a bag with the same "
+                 "mode, options and operand types");
+}
+
+static void explainBatch(BatchedEmbeddingBagOp op) {
+  Location loc = op.getLoc();
+  auto fused = dyn_cast<FusedLoc>(loc);
+  for (Location bag : fused ? fused.getLocations() : ArrayRef(loc))
+    emitRemark(bag) << "fused into " << op->getName();
+}
+
+namespace {
+struct NewOps final : RewriterBase::Listener {
+  void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override {
+    ops.insert(op);
+  }
+  void notifyOperationErased(Operation *op) override { ops.erase(op); }
+
+  DenseSet<Operation *> ops;
+};
+
+struct FusePass final : rowq::impl::FusePassBase<FusePass> {
+  using Base::Base;
+
+  LogicalResult initialize(MLIRContext *context) override {
+    RewritePatternSet set(context);
+    populateFusePatterns(set);
+    patterns = std::move(set);
+    return success();
+  }
+
+  void runOnOperation() override {
+    NewOps created;
+    if (failed(applyPatterns(created)))
+      return signalPassFailure();
+    if (!remarks)
+      return;
+    getOperation()->walk([&](Operation *op) {
+      bool isNew = created.ops.contains(op);
+      if (isa<EmbeddingBagOp, ScaledEmbeddingBagOp>(op))
+        explainBag(op, isNew && isa<ScaledEmbeddingBagOp>(op));
+      else if (isNew && isa<BatchedEmbeddingBagOp>(op))
+        explainBatch(cast<BatchedEmbeddingBagOp>(op));
+    });
+  }
+
+private:
+  /// Unlike a run over the whole region, this leaves unrelated ops as they are.
+  LogicalResult applyPatterns(NewOps &created) {
+    SmallVector<Operation *> roots;
+    getOperation()->walk([&](Operation *op) {
+      if (op != getOperation() && !op->use_empty() &&
+          (isa<tensor::DimOp>(op) ||
+           llvm::any_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>)))
+        roots.push_back(op);
+    });
+    // The driver starts from the back, and producers should come first.
+    std::reverse(roots.begin(), roots.end());
+    return applyOpPatternsGreedily(
+        roots, patterns,
+        GreedyRewriteConfig()
+            .setStrictness(GreedyRewriteStrictness::ExistingAndNewOps)
+            .enableFolding(false)
+            .setListener(&created));
+  }
+
+  FrozenRewritePatternSet patterns;
+};
+} // namespace

@@ -1,0 +1,169 @@
+//===- FuseMul.cpp - Fuses a float product of codes into rowq.mul ---------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Element.h"
+#include "Rewriting.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "rowq/Dialect/IR/RowQOps.h"
+#include "rowq/Dialect/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+using namespace mlir::rowq::detail;
+
+static bool isZero(const Element &element) {
+  auto constant = dyn_cast_if_present<FloatAttr>(element.getConstant());
+  return constant && constant.getValue().isZero();
+}
+
+/// The x of max(x, 0) or of x > 0 ? x : 0. How these treat NaN does not matter,
+/// because NaN and 0 both quantize to the zero point.
+static std::optional<Element> matchRelu(const Element &element) {
+  if (element.getOp<arith::MaximumFOp, arith::MaxNumFOp>()) {
+    for (unsigned index : {0, 1})
+      if (isZero(element.getOperand(1 - index)))
+        return element.getOperand(index);
+  }
+  if (!element.getOp<arith::SelectOp>() || !isZero(element.getOperand(2)))
+    return std::nullopt;
+  using Predicate = arith::CmpFPredicate;
+  Element condition = element.getOperand(0);
+  auto compare =
+      cast_if_present<arith::CmpFOp>(condition.getOp<arith::CmpFOp>());
+  if (compare &&
+      llvm::is_contained(
+          {Predicate::OGT, Predicate::OGE, Predicate::UGT, Predicate::UGE},
+          compare.getPredicate()) &&
+      condition.getOperand(0) == element.getOperand(1) &&
+      isZero(condition.getOperand(1)))
+    return element.getOperand(1);
+  return std::nullopt;
+}
+
+/// `rowq.mul` applies ReLU to codes, which is ReLU of the values only if their
+/// scale is positive.
+static bool isPositiveScale(Value scale) {
+  auto constant = dyn_cast_if_present<FloatAttr>(Element(scale).getConstant());
+  return constant ? constant.getValueAsDouble() > 0
+                  : isa_and_present<ChooseQParamsOp>(scale.getDefiningOp());
+}
+
+/// `rowq.mul` reports a zero point outside the range of the codes, where
+/// `rowq.dequantize` takes any.
+static bool hasZeroPointInRange(DequantizeOp op) {
+  Value zeroPoint = op.getZeroPoint();
+  if (!zeroPoint)
+    return true;
+  Type type = getElementTypeOrSelf(zeroPoint);
+  CodeType code = op.getCode();
+  if (type.isInteger(getBitWidth(code)))
+    return true;
+  if (auto constant =
+          dyn_cast_if_present<IntegerAttr>(Element(zeroPoint).getConstant())) {
+    bool readsUnsigned =
+        isUnsigned(code) && type == getElementTypeOrSelf(op.getInput());
+    int64_t value =
+        readsUnsigned ? static_cast<int64_t>(constant.getValue().getZExtValue())
+                      : constant.getInt();
+    return getRange(code).min <= value && value <= getRange(code).max;
+  }
+  if (auto choose = zeroPoint.getDefiningOp<ChooseQParamsOp>())
+    return choose.getCode() == code && zeroPoint == choose.getZeroPoint();
+  auto quantize = op.getInput().getDefiningOp<QuantizeOp>();
+  return quantize && quantize.getCode() == code &&
+         quantize.getZeroPoint() == zeroPoint;
+}
+
+template <typename AffineOp>
+static LogicalResult checkParams(AffineOp op, Refuse refuse) {
+  if (op.getBlock())
+    return refuse("a tensor is not quantized per tensor");
+  if (!isa<Float32Type, Float64Type>(getElementTypeOrSelf(op.getScale())))
+    return refuse("a scale is narrower than f32");
+  return success();
+}
+
+static FailureOr<DequantizeOp> matchFactor(const Element &factor, CodeType code,
+                                           Refuse refuse) {
+  Value source = factor.getSource();
+  auto op = source ? source.getDefiningOp<DequantizeOp>() : nullptr;
+  if (!op || !factor.isTrailingBroadcast())
+    return refuse("a factor is not a dequantize, broadcast as in NumPy");
+  if (op.getCode() != code)
+    return refuse("the tensors have different code types");
+  if (failed(checkParams(op, refuse)))
+    return failure();
+  if (!hasZeroPointInRange(op))
+    return refuse("a zero point may lie outside the range of the codes");
+  return op;
+}
+
+/// Whether `rowq.mul` gives `result` from these operands. It stretches only
+/// static sizes of 1, so a dynamic size beside a static one is that size.
+static bool broadcastsTo(RankedTensorType lhs, RankedTensorType rhs,
+                         RankedTensorType result) {
+  SmallVector<int64_t> shape;
+  for (auto [left, right] : llvm::zip_longest(llvm::reverse(lhs.getShape()),
+                                              llvm::reverse(rhs.getShape()))) {
+    int64_t size = left.value_or(1);
+    int64_t other = right.value_or(1);
+    if (size == 1 || (ShapedType::isDynamic(size) && other != 1))
+      size = other;
+    else if (other != 1 && other != size && ShapedType::isStatic(other))
+      return false;
+    shape.push_back(size);
+  }
+  return llvm::equal(llvm::reverse(shape), result.getShape());
+}
+
+static LogicalResult fuseMul(QuantizeOp op, PatternRewriter &rewriter) {
+  auto refuse = [&](const Twine &reason) {
+    return rewriter.notifyMatchFailure(op, reason);
+  };
+  Element input(op.getInput());
+  std::optional<Element> rectified = matchRelu(input);
+  Element product = rectified.value_or(input);
+  if (!product.getOp<arith::MulFOp>() || !product.getType().isF32())
+    return refuse("the input is not a product in f32");
+  CodeType code = op.getCode();
+  if (!isInteger(code) || getBitWidth(code) > 16)
+    return refuse("only integer codes of up to 16 bits stay within one code");
+  CodeRange range = getRange(code, op.getRange());
+  if (range.min != getRange(code).min || range.max != getRange(code).max)
+    return refuse("the result has a narrowed range");
+  if (failed(checkParams(op, refuse)))
+    return failure();
+  if (rectified && !isPositiveScale(op.getScale()))
+    return refuse("the scale after a ReLU may be negative");
+  FailureOr<DequantizeOp> lhs =
+      matchFactor(product.getOperand(0), code, refuse);
+  FailureOr<DequantizeOp> rhs =
+      matchFactor(product.getOperand(1), code, refuse);
+  if (failed(lhs) || failed(rhs))
+    return failure();
+  if (!broadcastsTo(lhs->getType(), rhs->getType(), op.getType()))
+    return refuse("the factors do not determine the result's shape");
+
+  auto orZero = [&](Value zeroPoint) {
+    return zeroPoint ? zeroPoint
+                     : createScalarConstant(rewriter, op.getLoc(),
+                                            rewriter.getI32IntegerAttr(0));
+  };
+  Value lhsZero = orZero(lhs->getZeroPoint());
+  Value rhsZero = orZero(rhs->getZeroPoint());
+  Value outZero = orZero(op.getZeroPoint());
+  Value fused = MulOp::create(
+      rewriter, op.getLoc(), op.getType(), lhs->getInput(), lhs->getScale(),
+      lhsZero, rhs->getInput(), rhs->getScale(), rhsZero, op.getScale(),
+      outZero, code, rectified.has_value());
+  replaceWithProducers(rewriter, op, fused);
+  return success();
+}
+
+void rowq::populateFuseMulPatterns(RewritePatternSet &patterns) {
+  patterns.add(fuseMul);
+}
