@@ -1,0 +1,292 @@
+//===- RowQ.h - The C API -----------------------------------------*- C -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// This header needs only C99; link with libRowQ.so. See docs/c-api.md.
+//
+// A function that can fail returns null on success, or else an error that the
+// caller destroys. It then leaves its out-parameters unspecified. Every destroy
+// function accepts null. A module belongs to one thread at a time; everything
+// else may be used from many.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_C_ROWQ_H
+#define ROWQ_C_ROWQ_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// NOLINTBEGIN(modernize-*, performance-enum-size)
+
+/// The major version changes when callers must be rebuilt, the minor one when
+/// something is added.
+#define ROWQ_API_VERSION_MAJOR 1
+#define ROWQ_API_VERSION_MINOR 0
+
+/// Whether this library serves a caller built with these two version macros.
+bool rowqSupportsApiVersion(int major, int minor);
+
+/// The release, such as "0.1.0".
+const char *rowqGetVersion(void);
+
+//===----------------------------------------------------------------------===//
+// Errors and bytes
+//===----------------------------------------------------------------------===//
+
+typedef struct RowqError RowqError;
+
+typedef enum RowqErrorKind {
+  RowqErrorIndex,
+  RowqErrorValue,
+  RowqErrorType,
+  RowqErrorDevice,
+  /// The message holds MLIR's diagnostics, with their source lines.
+  RowqErrorCompile,
+} RowqErrorKind;
+
+RowqErrorKind rowqErrorGetKind(const RowqError *error);
+const char *rowqErrorGetMessage(const RowqError *error);
+void rowqErrorDestroy(RowqError *error);
+
+/// Text or binary data that the caller owns. A zero byte follows it.
+typedef struct RowqBytes {
+  char *data;
+  size_t size;
+} RowqBytes;
+
+void rowqBytesDestroy(RowqBytes bytes);
+
+//===----------------------------------------------------------------------===//
+// Modules
+//===----------------------------------------------------------------------===//
+
+typedef struct RowqModule RowqModule;
+
+/// Adds rowq and all that its pipelines need to a caller's context. Pass the
+/// `ptr` of an `MlirContext`, or an `mlir::MLIRContext *`, from the same shared
+/// MLIR library that RowQ uses.
+void rowqRegisterDialects(void *mlirContext);
+
+/// Parses and verifies MLIR text or bytecode. The module gets a context of its
+/// own if `mlirContext` is null; otherwise that context must outlive it.
+RowqError *rowqModuleParse(void *mlirContext, const char *source, size_t size,
+                           RowqModule **module);
+
+/// Verifies and copies a caller's module: the `ptr` of an `MlirModule`.
+RowqError *rowqModuleCopyFromMlir(const void *mlirModule, RowqModule **module);
+
+/// The `ptr` of an `MlirModule`, valid until the next pipeline runs.
+const void *rowqModuleGetMlir(RowqModule *module);
+
+void rowqModuleDestroy(RowqModule *module);
+
+/// The generic form can be read by tools that lack the dialect.
+RowqBytes rowqModulePrint(RowqModule *module, bool generic);
+RowqError *rowqModuleWriteBytecode(RowqModule *module, RowqBytes *bytecode);
+
+/// Runs passes written as for `rowq-opt --pass-pipeline`; the enclosing
+/// "builtin.module()" is optional. On failure the module is as it was.
+RowqError *rowqModuleRunPipeline(RowqModule *module, const char *pipeline);
+
+/// All diagnostics of the latest call on `module`, remarks included. The text
+/// is valid until the next call.
+const char *rowqModuleGetDiagnostics(const RowqModule *module);
+
+/// What `#rowq.row_format` says about one packed row.
+typedef struct RowqRowFormat {
+  /// Such as "u4" or "e4m3".
+  const char *code;
+  /// "f16", "f32", or "" without parameters.
+  const char *paramType;
+  int64_t numParams;
+  int64_t columns;
+  int64_t align;
+  int64_t rowBytes;
+} RowqRowFormat;
+
+/// `attribute` is such as "#rowq.row_format<int4, columns = 64>".
+RowqError *rowqDescribeRowFormat(const char *attribute, RowqRowFormat *format);
+
+//===----------------------------------------------------------------------===//
+// Compiling
+//===----------------------------------------------------------------------===//
+
+typedef struct RowqExecutable RowqExecutable;
+
+typedef struct RowqCompileOptions {
+  /// As for `rowq-compile --target`. Null is "cpu".
+  const char *target;
+  bool disableFusion;
+} RowqCompileOptions;
+
+typedef enum RowqStage {
+  RowqStageFused,
+  RowqStageLinalg,
+  RowqStageVector,
+  RowqStageLowered,
+  RowqStageLLVMIR,
+  RowqStageAssembly,
+  RowqStageObject,
+} RowqStage;
+
+// These leave the module as it is.
+
+RowqError *rowqModuleEmit(RowqModule *module, RowqStage stage,
+                          RowqCompileOptions options, RowqBytes *output);
+
+/// Compiles and loads. Here the target may also be "interpreter".
+RowqError *rowqModuleCompile(RowqModule *module, RowqCompileOptions options,
+                             RowqExecutable **executable);
+
+/// Compiles to a program that can be stored, and loaded by this build of RowQ.
+RowqError *rowqModuleCompileToProgram(RowqModule *module,
+                                      RowqCompileOptions options,
+                                      RowqBytes *program);
+
+/// A program is machine code: damage is detected, but load only what you trust.
+RowqError *rowqProgramLoad(const char *program, size_t size,
+                           RowqExecutable **executable);
+
+/// Names everything besides the module that a program depends on: this build,
+/// LLVM, the options and the chips at hand.
+RowqError *rowqGetCacheKey(RowqCompileOptions options, RowqBytes *key);
+
+/// The pass pipeline that compiling runs, to repeat a failure in `rowq-opt`.
+RowqBytes rowqGetPipelineText(RowqCompileOptions options);
+
+//===----------------------------------------------------------------------===//
+// Running
+//===----------------------------------------------------------------------===//
+
+typedef enum RowqElementType {
+  RowqBool,
+  RowqI8,
+  RowqU8,
+  RowqI16,
+  RowqU16,
+  RowqI32,
+  RowqU32,
+  RowqI64,
+  RowqU64,
+  RowqF8E4M3FN,
+  RowqF8E5M2,
+  RowqF16,
+  RowqBF16,
+  RowqF32,
+  RowqF64,
+} RowqElementType;
+
+/// The NumPy name, such as "uint8", or null if there is no such type.
+const char *rowqElementTypeGetName(RowqElementType type);
+/// The size in bytes, or 0 if there is no such type.
+int64_t rowqElementTypeGetSize(RowqElementType type);
+
+#define ROWQ_MAX_RANK 8
+#define ROWQ_DYNAMIC (-1)
+
+/// A dense row-major tensor, aligned to its elements, that the caller owns.
+typedef struct RowqTensor {
+  void *data;
+  RowqElementType type;
+  int32_t rank;
+  int64_t sizes[ROWQ_MAX_RANK];
+} RowqTensor;
+
+/// One argument or result of a function. Sizes may be `ROWQ_DYNAMIC`.
+typedef struct RowqTensorSpec {
+  RowqElementType type;
+  int32_t rank;
+  const int64_t *sizes;
+  /// A scalar is passed with rank 0, in host memory on every target.
+  bool isScalar;
+} RowqTensorSpec;
+
+typedef struct RowqSignature {
+  const char *name;
+  size_t numArguments;
+  const RowqTensorSpec *arguments;
+  size_t numResults;
+  const RowqTensorSpec *results;
+} RowqSignature;
+
+/// One call of a function. Fields that do not apply are zero.
+typedef struct RowqCall {
+  size_t function;
+  size_t numArguments;
+  const RowqTensor *arguments;
+  size_t numResults;
+  RowqTensor *results;
+  /// For a GPU target: the device that holds the tensors, and a `CUstream`.
+  int device;
+  void *stream;
+  /// Bit i says that argument i spans separate allocations and is read only
+  /// within them, so a result may lie in a gap.
+  uint64_t scatteredArguments;
+} RowqCall;
+
+size_t rowqExecutableGetNumFunctions(const RowqExecutable *executable);
+/// Lives as long as the executable. Null if there is no such function.
+const RowqSignature *
+rowqExecutableGetSignature(const RowqExecutable *executable, size_t function);
+
+/// Checks the arguments, and sets the type and shape of each result.
+RowqError *rowqExecutableInferResults(const RowqExecutable *executable,
+                                      const RowqCall *call);
+
+/// Checks all tensors and runs. On a GPU the work is only queued, and a fault
+/// comes out of `rowqDeviceSynchronize` or of a later call on that device.
+RowqError *rowqExecutableInvoke(const RowqExecutable *executable,
+                                const RowqCall *call);
+
+void rowqExecutableDestroy(RowqExecutable *executable);
+
+/// The most threads that any later call on the CPU may use.
+RowqError *rowqSetNumThreads(int64_t count);
+int rowqGetNumThreads(void);
+
+//===----------------------------------------------------------------------===//
+// Devices
+//===----------------------------------------------------------------------===//
+
+typedef struct RowqDevice RowqDevice;
+
+/// `driver` is "cuda" or "vulkan". The device lives as long as the process.
+RowqError *rowqDeviceGet(const char *driver, int ordinal, RowqDevice **device);
+
+RowqBytes rowqDeviceGetName(RowqDevice *device);
+/// The target that suits the device best, such as "cuda:sm_90".
+RowqBytes rowqDeviceGetTarget(RowqDevice *device);
+
+// A null stream is the default one.
+
+RowqError *rowqDeviceAllocate(RowqDevice *device, int64_t bytes, void *stream,
+                              void **address);
+/// Releases `address` once the work queued so far is done.
+RowqError *rowqDeviceDeallocate(RowqDevice *device, void *address,
+                                void *stream);
+/// These copy after the work queued so far, and wait for the copy.
+RowqError *rowqDeviceUpload(RowqDevice *device, void *to, const void *from,
+                            int64_t bytes, void *stream);
+RowqError *rowqDeviceDownload(RowqDevice *device, void *to, const void *from,
+                              int64_t bytes, void *stream);
+
+/// Returns and clears a fault that a kernel has recorded, if any.
+RowqError *rowqDeviceTakeFault(RowqDevice *device);
+/// Waits for `stream`, then takes any fault.
+RowqError *rowqDeviceSynchronize(RowqDevice *device, void *stream);
+
+// NOLINTEND(modernize-*, performance-enum-size)
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // ROWQ_C_ROWQ_H

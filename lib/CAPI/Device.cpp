@@ -1,0 +1,70 @@
+//===- Device.cpp - Accelerators from C -----------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Support.h"
+
+using namespace mlir::rowq;
+
+static Device *unwrap(RowqDevice *device) {
+  return reinterpret_cast<Device *>(device);
+}
+
+static RowqError *checkSize(int64_t bytes) {
+  if (bytes >= 0)
+    return nullptr;
+  return capi::fail(RowqErrorValue,
+                    "the size " + llvm::Twine(bytes) + " is negative");
+}
+
+RowqError *rowqDeviceGet(const char *driver, int ordinal, RowqDevice **device) {
+  llvm::Expected<Device *> found = Device::get(driver, ordinal);
+  if (!found)
+    return capi::wrap(found.takeError());
+  *device = reinterpret_cast<RowqDevice *>(*found);
+  return nullptr;
+}
+
+RowqBytes rowqDeviceGetName(RowqDevice *device) {
+  return capi::copyBytes(unwrap(device)->getName());
+}
+
+RowqBytes rowqDeviceGetTarget(RowqDevice *device) {
+  return capi::copyBytes(unwrap(device)->getTarget());
+}
+
+RowqError *rowqDeviceAllocate(RowqDevice *device, int64_t bytes, void *stream,
+                              void **address) {
+  if (RowqError *error = checkSize(bytes))
+    return error;
+  return capi::wrap(unwrap(device)->allocate(bytes, stream).moveInto(*address));
+}
+
+RowqError *rowqDeviceDeallocate(RowqDevice *device, void *address,
+                                void *stream) {
+  return capi::wrap(unwrap(device)->deallocate(address, stream));
+}
+
+RowqError *rowqDeviceUpload(RowqDevice *device, void *to, const void *from,
+                            int64_t bytes, void *stream) {
+  if (RowqError *error = checkSize(bytes))
+    return error;
+  return capi::wrap(unwrap(device)->upload(to, from, bytes, stream));
+}
+
+RowqError *rowqDeviceDownload(RowqDevice *device, void *to, const void *from,
+                              int64_t bytes, void *stream) {
+  if (RowqError *error = checkSize(bytes))
+    return error;
+  return capi::wrap(unwrap(device)->download(to, from, bytes, stream));
+}
+
+RowqError *rowqDeviceTakeFault(RowqDevice *device) {
+  return capi::wrap(unwrap(device)->takeFault());
+}
+
+RowqError *rowqDeviceSynchronize(RowqDevice *device, void *stream) {
+  return capi::wrap(unwrap(device)->synchronize(stream));
+}

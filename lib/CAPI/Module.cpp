@@ -1,0 +1,233 @@
+//===- Module.cpp - Parsing, transforming and compiling from C ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Support.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/InitAllPasses.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "rowq/Compiler/Compiler.h"
+#include "rowq/Dialect/IR/RowQAttrs.h"
+#include "rowq/Dialect/IR/RowQDialect.h"
+#include "rowq/Pipelines/Registration.h"
+#include "rowq/Reference/Interpreter.h"
+#include "llvm/Support/SourceMgr.h"
+
+#include <mutex>
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+static_assert(RowqStageObject == static_cast<int>(Stage::Object));
+
+/// A context without threads, so that the process can fork.
+static std::shared_ptr<MLIRContext> createContext() {
+  return std::make_shared<MLIRContext>(MLIRContext::Threading::DISABLED);
+}
+
+struct RowqModule {
+  explicit RowqModule(MLIRContext *borrowed)
+      : ownContext(borrowed ? nullptr : createContext()),
+        context(borrowed ? borrowed : ownContext.get()) {
+    if (ownContext)
+      context->printOpOnDiagnostic(false);
+    rowqRegisterDialects(context);
+  }
+
+  /// Runs `action`, and keeps its diagnostics.
+  RowqError *diagnose(llvm::function_ref<LogicalResult()> action) {
+    diagnostics.clear();
+    llvm::raw_string_ostream os(diagnostics);
+    SourceMgrDiagnosticHandler handler(sources, context, os);
+    if (succeeded(action()))
+      return nullptr;
+    return capi::fail(RowqErrorCompile, StringRef(diagnostics).rtrim());
+  }
+
+  std::shared_ptr<MLIRContext> ownContext;
+  MLIRContext *context;
+  llvm::SourceMgr sources;
+  OwningOpRef<ModuleOp> op;
+  std::string diagnostics;
+};
+
+void rowqRegisterDialects(void *mlirContext) {
+  DialectRegistry registry;
+  registerCompilerDialects(registry);
+  auto *context = static_cast<MLIRContext *>(mlirContext);
+  context->appendDialectRegistry(registry);
+  context->loadDialect<RowQDialect>();
+}
+
+RowqError *rowqModuleParse(void *mlirContext, const char *source, size_t size,
+                           RowqModule **module) {
+  auto result =
+      std::make_unique<RowqModule>(static_cast<MLIRContext *>(mlirContext));
+  result->sources.AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBufferCopy({source, size}, "input"), SMLoc());
+  if (RowqError *error = result->diagnose([&] {
+        result->op = parseSourceFile<ModuleOp>(result->sources,
+                                               ParserConfig(result->context));
+        return success(static_cast<bool>(result->op));
+      }))
+    return error;
+  *module = result.release();
+  return nullptr;
+}
+
+RowqError *rowqModuleCopyFromMlir(const void *mlirModule, RowqModule **module) {
+  ModuleOp original = ModuleOp::getFromOpaquePointer(mlirModule);
+  auto result = std::make_unique<RowqModule>(original.getContext());
+  if (RowqError *error = result->diagnose([&] { return verify(original); }))
+    return error;
+  result->op = original.clone();
+  *module = result.release();
+  return nullptr;
+}
+
+const void *rowqModuleGetMlir(RowqModule *module) {
+  return module->op->getAsOpaquePointer();
+}
+
+void rowqModuleDestroy(RowqModule *module) { delete module; }
+
+const char *rowqModuleGetDiagnostics(const RowqModule *module) {
+  return module->diagnostics.c_str();
+}
+
+RowqBytes rowqModulePrint(RowqModule *module, bool generic) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  module->op->print(os, OpPrintingFlags().printGenericOpForm(generic));
+  return capi::copyBytes(text);
+}
+
+RowqError *rowqModuleWriteBytecode(RowqModule *module, RowqBytes *bytecode) {
+  return module->diagnose([&] {
+    std::string bytes;
+    llvm::raw_string_ostream os(bytes);
+    if (failed(writeBytecodeToFile(*module->op, os)))
+      return failure();
+    *bytecode = capi::copyBytes(bytes);
+    return success();
+  });
+}
+
+RowqError *rowqModuleRunPipeline(RowqModule *module, const char *pipeline) {
+  static std::once_flag registered;
+  std::call_once(registered, [] {
+    registerAllPasses();
+    registerPassesAndPipelines();
+  });
+
+  StringRef text = StringRef(pipeline).trim();
+  if (text.ends_with(")") && text.consume_front("builtin.module("))
+    text = text.drop_back();
+  PassManager manager(module->context, ModuleOp::getOperationName(),
+                      PassManager::Nesting::Implicit);
+  std::string message;
+  llvm::raw_string_ostream os(message);
+  if (failed(parsePassPipeline(text, manager, os)))
+    return capi::fail(RowqErrorValue, "bad pipeline '" + Twine(pipeline) +
+                                          "': " + StringRef(message).rtrim());
+
+  return module->diagnose([&] {
+    OwningOpRef<ModuleOp> copy = module->op->clone();
+    if (failed(manager.run(*copy)))
+      return failure();
+    module->op = std::move(copy);
+    return success();
+  });
+}
+
+RowqError *rowqDescribeRowFormat(const char *attribute, RowqRowFormat *format) {
+  std::shared_ptr<MLIRContext> context = createContext();
+  context->loadDialect<RowQDialect>();
+  std::string message = "expected a #rowq.row_format attribute";
+  ScopedDiagnosticHandler handler(context.get(), [&](Diagnostic &diagnostic) {
+    message = diagnostic.str();
+  });
+  auto parsed = dyn_cast_if_present<RowFormatAttr>(
+      parseAttribute(attribute, context.get()));
+  if (!parsed)
+    return capi::fail(RowqErrorValue, message);
+
+  const char *paramType = "";
+  if (parsed.hasScale())
+    paramType = parsed.getParamType().isF16() ? "f16" : "f32";
+  *format = {stringifyCodeType(parsed.getCode()).data(),
+             paramType,
+             parsed.getNumParams(),
+             parsed.getColumns(),
+             parsed.getAlign(),
+             parsed.getRowBytes()};
+  return nullptr;
+}
+
+static CompileOptions unwrap(RowqCompileOptions options) {
+  CompileOptions result;
+  result.target = capi::getTarget(options);
+  result.fuse = !options.disableFusion;
+  return result;
+}
+
+RowqBytes rowqGetPipelineText(RowqCompileOptions options) {
+  return capi::copyBytes(getPipelineText(unwrap(options)));
+}
+
+RowqError *rowqModuleEmit(RowqModule *module, RowqStage stage,
+                          RowqCompileOptions options, RowqBytes *output) {
+  if (static_cast<unsigned>(stage) > RowqStageObject)
+    return capi::fail(RowqErrorValue,
+                      "there is no stage " + Twine(static_cast<int>(stage)));
+  return module->diagnose([&] {
+    FailureOr<std::string> emitted =
+        emit(*module->op, static_cast<Stage>(stage), unwrap(options));
+    if (failed(emitted))
+      return failure();
+    *output = capi::copyBytes(*emitted);
+    return success();
+  });
+}
+
+static RowqError *compileModule(RowqModule *module, RowqCompileOptions options,
+                                FailureOr<Program> &program) {
+  return module->diagnose([&]() -> LogicalResult {
+    program = compile(*module->op, unwrap(options));
+    return program;
+  });
+}
+
+RowqError *rowqModuleCompileToProgram(RowqModule *module,
+                                      RowqCompileOptions options,
+                                      RowqBytes *program) {
+  FailureOr<Program> compiled;
+  if (RowqError *error = compileModule(module, options, compiled))
+    return error;
+  *program = capi::copyBytes(compiled->serialize());
+  return nullptr;
+}
+
+RowqError *rowqModuleCompile(RowqModule *module, RowqCompileOptions options,
+                             RowqExecutable **executable) {
+  if (capi::getTarget(options) == "interpreter")
+    return module->diagnose([&] {
+      auto interpreter = createInterpreter(*module->op);
+      if (failed(interpreter))
+        return failure();
+      *executable = capi::wrap(std::move(*interpreter), module->ownContext);
+      return success();
+    });
+
+  FailureOr<Program> compiled;
+  if (RowqError *error = compileModule(module, options, compiled))
+    return error;
+  return capi::load(std::move(*compiled), executable);
+}
