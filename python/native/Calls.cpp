@@ -1,0 +1,175 @@
+//===- Calls.cpp - The warm path of every call ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Native.h"
+
+#include <string>
+
+using namespace rowq::python;
+using namespace nb::literals;
+
+namespace {
+/// A compiled function, bound to the library and device of its arrays. Python
+/// makes one only for operands that it has checked, and files it under their
+/// key; so a later call with that key needs no Python.
+struct Call {
+  nb::object owner;
+  const RowqExecutable *executable;
+  size_t function;
+  /// Per result, the two functions that `Place.allocators` gives.
+  nb::tuple allocators;
+  int device;
+  /// Returns the caller's current stream, or is None.
+  nb::object getStream;
+
+  size_t getNumResults() const { return allocators.size() / 2; }
+};
+
+/// The operands of a call, then any results that the caller gave.
+struct Operands {
+  Operands(const nb::tuple &operands, const nb::tuple &out)
+      : arrays(operands.size() + out.size()) {
+    for (nb::handle operand : operands)
+      isUsable = isUsable && add(operand, /*isWritten=*/false);
+    numArguments = arrays.size();
+    for (nb::handle result : out)
+      isUsable = isUsable && add(result, /*isWritten=*/true);
+  }
+
+  bool add(nb::handle object, bool isWritten) {
+    if (object.is_none() && !isWritten) {
+      append(0);
+      return true;
+    }
+    if (!arrays.add(object, isWritten))
+      return false;
+    size_t index = arrays.size() - 1;
+    const RowqTensor &tensor = arrays.getTensors()[index];
+    append(1 + tensor.type * (ROWQ_MAX_RANK + 1) + tensor.rank);
+    for (int shift = 0; shift < 32; shift += 8)
+      append(arrays.getPlace(index) >> shift);
+    return true;
+  }
+
+  void append(int byte) { description.push_back(static_cast<char>(byte)); }
+
+  nb::tuple getKey(nb::handle options) const {
+    return nb::make_tuple(options, numArguments,
+                          nb::bytes(description.data(), description.size()));
+  }
+
+  Arrays arrays;
+  size_t numArguments = 0;
+  bool isUsable = true;
+  /// Each array's type, rank and place, but none of its sizes.
+  std::string description;
+};
+} // namespace
+
+static bool isLarge(const RowqTensor &tensor) {
+  constexpr int64_t kLargeBytes = int64_t{1} << 18;
+  int64_t bytes = rowqElementTypeGetSize(tensor.type);
+  for (int32_t dim = 0; dim < tensor.rank; ++dim)
+    bytes *= tensor.sizes[dim];
+  return bytes >= kLargeBytes;
+}
+
+/// Allocates the results of `request`, and adds them to `arrays`.
+static nb::tuple allocate(const Call &call, RowqCall request, Arrays &arrays) {
+  // Each inferred tensor is read before `add` replaces it.
+  request.results = arrays.getTensors();
+  check(rowqExecutableInferResults(call.executable, &request));
+  auto results = nb::steal<nb::tuple>(
+      PyTuple_New(static_cast<Py_ssize_t>(request.numResults)));
+  for (size_t i = 0; i < request.numResults; ++i) {
+    const RowqTensor &tensor = request.results[i];
+    nb::tuple shape = makeShape(tensor.sizes, tensor.rank);
+    nb::object result =
+        tensor.rank == 0 || isLarge(tensor)
+            ? call.allocators[2 * i + 1](shape)
+            : nb::steal(PyObject_Call(call.allocators[2 * i].ptr(), shape.ptr(),
+                                      nullptr));
+    if (!result)
+      throw nb::python_error();
+    if (!arrays.add(result, /*isWritten=*/true))
+      nb::raise_type_error("a new %s has no memory that a kernel can write",
+                           nb::inst_name(result).c_str());
+    if (result.type().is(nb::type<View>()))
+      result = nb::cast<View &>(result).owner;
+    PyTuple_SET_ITEM(results.ptr(), i, result.release().ptr());
+  }
+  return results;
+}
+
+static nb::object run(const Call &call, Operands &operands, nb::tuple results) {
+  RowqTensor *tensors = operands.arrays.getTensors();
+  RowqCall request{call.function,  operands.numArguments,           tensors,
+                   results.size(), tensors + operands.numArguments, call.device,
+                   nullptr,        operands.arrays.getScattered()};
+  Arrays allocated(call.getNumResults());
+  if (results.empty()) {
+    request.numResults = call.getNumResults();
+    results = allocate(call, request, allocated);
+    request.results = allocated.getTensors();
+  }
+  if (!call.getStream.is_none())
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    request.stream =
+        reinterpret_cast<void *>(nb::cast<uintptr_t>(call.getStream()));
+  checkUnlocked(
+      [&] { return rowqExecutableInvoke(call.executable, &request); });
+  return results.size() == 1 ? nb::object(results[0]) : results;
+}
+
+static nb::object dispatch(const nb::dict &calls, nb::handle options,
+                           const nb::tuple &arguments, const nb::tuple &out) {
+  Operands operands(arguments, out);
+  if (!operands.isUsable)
+    return nb::none();
+  // Owned, since another thread may evict it while this one runs.
+  nb::object call = nb::borrow(
+      PyDict_GetItemWithError(calls.ptr(), operands.getKey(options).ptr()));
+  if (!call) {
+    // Options that cannot be hashed get a better message from Python.
+    PyErr_Clear();
+    return nb::none();
+  }
+  return run(nb::cast<const Call &>(call), operands, out);
+}
+
+static void requireUsable(const Operands &operands) {
+  if (!operands.isUsable)
+    nb::raise_type_error("an array is not dense and aligned in memory");
+}
+
+void rowq::python::bindCalls(nb::module_ &module) {
+  nb::class_<Call>(module, "Call")
+      .def(
+          "__init__",
+          [](Call *call, const nb::object &executable, size_t function,
+             nb::tuple allocators, int device, nb::object getStream) {
+            new (call) Call{
+                executable, nb::cast<Executable &>(executable).handle.get(),
+                function,   std::move(allocators),
+                device,     std::move(getStream)};
+          },
+          "executable"_a, "function"_a, "allocators"_a, "device"_a,
+          "get_stream"_a.none())
+      .def("run", [](const Call &call, const nb::tuple &arguments,
+                     const nb::tuple &out) {
+        Operands operands(arguments, out);
+        requireUsable(operands);
+        return run(call, operands, out);
+      });
+
+  module.def("dispatch", dispatch);
+  module.def("call_key", [](nb::handle options, const nb::tuple &arguments,
+                            const nb::tuple &out) {
+    Operands operands(arguments, out);
+    requireUsable(operands);
+    return operands.getKey(options);
+  });
+}

@@ -1,0 +1,239 @@
+//===- Module.cpp - Modules, executables and devices in Python ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Native.h"
+
+#include <cstring>
+
+using namespace rowq::python;
+
+namespace {
+struct Module {
+  struct Deleter {
+    void operator()(RowqModule *module) const { rowqModuleDestroy(module); }
+  };
+  std::unique_ptr<RowqModule, Deleter> handle;
+};
+
+struct Device {
+  RowqDevice *handle;
+};
+} // namespace
+
+static nb::handle diagnosticError, deviceError;
+
+/// Diagnostics quote their input, which need not be UTF-8.
+static nb::str decode(const char *text) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(
+      text, static_cast<Py_ssize_t>(std::strlen(text)), "replace"));
+}
+
+static nb::handle getExceptionType(RowqErrorKind kind) {
+  switch (kind) {
+  case RowqErrorIndex:
+    return PyExc_IndexError;
+  case RowqErrorType:
+    return PyExc_TypeError;
+  case RowqErrorDevice:
+    return deviceError;
+  case RowqErrorCompile:
+    return diagnosticError;
+  default:
+    return PyExc_ValueError;
+  }
+}
+
+void rowq::python::check(RowqError *error) {
+  if (!error)
+    return;
+  PyErr_SetObject(getExceptionType(rowqErrorGetKind(error)).ptr(),
+                  decode(rowqErrorGetMessage(error)).ptr());
+  rowqErrorDestroy(error);
+  throw nb::python_error();
+}
+
+static nb::bytes takeBytes(RowqBytes bytes) {
+  nb::bytes result(bytes.data, bytes.size);
+  rowqBytesDestroy(bytes);
+  return result;
+}
+
+static nb::str takeText(RowqBytes bytes) {
+  nb::str result = decode(bytes.data);
+  rowqBytesDestroy(bytes);
+  return result;
+}
+
+/// Calls `function`, without the GIL, for the value that it puts out.
+template <typename T, typename Function, typename... Arguments>
+static T produce(Function function, Arguments... arguments) {
+  T result{};
+  checkUnlocked([&] { return function(arguments..., &result); });
+  return result;
+}
+
+static void *toPointer(uintptr_t address) {
+  return reinterpret_cast<void *>(address); // NOLINT(performance-no-int-to-ptr)
+}
+
+static void bindModule(nb::module_ &module) {
+  nb::class_<Module>(module, "Module")
+      .def("__init__",
+           [](Module *self, const nb::bytes &source) {
+             auto *parsed = produce<RowqModule *>(
+                 rowqModuleParse, nullptr, source.c_str(), source.size());
+             new (self) Module{{parsed, {}}};
+           })
+      .def("print",
+           [](Module &self, bool generic) {
+             return takeText(rowqModulePrint(self.handle.get(), generic));
+           })
+      .def("bytecode",
+           [](Module &self) {
+             return takeBytes(produce<RowqBytes>(rowqModuleWriteBytecode,
+                                                 self.handle.get()));
+           })
+      .def("diagnostics",
+           [](Module &self) {
+             return decode(rowqModuleGetDiagnostics(self.handle.get()));
+           })
+      .def("run",
+           [](Module &self, const char *pipeline) {
+             checkUnlocked([&] {
+               return rowqModuleRunPipeline(self.handle.get(), pipeline);
+             });
+           })
+      .def("emit",
+           [](Module &self, int stage, const char *target, bool fuse) {
+             return takeBytes(
+                 produce<RowqBytes>(rowqModuleEmit, self.handle.get(),
+                                    static_cast<RowqStage>(stage),
+                                    RowqCompileOptions{target, !fuse}));
+           })
+      .def("compile",
+           [](Module &self, const char *target, bool fuse) {
+             return Executable{{produce<RowqExecutable *>(
+                                    rowqModuleCompile, self.handle.get(),
+                                    RowqCompileOptions{target, !fuse}),
+                                {}}};
+           })
+      .def("compile_to_program", [](Module &self, const char *target,
+                                    bool fuse) {
+        return takeBytes(produce<RowqBytes>(rowqModuleCompileToProgram,
+                                            self.handle.get(),
+                                            RowqCompileOptions{target, !fuse}));
+      });
+
+  module.def("cache_key", [](const char *target, bool fuse) {
+    return takeBytes(
+        produce<RowqBytes>(rowqGetCacheKey, RowqCompileOptions{target, !fuse}));
+  });
+  module.def("pipeline_text", [](const char *target, bool fuse) {
+    return takeText(rowqGetPipelineText({target, !fuse}));
+  });
+  module.def("describe_row_format", [](const char *attribute) {
+    auto format = produce<RowqRowFormat>(rowqDescribeRowFormat, attribute);
+    return nb::make_tuple(format.code, format.paramType, format.numParams,
+                          format.columns, format.align, format.rowBytes);
+  });
+}
+
+static nb::list listSpecs(const RowqTensorSpec *specs, size_t count) {
+  nb::list list;
+  for (size_t i = 0; i < count; ++i)
+    list.append(nb::make_tuple(rowqElementTypeGetName(specs[i].type),
+                               makeShape(specs[i].sizes, specs[i].rank),
+                               specs[i].isScalar));
+  return list;
+}
+
+static void bindExecutable(nb::module_ &module) {
+  nb::class_<Executable>(module, "Executable", nb::is_weak_referenceable())
+      .def("__init__",
+           [](Executable *self, const nb::bytes &program) {
+             auto *loaded = produce<RowqExecutable *>(
+                 rowqProgramLoad, program.c_str(), program.size());
+             new (self) Executable{{loaded, {}}};
+           })
+      .def("signatures", [](const Executable &self) {
+        nb::list list;
+        while (const RowqSignature *signature =
+                   rowqExecutableGetSignature(self.handle.get(), list.size()))
+          list.append(nb::make_tuple(
+              decode(signature->name),
+              listSpecs(signature->arguments, signature->numArguments),
+              listSpecs(signature->results, signature->numResults)));
+        return list;
+      });
+
+  module.def("set_num_threads",
+             [](int64_t count) { check(rowqSetNumThreads(count)); });
+  module.def("get_num_threads", rowqGetNumThreads);
+}
+
+static void bindDevice(nb::module_ &module) {
+  auto copy = [](auto function) {
+    return
+        [function](Device &self, uintptr_t to, uintptr_t from, int64_t bytes) {
+          checkUnlocked([&] {
+            return function(self.handle, toPointer(to), toPointer(from), bytes,
+                            nullptr);
+          });
+        };
+  };
+  nb::class_<Device>(module, "Device")
+      .def("__init__",
+           [](Device *self, const char *driver, int ordinal) {
+             new (self)
+                 Device{produce<RowqDevice *>(rowqDeviceGet, driver, ordinal)};
+           })
+      .def(
+          "name",
+          [](Device &self) { return takeText(rowqDeviceGetName(self.handle)); })
+      .def("target",
+           [](Device &self) {
+             return takeText(rowqDeviceGetTarget(self.handle));
+           })
+      .def("allocate",
+           [](Device &self, int64_t bytes) {
+             return reinterpret_cast<uintptr_t>(produce<void *>(
+                 rowqDeviceAllocate, self.handle, bytes, nullptr));
+           })
+      .def("deallocate",
+           [](Device &self, uintptr_t address) {
+             check(rowqDeviceDeallocate(self.handle, toPointer(address),
+                                        nullptr));
+           })
+      .def("upload", copy(rowqDeviceUpload))
+      .def("download", copy(rowqDeviceDownload))
+      .def("synchronize", [](Device &self, uintptr_t stream) {
+        checkUnlocked([&] {
+          return rowqDeviceSynchronize(self.handle, toPointer(stream));
+        });
+      });
+}
+
+NB_MODULE(_native, module) {
+  if (!rowqSupportsApiVersion(ROWQ_API_VERSION_MAJOR, ROWQ_API_VERSION_MINOR))
+    nb::raise("libRowQ %s does not match this module", rowqGetVersion());
+  // Cached kernels are meant to last until the process ends.
+  nb::set_leak_warnings(false);
+  module.attr("VERSION") = rowqGetVersion();
+
+  diagnosticError = PyErr_NewException("rowq._native.DiagnosticError",
+                                       PyExc_ValueError, nullptr);
+  deviceError = PyErr_NewExceptionWithDoc(
+      "rowq.DeviceError", "A GPU or its driver is missing or has failed.",
+      PyExc_RuntimeError, nullptr);
+  module.attr("DiagnosticError") = diagnosticError;
+  module.attr("DeviceError") = deviceError;
+
+  bindArrays(module);
+  bindCalls(module);
+  bindModule(module);
+  bindExecutable(module);
+  bindDevice(module);
+}

@@ -1,0 +1,93 @@
+//===- Native.h - The Python module over the C API --------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_NATIVE_H
+#define ROWQ_NATIVE_H
+
+#include "rowq-c/RowQ.h"
+
+#include <nanobind/nanobind.h>
+
+#include <memory>
+
+namespace rowq::python {
+
+namespace nb = nanobind;
+
+/// Turns `error`, if there is one, into a Python exception.
+void check(RowqError *error);
+
+/// Checks a call of the C API that is made without the GIL.
+template <typename Function>
+void checkUnlocked(Function function) {
+  RowqError *error = nullptr;
+  {
+    nb::gil_scoped_release release;
+    error = function();
+  }
+  check(error);
+}
+
+struct Executable {
+  struct Deleter {
+    void operator()(RowqExecutable *executable) const {
+      rowqExecutableDestroy(executable);
+    }
+  };
+  std::unique_ptr<RowqExecutable, Deleter> handle;
+};
+
+/// An array that Python has described, for kinds that `Arrays` cannot read.
+struct View {
+  RowqTensor tensor;
+  int32_t place;
+  bool isScattered;
+  nb::object owner;
+};
+
+/// The arrays of one call. Their memory stays valid while this lives.
+class Arrays {
+public:
+  explicit Arrays(size_t capacity);
+  Arrays(const Arrays &) = delete;
+  Arrays &operator=(const Arrays &) = delete;
+  ~Arrays();
+
+  /// Adds `object` if a kernel can use its memory as it is.
+  bool add(nb::handle object, bool isWritten);
+
+  size_t size() const { return count; }
+  RowqTensor *getTensors() { return tensors; }
+  /// Tells apart the libraries and devices that arrays belong to.
+  int32_t getPlace(size_t index) const { return slots[index].place; }
+  uint64_t getScattered() const { return scattered; }
+
+private:
+  struct Slot {
+    Py_buffer buffer;
+    double number;
+    int32_t place;
+  };
+  static constexpr size_t kInline = 12;
+
+  size_t count = 0;
+  uint64_t scattered = 0;
+  RowqTensor *tensors = inlineTensors;
+  Slot *slots = inlineSlots;
+  RowqTensor inlineTensors[kInline];
+  Slot inlineSlots[kInline];
+  std::unique_ptr<RowqTensor[]> heapTensors;
+  std::unique_ptr<Slot[]> heapSlots;
+};
+
+nb::tuple makeShape(const int64_t *sizes, int32_t rank);
+
+void bindArrays(nb::module_ &module);
+void bindCalls(nb::module_ &module);
+
+} // namespace rowq::python
+
+#endif // ROWQ_NATIVE_H

@@ -1,0 +1,45 @@
+"""Quantized tables and the lookups that read them, compiled with MLIR."""
+
+from . import _native, ir
+from ._affine import Quantized, choose_qparams, dynamic_quantize, quantize
+from ._bags import embedding, embedding_bag
+from ._batch import TableBatch
+from ._cache import cache_info
+from ._compile import CompiledFunction, CompiledModule, compile
+from ._device import DeviceArray, to_device
+from ._mul import mul
+from ._native import DeviceError
+from ._places import synchronize
+from ._rows import PackedRows, RowCodes, pack_rows, quantize_rows
+from ._threads import get_num_threads, set_num_threads
+from .ir import CompileError, RowFormat
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "CompileError",
+    "CompiledFunction",
+    "CompiledModule",
+    "DeviceArray",
+    "DeviceError",
+    "PackedRows",
+    "Quantized",
+    "RowCodes",
+    "RowFormat",
+    "TableBatch",
+    "cache_info",
+    "choose_qparams",
+    "compile",
+    "dynamic_quantize",
+    "embedding",
+    "embedding_bag",
+    "get_num_threads",
+    "ir",
+    "mul",
+    "pack_rows",
+    "quantize",
+    "quantize_rows",
+    "set_num_threads",
+    "synchronize",
+    "to_device",
+]

@@ -1,0 +1,241 @@
+"""Affine quantization: codes with a scale and zero point per tensor or per block."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import ir
+from ._arrays import Role, adopt, flatten, floats
+from ._calls import Kernel, declare, kernel
+from ._dtypes import CODES, DTYPES, FLOATS, DTypeLike, name_of, to_dtype, to_integer
+from ._params import (
+    SCALE,
+    ZERO_POINT,
+    Block,
+    Params,
+    check_divisor,
+    cover,
+    declare_params,
+    map_param,
+    shape_of,
+    static_width,
+    to_range,
+    to_scale,
+    to_zero_point,
+)
+from ._places import Array, Shape, place_of
+
+#: None or "tensor", "token", "channel", the size of a group, or a size per dimension.
+BlockLike = str | int | Sequence[int | None] | None
+
+_X = floats("x")
+CODES_ROLE = Role("codes", tuple(dict.fromkeys(("int8", *(DTYPES[c].storage for c in CODES)))))
+
+
+@kernel(_X, SCALE, ZERO_POINT)
+def _quantize(options: Any, x: ir.Value, scale: ir.Value, zero: ir.Value | None) -> ir.Value:
+    block, width, dtype, code_range, formula = options
+    declare(x, width)
+    declare_params(block, width, scale, zero)
+    return ir.quantize(
+        x, scale, zero, dtype=dtype, block=block, code_range=code_range, formula=formula
+    )
+
+
+@kernel(CODES_ROLE, SCALE, ZERO_POINT)
+def _dequantize(options: Any, codes: ir.Value, scale: ir.Value, zero: ir.Value | None) -> ir.Value:
+    block, width, code, dtype = options
+    declare(codes, width, code)
+    declare_params(block, width, scale, zero)
+    return ir.dequantize(codes, scale, zero, dtype=dtype, block=block)
+
+
+@kernel(_X)
+def _choose_qparams(options: Any, x: ir.Value) -> list[ir.Value]:
+    block, width, dtype, scheme, code_range, eps, formula = options
+    declare(x, width)
+    scale, zero = ir.choose_qparams(
+        x, dtype=dtype, scheme=scheme, block=block, code_range=code_range, eps=eps
+    )
+    if formula is None:
+        return [scale, zero]
+    params = [scale, zero] if DTYPES[dtype].limits else [scale]
+    codes = ir.quantize(
+        x, *params, dtype=dtype, block=block, code_range=code_range, formula=formula
+    )
+    return [codes, *params]
+
+
+def run_flat(
+    op: Kernel, options: Any, operands: tuple[Any, ...], shape: Shape, out: Array = None
+) -> Array:
+    """Runs an elementwise op whose operands are flat, so one kernel serves every shape."""
+    if out is None:
+        result = op.run(options, operands)
+        return result if len(shape) == 1 else result.reshape(shape)
+    if shape_of(out) != shape:
+        raise ValueError(f"out must be an array of the shape {shape}, got {shape_of(out)}")
+    if place_of(out).is_dense(out):
+        op.run(options, operands, flatten(out))
+    else:
+        scratch = place_of(out).copy(out, name_of(out.dtype))
+        op.run(options, operands, flatten(scratch))
+        out[...] = scratch
+    return out
+
+
+def _run_blocked(op: Kernel, data: Array, params: Params, options: Any, out: Array) -> Array:
+    shape = tuple(data.shape)
+    if params.block is None:
+        return run_flat(op, (None, None, *options), (flatten(data), *params[:2]), shape, out)
+    return op.run((params.block, static_width(shape), *options), (data, *params[:2]), out)
+
+
+class Quantized:
+    """Codes that stand for (code - zero_point) * scale.
+
+    `scale` is a scalar, or has the codes' rank with each size dividing theirs:
+    [rows, 1] per token, [1, columns] per channel, [rows, columns / g] per group.
+    `zero_point` is a scalar or has the scale's shape. `dtype` is needed only for codes
+    of 2 or 4 bits, which take a byte each, and for lists that are not int8.
+    """
+
+    __slots__ = ("_codes", "_dtype", "_params", "_scale", "_zero_point")
+
+    def __init__(
+        self, codes: Array, scale: Any, zero_point: Any = 0, *, dtype: DTypeLike = None
+    ) -> None:
+        if dtype is None:
+            self._codes = adopt(codes, CODES_ROLE)
+            self._dtype = to_dtype(self._codes.dtype)
+        else:
+            self._dtype = to_dtype(dtype, "dtype", CODES)
+            self._codes = adopt(codes, Role("codes", (self._dtype.name,)))
+        place = place_of(self._codes)
+        self._scale = to_scale(scale, place)
+        zero = to_zero_point(zero_point, self._dtype, place, is_exact=False)
+        self._zero_point = zero if isinstance(zero_point, list | tuple) else zero_point
+        self._params = cover(self.shape, self._scale, zero)
+
+    @property
+    def codes(self) -> Array:
+        return self._codes
+
+    @property
+    def scale(self) -> Any:
+        return self._scale
+
+    @property
+    def zero_point(self) -> Any:
+        return self._zero_point
+
+    @property
+    def dtype(self) -> str:
+        """The type of the codes, such as "int4"."""
+        return self._dtype.name
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self._codes.shape)
+
+    def dequantize(self, dtype: DTypeLike = "float32", *, out: Array = None) -> Array:
+        options = (self._dtype.name, to_dtype(dtype, "dtype", FLOATS).name)
+        return _run_blocked(_dequantize, self._codes, self._params, options, out)
+
+    def map_arrays(self, function: Callable[[Array], Array]) -> "Quantized":
+        """The same with each array passed through `function`, such as `torch.Tensor.cuda`."""
+        scale, zero = map_param(self._scale, function), map_param(self._zero_point, function)
+        return Quantized(function(self._codes), scale, zero, dtype=self.dtype)
+
+    def __repr__(self) -> str:
+        scale = f"of shape {shape_of(self._scale)}" if self._params.block else self._scale
+        return f"<Quantized {self.dtype}{list(self.shape)}, scale {scale}>"
+
+
+def quantize(
+    x: Array,
+    scale: Any,
+    zero_point: Any = 0,
+    *,
+    dtype: DTypeLike,
+    formula: str = "reciprocal",
+    code_range: Sequence[int] | None = None,
+    out: Array = None,
+) -> Quantized:
+    """Quantizes `x` to codes of `dtype`, saturating. Parameters are as for `Quantized`.
+
+    `formula` is "reciprocal", rne(x * (1 / scale)) + zero_point; "zero_point_first",
+    which adds before it rounds; or "divide". `code_range` narrows the clamp.
+    """
+    code = to_dtype(dtype, "dtype", CODES)
+    x = adopt(x, _X)
+    place = place_of(x)
+    scale = to_scale(scale, place)
+    check_divisor(scale, "scale")
+    params = cover(tuple(x.shape), scale, to_zero_point(zero_point, code, place))
+    codes = _run_blocked(_quantize, x, params, (code.name, to_range(code_range), formula), out)
+    return Quantized(codes, scale, zero_point, dtype=code.name)
+
+
+def _to_block(block: BlockLike, shape: Shape) -> Block:
+    if block is None or (isinstance(block, str) and block == "tensor"):
+        return None
+    sizes: list[int | None]
+    if isinstance(block, str):
+        if block not in ("token", "channel"):
+            raise ValueError(f"block must be tensor, token, channel or sizes; got {block!r}")
+        leading, last = (1, None) if block == "token" else (None, 1)
+        sizes = [*[leading] * (len(shape) - 1), last]
+    elif isinstance(block, Sequence):
+        sizes = [None if size is None else to_integer(size, "a block size") for size in block]
+    else:
+        sizes = [*[1] * (len(shape) - 1), to_integer(block, "block")]
+    if len(sizes) != len(shape) or any(
+        size is not None and (size < 1 or total % size) for size, total in zip(sizes, shape)
+    ):
+        raise ValueError(f"blocks of {tuple(sizes)} do not divide the shape {shape}")
+    return tuple(sizes) or None
+
+
+def _choose(x: Array, block: BlockLike, *options: Any) -> Any:
+    shape = tuple(x.shape)
+    sizes = _to_block(block, shape)
+    if sizes is None:
+        return _choose_qparams.run((None, None, *options), (flatten(x),))
+    return _choose_qparams.run((sizes, static_width(shape), *options), (x,))
+
+
+def choose_qparams(
+    x: Array,
+    *,
+    dtype: DTypeLike,
+    scheme: str = "asymmetric",
+    block: BlockLike = None,
+    code_range: Sequence[int] | None = None,
+    eps: float | None = None,
+) -> tuple[Array, Array]:
+    """A float32 scale and an int32 zero point for each block of `x`.
+
+    `scheme` is "asymmetric", "min_anchored", "symmetric" or "absmax". `block` is
+    "tensor", "token", "channel" (the last dimension), the size of a group, or one size
+    per dimension with None for all of it. `eps` is the least scale.
+    """
+    code = to_dtype(dtype, "dtype", CODES).name
+    scale, zero = _choose(adopt(x, _X), block, code, scheme, to_range(code_range), eps, None)
+    return scale, zero
+
+
+def dynamic_quantize(
+    x: Array,
+    *,
+    dtype: DTypeLike,
+    scheme: str = "asymmetric",
+    block: BlockLike = None,
+    code_range: Sequence[int] | None = None,
+    eps: float | None = None,
+    formula: str = "reciprocal",
+) -> Quantized:
+    """`choose_qparams` and `quantize` in one call, and per token or group in one pass."""
+    code = to_dtype(dtype, "dtype", CODES).name
+    x = adopt(x, _X)
+    codes, *params = _choose(x, block, code, scheme, to_range(code_range), eps, str(formula))
+    return Quantized(codes.reshape(tuple(x.shape)), *params, dtype=code)

@@ -1,0 +1,173 @@
+"""Turns whatever a caller passes into a dense array of a type that kernels take."""
+
+import mmap
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _native
+from ._dtypes import DTYPES, FLOATS, name_of
+from ._places import NUMPY, Array, Place, Region, is_tensor, place_of
+
+_LITERALS = (list, tuple, range, bool, int, float)
+_BUFFERS = (bytes, bytearray, mmap.mmap)
+
+
+class Role(NamedTuple):
+    """What one operand may be."""
+
+    name: str
+    #: The dtypes that are used as they are. Lists become the first.
+    dtypes: tuple[str, ...]
+    #: The dtypes that are converted to the first, if their values fit.
+    converts: tuple[str, ...] = ()
+    #: Whether the result would have a gradient with respect to this operand.
+    is_differentiable: bool = False
+    #: Whether lists get the dtype that NumPy gives them.
+    keeps_lists: bool = False
+    #: Whether lists may hold integers of either signedness.
+    is_signless: bool = False
+    is_optional: bool = False
+
+    def optional(self) -> "Role":
+        return self._replace(is_optional=True)
+
+
+def floats(name: str, is_differentiable: bool = False) -> Role:
+    return Role(name, FLOATS, ("float64",), is_differentiable)
+
+
+def integers(name: str) -> Role:
+    others = ("int8", "uint8", "int16", "uint16", "uint32", "uint64")
+    return Role(name, ("int64", "int32"), others)
+
+
+def is_literal(value: object) -> bool:
+    """Whether `value` is plain Python, and so belongs to no device."""
+    return isinstance(value, _LITERALS)
+
+
+def _check_fits(values: Array, role: Role, dtype: str) -> None:
+    limits = DTYPES[dtype].limits
+    if limits and values.size:
+        for value in (int(values.min()), int(values.max())):
+            if not limits[0] <= value <= limits[1]:
+                error = IndexError if role.name == "indices" else ValueError
+                raise error(f"{role.name} holds {value}, which does not fit {dtype}")
+
+
+def _from_literal(value: Any, role: Role) -> Array:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{role.name} has rows of unequal length: {value!r:.80}") from None
+    if role.keeps_lists:
+        return array
+    dtype = DTYPES[role.dtypes[0]]
+    kinds = "iu" if dtype.limits else "b" if dtype.name == "bool" else "iuf"
+    if array.size and array.dtype.kind not in kinds:
+        # NumPy turns integers past 64 bits into floats or objects.
+        array = np.array(value, object)
+        for item in array.flat:
+            if type(item) is not int or kinds == "b":
+                raise TypeError(f"{role.name} must hold {dtype.name} values, got {item!r:.80}")
+    if role.is_signless and array.size and array.min() >= 0:
+        dtype = DTYPES[role.dtypes[1]]
+    _check_fits(array, role, dtype.name)
+    return NUMPY.copy(array, dtype.storage)
+
+
+def check_tensor(tensor: Any, name: str) -> None:
+    """Refuses tensors whose values are not simply in their memory."""
+    torch = sys.modules["torch"]
+    if tensor.is_quantized:
+        raise TypeError(
+            f"{name} is a {tensor.dtype} tensor: "
+            "pass rowq.Quantized(t.int_repr(), scale, zero_point)"
+        )
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise TypeError(f"{name} must be a dense tensor, got a sparse or nested one")
+    place_of(tensor)
+    try:
+        is_plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+        is_plain = is_plain and (tensor.data_ptr() != 0 or tensor.numel() == 0)
+    except RuntimeError:
+        is_plain = False
+    if not is_plain:
+        raise TypeError(f"{name} is a {type(tensor).__name__} without plain memory of its own")
+
+
+def _from_tensor(tensor: Any, role: Role) -> Array:
+    check_tensor(tensor, role.name)
+    if not tensor.requires_grad:
+        return tensor
+    if role.is_differentiable and sys.modules["torch"].is_grad_enabled():
+        raise ValueError(
+            f"{role.name} requires grad, but RowQ computes no gradients: "
+            "detach it, or call under torch.no_grad()"
+        )
+    return tensor.detach()
+
+
+def _from_foreign(value: Any, role: Role) -> Array:
+    if isinstance(value, _BUFFERS):
+        return np.frombuffer(value, np.uint8)
+    if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"{role.name} is a masked array, whose mask would be ignored")
+    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack_device__"):
+        if value.__dlpack_device__()[0] != 1:
+            raise TypeError(
+                f"{role.name} is a {type(value).__name__} on a device: use torch.from_dlpack"
+            )
+        if not hasattr(value, "__array__"):
+            return np.from_dlpack(value)
+    array = np.asarray(value)
+    if array.ndim == 0 and array.dtype.kind in "OUS":
+        raise TypeError(f"{role.name} must be an array, got {value!r:.80}")
+    return array
+
+
+def adopt(value: Any, role: Role) -> Array:
+    """`value` itself if a kernel can use it, or else a copy that it can."""
+    if type(value) is np.ndarray or isinstance(value, Region):
+        array = value
+    elif is_tensor(value):
+        array = _from_tensor(value, role)
+    elif is_literal(value):
+        array = _from_literal(value, role)
+    else:
+        array = _from_foreign(value, role)
+
+    if array.ndim > _native.MAX_RANK:
+        raise ValueError(
+            f"{role.name} has {array.ndim} dimensions; at most {_native.MAX_RANK} work"
+        )
+    place, dtype = place_of(array), name_of(array.dtype)
+    if dtype in role.dtypes or dtype == DTYPES[role.dtypes[0]].storage:
+        return (
+            array
+            if isinstance(array, Region) or place.is_dense(array)
+            else place.copy(array, dtype)
+        )
+    if dtype not in role.converts:
+        expected = ", ".join(role.dtypes)
+        raise TypeError(f"{role.name} must be an array of {expected}; got {dtype}")
+    if dtype == "uint64":
+        _check_fits(place.to_numpy(array), role, role.dtypes[0])
+    return place.copy(array, role.dtypes[0])
+
+
+def adopt_beside(value: Any, role: Role, place: Place) -> Array:
+    """`adopt`, for an array that is kept with others at `place`."""
+    array = adopt(value, role)
+    if array.ndim and is_literal(value):
+        return place.from_numpy(array)
+    found = place_of(array)
+    if (found.driver or (place.driver and array.ndim)) and found is not place:
+        raise ValueError(f"{role.name} is on {found.name}, but its data is on {place.name}")
+    return array
+
+
+def flatten(array: Array) -> Array:
+    return array if array.ndim == 1 else array.reshape((-1,))

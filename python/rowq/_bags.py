@@ -1,0 +1,128 @@
+"""Lookups in one table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ._affine import Quantized
+from ._arrays import adopt, floats
+from ._dtypes import CODES, DTypeLike, to_dtype, to_integer
+from ._lookup import ROW_MAP, Layout, Table, lookup
+from ._params import check_divisor, shape_of, to_range, to_scale, to_single, to_zero_point
+from ._places import Array, place_of
+from ._rows import PackedRows, RowCodes
+
+TableLike = PackedRows | RowCodes | Quantized | Array
+
+FLOAT_TABLE = floats("table", is_differentiable=True)
+
+
+def _describe(table: TableLike) -> Table:
+    if isinstance(table, PackedRows | RowCodes):
+        return table._table
+    is_quantized = isinstance(table, Quantized)
+    data = table.codes if is_quantized else adopt(table, FLOAT_TABLE)
+    if data.ndim != 2 or data.shape[1] == 0:
+        raise ValueError(f"table must be rows of 1 column or more, got the shape {shape_of(data)}")
+    if not is_quantized:
+        return Table(Layout(data.shape[1]), data)
+    scale, zero_point, block = table._params
+    return Table(Layout(data.shape[1], None, table.dtype, block), data, scale, zero_point)
+
+
+def _resolve_padding(padding_idx: int, data: Array, row_map: Array) -> int:
+    padding_idx = to_integer(padding_idx, "padding_idx")
+    count = (shape_of(data if row_map is None else adopt(row_map, ROW_MAP)) or (0,))[0]
+    if not -count <= padding_idx < count:
+        raise ValueError(f"padding_idx must be in [{-count}, {count}), got {padding_idx}")
+    return padding_idx % count
+
+
+def embedding_bag(
+    table: TableLike,
+    indices: Array,
+    offsets: Array = None,
+    *,
+    mode: str,
+    include_last_offset: bool = False,
+    per_sample_weights: Array = None,
+    padding_idx: int | None = None,
+    row_map: Array = None,
+    bounds: str = "error",
+    out_dtype: DTypeLike = None,
+    out_scale: Any = None,
+    out_zero_point: Any = 0,
+    out_range: Sequence[int] | None = None,
+    out_formula: str = "reciprocal",
+    out: Array = None,
+) -> Any:
+    """Pools rows of `table` into one row per bag, without dequantizing the table.
+
+    Bag b is `indices[offsets[b]:offsets[b + 1]]`; without offsets, it is row b of 2-D
+    indices. `mode` is "sum", "mean" or "max". `row_map` takes each index to a row, or to
+    -1 if it is pruned. A bad index raises `IndexError`, unless `bounds` is "skip" or
+    "unchecked". The result is float32 by default. With `out_scale` it is a `Quantized`,
+    int8 by default.
+    """
+    layout, data, scale, zero, bias = (
+        table._table if type(table) is PackedRows else _describe(table)
+    )
+    if padding_idx is not None:
+        padding_idx = _resolve_padding(padding_idx, data, row_map)
+    out_zero = None
+    if out_scale is not None:
+        code = to_dtype(out_dtype or "int8", "with out_scale, out_dtype", CODES)
+        place = place_of(data)
+        out_scale = to_single(to_scale(out_scale, place, "out_scale"), "out_scale")
+        check_divisor(out_scale, "out_scale")
+        out_zero = to_zero_point(out_zero_point, code, place, "out_zero_point")
+        out_zero = to_single(out_zero, "out_zero_point")
+        out_dtype, out_range = code.name, to_range(out_range)
+    elif out_zero_point != 0 or out_range is not None or out_formula != "reciprocal":
+        raise ValueError("out_zero_point, out_range and out_formula need out_scale")
+
+    result = lookup.run(
+        (layout, mode, include_last_offset, padding_idx, bounds, out_dtype, out_range, out_formula),
+        (
+            data,
+            scale,
+            zero,
+            bias,
+            indices,
+            offsets,
+            per_sample_weights,
+            row_map,
+            out_scale,
+            out_zero,
+        ),
+        out,
+    )
+    if out_scale is None:
+        return result
+    return Quantized(result, out_scale, out_zero_point, dtype=out_dtype)
+
+
+def embedding(
+    table: TableLike,
+    indices: Array,
+    *,
+    padding_idx: int | None = None,
+    row_map: Array = None,
+    bounds: str = "error",
+    out_dtype: DTypeLike = None,
+    out_scale: Any = None,
+    out_zero_point: Any = 0,
+    out: Array = None,
+) -> Any:
+    """The row for each of `indices`, of any shape. Padding and pruned rows give zeros."""
+    return embedding_bag(
+        table,
+        indices,
+        mode="none",
+        padding_idx=padding_idx,
+        row_map=row_map,
+        bounds=bounds,
+        out_dtype=out_dtype,
+        out_scale=out_scale,
+        out_zero_point=out_zero_point,
+        out=out,
+    )

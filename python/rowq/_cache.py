@@ -1,0 +1,110 @@
+"""From IR to an executable: found in memory, read from disk, or compiled."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+import weakref
+from pathlib import Path
+from typing import NamedTuple
+
+from . import _native
+from .ir._module import compiler_lock, compiling, parse
+
+_MAX_FILES = 4096
+_SUFFIX = ".rowq-kernel"
+
+_loaded: "weakref.WeakValueDictionary[bytes, _native.Executable]" = weakref.WeakValueDictionary()
+_counts = {"compiled": 0, "read": 0}
+
+
+class CacheInfo(NamedTuple):
+    #: How many modules this process has compiled, and how many it has read from disk.
+    compiled: int
+    read: int
+    #: None if the disk cache is off.
+    directory: Path | None
+
+
+def cache_info() -> CacheInfo:
+    """What the kernel cache has done in this process."""
+    return CacheInfo(_counts["compiled"], _counts["read"], _directory())
+
+
+def _directory() -> Path | None:
+    if os.environ.get("ROWQ_CACHE") == "0":
+        return None
+    if chosen := os.environ.get("ROWQ_CACHE_DIR"):
+        return Path(chosen)
+    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(root, "rowq") if os.path.isabs(root) else None
+
+
+def _read(path: Path, key: bytes) -> _native.Executable | None:
+    try:
+        with path.open("rb") as file:
+            # An entry is machine code, so it must not come from another user.
+            status = os.fstat(file.fileno())
+            if status.st_uid not in (0, os.geteuid()) or status.st_mode & 0o022:
+                return None
+            if file.read(len(key)) != key:
+                return None
+            return _native.Executable(file.read())
+    except (OSError, ValueError):
+        return None
+
+
+def _write(path: Path, entry: bytes) -> None:
+    """Publishes `entry` whole or not at all. The cache is optional, so failure is silent."""
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, partial = tempfile.mkstemp(_SUFFIX, "partial-", path.parent)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(entry)
+            os.replace(partial, path)
+        except BaseException:
+            os.unlink(partial)
+            raise
+        _prune(path.parent)
+
+
+def _prune(directory: Path) -> None:
+    with os.scandir(directory) as listing:
+        entries = [entry for entry in listing if entry.name.endswith(_SUFFIX)]
+    if len(entries) > _MAX_FILES:
+        entries.sort(key=lambda entry: entry.stat().st_mtime)
+        for entry in entries[: len(entries) - _MAX_FILES * 3 // 4]:
+            os.unlink(entry)
+
+
+def _read_or_compile(source: bytes, target: str, fuse: bool, key: bytes) -> _native.Executable:
+    directory = _directory()
+    path = directory / (key.hex() + _SUFFIX) if directory else None
+    if path and (executable := _read(path, key)):
+        _counts["read"] += 1
+        return executable
+    module = parse(source)
+    with compiling(lambda: source, _native.pipeline_text(target, fuse)):
+        program = module.compile_to_program(target, fuse)
+    _counts["compiled"] += 1
+    executable = _native.Executable(program)
+    if path:
+        _write(path, key + program)
+    return executable
+
+
+def load(source: bytes, target: str, fuse: bool = True) -> _native.Executable:
+    if target == "cpu":
+        target = os.environ.get("ROWQ_CPU_TARGET") or target
+        if target != "interpreter" and target.partition(":")[0] != "cpu":
+            raise ValueError(f"ROWQ_CPU_TARGET must name a CPU or the interpreter, got {target!r}")
+    if target == "interpreter":
+        with compiling(lambda: source):
+            return parse(source).compile(target, fuse)
+    with compiler_lock:
+        key = hashlib.sha256(_native.cache_key(target, fuse) + b"\0" + source).digest()
+        executable = _loaded.get(key)
+        if executable is None:
+            executable = _loaded[key] = _read_or_compile(source, target, fuse, key)
+        return executable

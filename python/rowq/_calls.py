@@ -1,0 +1,271 @@
+"""Calls of compiled functions.
+
+A warm call is one lookup in the native module, keyed by the options and by each
+operand's type, rank and place. Anything else comes here, where operands are checked
+and converted. Only what has passed these checks is ever filed under a key.
+"""
+
+import abc
+import re
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _cache, _native, ir
+from ._arrays import Role, adopt, check_tensor, is_literal
+from ._device import DeviceArray, DevicePlace
+from ._dtypes import name_of
+from ._native import dispatch
+from ._places import NUMPY, Array, Place, is_tensor, place_of
+from .ir._module import compiler_lock
+
+#: How many CPU kernels each op keeps loaded.
+MAX_CALLS = 256
+
+
+class Entry(NamedTuple):
+    """One function of an executable."""
+
+    executable: _native.Executable
+    function: int
+    result_dtypes: Sequence[str]
+
+
+class _Operand(NamedTuple):
+    name: str
+    array: Array
+    #: None if it can go anywhere: a list, or a scalar that is passed by value.
+    place: Place | None
+
+
+def _check_out(out: Array) -> None:
+    if is_tensor(out):
+        check_tensor(out, "out")
+        if out.requires_grad:
+            raise ValueError("out requires grad, but RowQ computes no gradients")
+    elif isinstance(out, np.ndarray):
+        if not out.flags.writeable:
+            raise ValueError("out is read-only")
+    elif not isinstance(out, DeviceArray):
+        raise TypeError(f"out must be an array, got {out!r:.80}")
+
+
+def _check_out_dtypes(out: Sequence[Array], dtypes: Sequence[str]) -> None:
+    if out and len(out) != len(dtypes):
+        raise TypeError(f"out has {len(out)} arrays for {len(dtypes)} results")
+    for array, dtype in zip(out, dtypes):
+        if name_of(array.dtype) != dtype:
+            raise TypeError(f"out must be an array of {dtype}, got {name_of(array.dtype)}")
+
+
+def _move(array: Array, place: Place) -> Array:
+    source = place_of(array)
+    if source is place:
+        return array
+    if isinstance(place, DevicePlace) and not source.driver:
+        return place.upload(array)
+    return place.from_numpy(source.to_numpy(array))
+
+
+def _store(out: Array, result: Array) -> Array:
+    if tuple(out.shape) != tuple(result.shape):
+        raise ValueError(f"out has the shape {tuple(out.shape)}, expected {tuple(result.shape)}")
+    out[...] = _move(result, place_of(out))
+    return out
+
+
+class Caller(abc.ABC):
+    """Checks and converts operands, and remembers a native call for each kind of them."""
+
+    def __init__(self, roles: Sequence[Role]) -> None:
+        self._roles = roles
+        self._calls: dict[Hashable, _native.Call] = {}
+        self._evictable: list[Hashable] = []
+
+    def run(self, options: Hashable, operands: tuple[Any, ...], out: Any = None) -> Any:
+        """Gives the one result, or a tuple of them. `out` is the same, or None."""
+        if out is None:
+            result = dispatch(self._calls, options, operands, ())
+            return self._run_checked(options, operands, ()) if result is None else result
+        out = out if isinstance(out, tuple) else (out,)
+        result = dispatch(self._calls, options, operands, out)
+        if result is None:
+            result = self._run_checked(options, operands, out)
+        for array in out:
+            if is_tensor(array):
+                sys.modules["torch"].autograd.graph.increment_version(array)
+        return result
+
+    @abc.abstractmethod
+    def _is_scalar(self, index: int, array: Array) -> bool:
+        """Whether an operand is passed by value, from the host."""
+
+    @abc.abstractmethod
+    def _find_entry(self, options: Any, arrays: Sequence[Array], place: Place) -> Entry: ...
+
+    def _settle(self, found: Place) -> Place:
+        """Where to run, given where the operands are."""
+        return found
+
+    def _adopt(self, index: int, value: Any) -> _Operand:
+        role = self._roles[index]
+        if value is None and role.is_optional:
+            return _Operand(role.name, None, None)
+        array = adopt(value, role)
+        if self._is_scalar(index, array):
+            return _Operand(
+                role.name, _move(array, NUMPY) if place_of(array).driver else array, None
+            )
+        return _Operand(role.name, array, None if is_literal(value) else place_of(array))
+
+    @staticmethod
+    def _find_place(operands: Sequence[_Operand]) -> Place:
+        """The one device among `operands`, or else the host."""
+        placed = [(operand.name, operand.place) for operand in operands if operand.place]
+        for name, device in placed:
+            if device.driver:
+                # RowQ uploads host arrays to its own devices; torch users do that themselves.
+                uploads = isinstance(device, DevicePlace)
+                for other, place in placed:
+                    if place is not device and (place.driver or not uploads):
+                        raise ValueError(f"{name} is on {device.name}, but {other} on {place.name}")
+                return device
+        return _find_host(operands)
+
+    def _run_checked(self, options: Hashable, values: tuple[Any, ...], out: tuple[Any, ...]) -> Any:
+        if len(values) != len(self._roles):
+            raise TypeError(f"expected {len(self._roles)} arguments, got {len(values)}")
+        operands = [self._adopt(index, value) for index, value in enumerate(values)]
+        for array in out:
+            _check_out(array)
+        everything = operands + [_Operand("out", array, place_of(array)) for array in out]
+        found = self._find_place(everything)
+        place = self._settle(found)
+
+        # With host arrays among them, the call is as synchronous as one on the host.
+        is_staged = isinstance(place, DevicePlace) and (
+            found is not place or any(o.place and not o.place.driver for o in everything)
+        )
+        arrays = [operand.array for operand in operands]
+        for index, array in enumerate(arrays):
+            if place.driver and array is not None and not self._is_scalar(index, array):
+                arrays[index] = _move(array, place)
+        is_direct = all(
+            place_of(array).driver == place.driver and place_of(array).is_dense(array)
+            for array in out
+        )
+
+        inputs = tuple(map(_readable, values, arrays))
+        outputs = tuple(place_of(a).readable(a) for a in out) if is_direct else ()
+        # The native module must not find a call whose results have yet to be moved.
+        label = options if is_direct and not is_staged else (options, *(a.dtype for a in out), ...)
+        call = self._find_call(
+            _native.call_key(label, inputs, outputs), options, arrays, out, place
+        )
+        result = call.run(inputs, outputs)
+
+        results = result if isinstance(result, tuple) else (result,)
+        if is_staged:
+            place.synchronize()
+        if out:
+            results = out if is_direct else tuple(map(_store, out, results))
+        elif is_staged:
+            results = tuple(_move(array, _find_host(everything)) for array in results)
+        return results[0] if len(results) == 1 else results
+
+    def _find_call(
+        self,
+        key: Hashable,
+        options: Hashable,
+        arrays: Sequence[Array],
+        out: Sequence[Array],
+        place: Place,
+    ) -> _native.Call:
+        try:
+            if call := self._calls.get(key):
+                return call
+        except TypeError:
+            # An option is a list or the like. Building the IR says which.
+            self._find_entry(options, arrays, place)
+            raise
+        entry = self._find_entry(options, arrays, place)
+        _check_out_dtypes(out, entry.result_dtypes)
+        allocators = tuple(a for dtype in entry.result_dtypes for a in place.allocators(dtype))
+        call = _native.Call(
+            entry.executable, entry.function, allocators, place.ordinal, place.get_stream
+        )
+        with compiler_lock:
+            if key in self._calls:
+                return self._calls[key]
+            self._calls[key] = call
+            # A GPU kernel stays, because a CUDA graph may still refer to it.
+            if not place.driver:
+                self._evictable.append(key)
+            if len(self._evictable) > MAX_CALLS:
+                del self._calls[self._evictable.pop(0)]
+        return call
+
+
+def _find_host(operands: Sequence[_Operand]) -> Place:
+    """Torch's place on the host if any array is there, or else NumPy's."""
+    places = (place_of(operand.array) for operand in operands)
+    return next((place for place in places if place is not NUMPY and not place.driver), NUMPY)
+
+
+def _readable(value: Any, array: Array) -> object:
+    if array is None:
+        return None
+    if type(value) is float and type(array) is np.ndarray and array.dtype == np.float64:
+        return value
+    return place_of(array).readable(array)
+
+
+class Kernel(Caller):
+    """An op of the Python API.
+
+    `build` gets the options and then one `ir.Value` or None per operand, with every
+    size dynamic, and returns the results.
+    """
+
+    def __init__(self, build: Callable[..., ir.Value | Sequence[ir.Value]], *roles: Role) -> None:
+        super().__init__(roles)
+        self._build = build
+
+    def _is_scalar(self, index: int, array: Array) -> bool:
+        return array.ndim == 0 and not place_of(array).driver
+
+    def _find_entry(self, options: Any, arrays: Sequence[Array], place: Place) -> Entry:
+        function = ir.Function(self._build.__name__.lstrip("_"))
+        values: list[ir.Value | None] = []
+        for index, array in enumerate(arrays):
+            if array is None:
+                values.append(None)
+            elif place.driver and self._is_scalar(index, array):
+                values.append(function.scalar(array.dtype))
+            else:
+                values.append(function.argument(array.dtype, [None] * array.ndim))
+        built = self._build(options, *values)
+        function.returns(*([built] if isinstance(built, ir.Value) else built))
+        try:
+            executable = _cache.load(str(function).encode(), place.target)
+        except ir.CompileError as error:
+            # The verifier has refused an option, and the caller has never seen the IR.
+            if error.pipeline is None and (match := re.search("error: (.*)", error.diagnostics)):
+                raise ValueError(match[1]) from None
+            raise
+        return Entry(executable, 0, [spec[0] for spec in executable.signatures()[0][2]])
+
+
+def kernel(*roles: Role) -> Callable[[Callable[..., ir.Value | Sequence[ir.Value]]], Kernel]:
+    """Makes a `Kernel` of the function that builds its IR."""
+    return lambda build: Kernel(build, *roles)
+
+
+def declare(argument: ir.Value | None, width: int | None, dtype: str | None = None) -> None:
+    """Says more about an argument before its first use: its last size, and its codes."""
+    if argument is not None:
+        if argument.rank:
+            argument.shape = (*argument.shape[:-1], width)
+        argument.dtype = dtype or argument.dtype

@@ -1,0 +1,138 @@
+"""Whole modules as Python callables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from . import _cache, _native
+from ._arrays import Role
+from ._calls import Caller, Entry
+from ._device import device_place
+from ._dtypes import DTYPES
+from ._places import Array, Place
+from ._rows import PackedRows
+from .ir._module import Source, check_text, to_bytes
+
+
+class TensorSpec(NamedTuple):
+    """One argument or result. None is a dynamic size."""
+
+    dtype: str
+    shape: tuple[int | None, ...]
+    is_scalar: bool
+
+
+def _to_specs(specs: Sequence[tuple[str, tuple[int, ...], bool]]) -> tuple[TensorSpec, ...]:
+    return tuple(
+        TensorSpec(dtype, tuple(None if size < 0 else size for size in shape), is_scalar)
+        for dtype, shape, is_scalar in specs
+    )
+
+
+def _to_role(name: str, spec: TensorSpec) -> Role:
+    if not DTYPES[spec.dtype].limits:
+        return Role(name, (spec.dtype,), is_differentiable=True)
+    signed = spec.dtype.removeprefix("u")
+    return Role(name, (signed, "u" + signed), is_signless=True)
+
+
+class CompiledFunction(Caller):
+    """A function of a compiled module: arrays in, one array or a tuple of them out."""
+
+    def __init__(
+        self,
+        executable: _native.Executable,
+        index: int,
+        name: str,
+        arguments: Sequence[TensorSpec],
+        results: Sequence[TensorSpec],
+        target: str,
+    ) -> None:
+        super().__init__(
+            [_to_role(f"argument {i} of {name!r}", spec) for i, spec in enumerate(arguments)]
+        )
+        self.name = name
+        self.arguments = arguments
+        self.results = results
+        self._target = target
+        self._entry = Entry(executable, index, [spec.dtype for spec in results])
+
+    def __call__(self, *arguments: Any, out: Any = None) -> Any:
+        return self.run(None, arguments, out)
+
+    def _adopt(self, index: int, value: Any) -> Any:
+        return super()._adopt(index, value.data if isinstance(value, PackedRows) else value)
+
+    def _is_scalar(self, index: int, array: Array) -> bool:
+        return self.arguments[index].is_scalar
+
+    def _settle(self, found: Place) -> Place:
+        driver = self._target.partition(":")[0]
+        if driver == found.driver or (driver in ("cpu", "interpreter") and not found.driver):
+            return found
+        if found.driver:
+            raise ValueError(
+                f"{self.name!r} is compiled for {self._target}, but its arrays are on {found.name}"
+            )
+        return device_place(driver)
+
+    def _find_entry(self, options: Any, arrays: Sequence[Array], place: Place) -> Entry:
+        return self._entry
+
+    def __repr__(self) -> str:
+        return f"<rowq function {self.name!r} for {self._target}>"
+
+
+class CompiledModule(Mapping[str, CompiledFunction]):
+    """The public functions of a module, as `module.name` or `module["name"]`.
+
+    A module with one function can itself be called.
+    """
+
+    def __init__(self, executable: _native.Executable, target: str) -> None:
+        self._functions = {
+            name: CompiledFunction(
+                executable, index, name, _to_specs(arguments), _to_specs(results), target
+            )
+            for index, (name, arguments, results) in enumerate(executable.signatures())
+        }
+        # Set on the instance, so that a function called `get` or `keys` is found too.
+        vars(self).update({k: v for k, v in self._functions.items() if not k.startswith("_")})
+
+    def __getitem__(self, name: str) -> CompiledFunction:
+        if name not in self._functions:
+            raise KeyError(f"there is no function {name!r} among {list(self._functions)}")
+        return self._functions[name]
+
+    def __getattr__(self, name: str) -> CompiledFunction:
+        functions: dict[str, CompiledFunction] = vars(self).get("_functions", {})
+        if name not in functions:
+            raise AttributeError(f"there is no function {name!r} among {list(functions)}")
+        return functions[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._functions)
+
+    def __len__(self) -> int:
+        return len(self._functions)
+
+    def __call__(self, *arguments: Any, out: Any = None) -> Any:
+        if len(self._functions) != 1:
+            raise TypeError(f"say which function to call, of {list(self._functions)}")
+        (function,) = self._functions.values()
+        return function.run(None, arguments, out)
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return f"<rowq module with {', '.join(self._functions) or 'no functions'}>"
+
+
+def compile(ir: Source, target: str = "cpu", *, fuse: bool = True) -> CompiledModule:
+    """Compiles MLIR text, bytecode, a `pathlib.Path` or `rowq.ir` objects.
+
+    `target` is "cpu", "cuda", "vulkan", "interpreter", or a chip as in "cpu:x86-64-v3".
+    Bad IR raises `CompileError`.
+    """
+    executable = _cache.load(to_bytes(ir), check_text(target, "target"), bool(fuse))
+    return CompiledModule(executable, target)

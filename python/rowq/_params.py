@@ -1,0 +1,156 @@
+"""Scales and zero points, in the forms that kernels take."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import ir
+from ._arrays import Role, adopt_beside
+from ._calls import declare
+from ._dtypes import FLOATS, ITEM_SIZE, DType, name_of, to_integer
+from ._places import Array, Place, Shape, place_of
+
+Block = tuple[int | None, ...] | None
+
+_SIGNED = ("int64", "int32", "int16", "int8")
+_UNSIGNED = ("uint32", "uint16", "uint8")
+
+SCALE = Role("scale", ("float64", *FLOATS))
+INTEGER_ZERO_POINT = Role("zero_point", _SIGNED + _UNSIGNED, ("uint64",))
+ZERO_POINT = Role("zero_point", FLOATS + _SIGNED + _UNSIGNED, ("float64",), is_optional=True)
+
+
+class Params(NamedTuple):
+    """Operands for the scale and zero point of one tensor, and how they cover it."""
+
+    scale: Any
+    zero_point: Any
+    #: None if there is one scale.
+    block: Block
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float | np.integer) and not isinstance(value, bool)
+
+
+def to_scale(value: Any, place: Place, name: str = "scale") -> Any:
+    if _is_number(value):
+        return float(value)
+    return adopt_beside(value, SCALE._replace(name=name), place)
+
+
+def check_divisor(scale: Any, name: str) -> None:
+    """Refuses a single scale on the host that no value can be quantized with."""
+    if shape_of(scale) or place_of(scale).driver:
+        return
+    if float(scale) == 0 or not math.isfinite(float(scale)):
+        raise ValueError(f"{name} must be finite and not 0, got {float(scale)}")
+
+
+def _from_number(value: Any, dtype: DType, name: str, is_exact: bool) -> Any:
+    if not dtype.limits and value == 0:
+        return None
+    if not dtype.limits and is_exact:
+        raise ValueError(f"{dtype.name} codes take no {name}, got {value}")
+    if not dtype.limits or (isinstance(value, float) and not value.is_integer()):
+        if is_exact:
+            raise TypeError(f"{name} must be an integer, got {value}")
+        return np.float32(value)
+    low, high = dtype.limits
+    if not low <= value <= high:
+        raise ValueError(f"{name} must be in [{low}, {high}] for {dtype.name}, got {value}")
+    # In the codes' own type it cannot be out of range, so no kernel has to check it.
+    return np.dtype(dtype.storage).type(value)
+
+
+def to_zero_point(
+    value: Any, dtype: DType, place: Place, name: str = "zero_point", is_exact: bool = True
+) -> Any:
+    """`is_exact` asks for one that can be quantized with: an integer, or none for fp8."""
+    if value is None or _is_number(value):
+        return _from_number(value or 0, dtype, name, is_exact)
+    if is_exact and not dtype.limits:
+        raise ValueError(f"{dtype.name} codes take no {name}, got an array")
+    is_integer = isinstance(value, list | tuple) and np.asarray(value).dtype.kind in "iu"
+    role = INTEGER_ZERO_POINT if is_exact or is_integer else ZERO_POINT
+    array = adopt_beside(value, role._replace(name=name), place)
+
+    # Kernels read an integer as wide as the codes like the codes, and any other as signed.
+    found = name_of(array.dtype)
+    if found in FLOATS or found == dtype.storage:
+        return array
+    if found in _UNSIGNED or (dtype.limits and ITEM_SIZE[found] == ITEM_SIZE[dtype.storage]):
+        return place_of(array).copy(array, "int64")
+    return array
+
+
+def shape_of(operand: Any) -> Shape:
+    return tuple(getattr(operand, "shape", ()))
+
+
+def to_single(operand: Any, name: str) -> Any:
+    """One value, with rank 0."""
+    shape = shape_of(operand)
+    if math.prod(shape) != 1:
+        raise ValueError(f"{name} must be a single value, got the shape {shape}")
+    return operand.reshape(()) if shape else operand
+
+
+def _find_block(shape: Shape, counts: Shape) -> Block:
+    if len(counts) != len(shape) or any(n % c if c else n for n, c in zip(shape, counts)):
+        raise ValueError(
+            f"a scale must be a scalar or have the rank of {shape}, with each size "
+            f"dividing that one; got the shape {counts}"
+        )
+    # A size of 1 fits two blocks. Take the one that larger batches will have too.
+    is_per_channel = counts[-1] == shape[-1] > 1
+    block: list[int | None] = []
+    for dim, (size, count) in enumerate(zip(shape, counts)):
+        if count == 1 and (size != 1 or is_per_channel or dim == len(shape) - 1):
+            block.append(None)
+        elif count and not size:
+            raise ValueError(f"a scale of the shape {counts} cannot cover the shape {shape}")
+        else:
+            block.append(size // count if count else 1)
+    return tuple(block)
+
+
+def cover(shape: Shape, scale: Any, zero_point: Any) -> Params:
+    """Finds how `scale` and `zero_point` cover a tensor of `shape`."""
+    counts, zero_counts = shape_of(scale), shape_of(zero_point)
+    is_one_row = len(counts) == len(shape) > 1 and math.prod(shape[:-1]) == 1
+    if math.prod(counts) == 1 and not is_one_row:
+        return Params(to_single(scale, "scale"), to_single(zero_point, "zero_point"), None)
+    if zero_counts not in ((), counts):
+        raise ValueError(
+            f"zero_point must be a scalar or have the scale's shape {counts}, got {zero_counts}"
+        )
+    return Params(scale, zero_point, _find_block(shape, counts))
+
+
+def static_width(shape: Shape) -> int | None:
+    """The size that a kernel is compiled for. A lone dimension counts rows, so it is not."""
+    return shape[-1] if len(shape) > 1 else None
+
+
+def declare_params(block: Block, width: int | None, *params: ir.Value | None) -> None:
+    for param in params:
+        if block and param is not None and param.rank:
+            size = block[-1]
+            declare(param, 1 if size is None else width and width // size)
+            param.shape = tuple(1 if b is None else n for b, n in zip(block, param.shape))
+
+
+def to_range(code_range: Sequence[int] | None) -> tuple[int, ...] | None:
+    if code_range is None:
+        return None
+    if not isinstance(code_range, Sequence) or len(code_range) != 2:
+        raise ValueError(f"a range must be (smallest, largest), got {code_range!r}")
+    return tuple(to_integer(bound, "a range") for bound in code_range)
+
+
+def map_param(param: Any, function: Any) -> Array:
+    """Applies `function` to a parameter, unless it is a scalar on the host."""
+    return function(param) if shape_of(param) or place_of(param).driver else param

@@ -1,0 +1,264 @@
+"""Where an array lives: which library holds it, and on which device."""
+
+import abc
+import functools
+import itertools
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._dtypes import ITEM_SIZE, TYPE_INDEX, name_of, to_numpy_dtype
+
+#: A NumPy array, a torch tensor or a `DeviceArray`; as an input, also a list.
+Array = Any
+Shape = tuple[int, ...]
+Allocators = tuple[Callable[..., Array], Callable[[Shape], Array]]
+
+_CACHE_LINE = 64
+_HUGE_PAGE = 2 << 20
+
+_identities = itertools.count()
+_places: dict[object, "Place"] = {}
+
+
+class Place(abc.ABC):
+    """One library on one device. There is one object for each."""
+
+    #: "cuda" or "vulkan", and which of its devices; None on the host.
+    driver: str | None = None
+    ordinal = 0
+    #: Returns the stream that the caller is on.
+    get_stream: Callable[[], int] | None = None
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.identity = next(_identities)
+
+    @functools.cached_property
+    def device(self) -> _native.Device:
+        assert self.driver is not None
+        return _native.Device(self.driver, self.ordinal)
+
+    @property
+    def target(self) -> str:
+        return self.device.target() if self.driver else "cpu"
+
+    @abc.abstractmethod
+    def address(self, array: Array) -> int: ...
+
+    @abc.abstractmethod
+    def is_dense(self, array: Array) -> bool:
+        """Whether its memory holds its values in row-major order, aligned."""
+
+    @abc.abstractmethod
+    def copy(self, array: Array, dtype: str) -> Array:
+        """A dense copy, converted to `dtype`."""
+
+    @abc.abstractmethod
+    def as_bytes(self, array: Array) -> Array:
+        """The memory of a dense array, with its last dimension in bytes."""
+
+    @abc.abstractmethod
+    def from_numpy(self, array: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def to_numpy(self, array: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def allocators(self, dtype: str) -> Allocators:
+        """Two makers of arrays that the native module can read.
+
+        The first is for small ones, and takes one argument per size because torch parses
+        those fastest. The second takes any shape.
+        """
+
+    def is_capturing(self) -> bool:
+        return False
+
+    def synchronize(self) -> None:
+        """Waits for the caller's stream, and raises any fault."""
+        if self.driver:
+            self.device.synchronize(self.get_stream() if self.get_stream else 0)
+
+    def synchronize_all_streams(self) -> None:
+        self.synchronize()
+
+    def readable(self, array: Array) -> object:
+        """A dense array as the native module can read it: itself, or a view."""
+        if _native.locations((array,)) is not None:
+            return array
+        type = TYPE_INDEX[name_of(array.dtype)]
+        return _native.View(array, self.address(array), type, tuple(array.shape), self.identity)
+
+    def _advise(self, array: Array) -> Array:
+        if not self.driver and array.nbytes >= 2 * _HUGE_PAGE:
+            _native.advise_huge_pages(self.address(array), array.nbytes)
+        return array
+
+
+class NumPyPlace(Place):
+    def address(self, array: Array) -> int:
+        return int(array.__array_interface__["data"][0])
+
+    def is_dense(self, array: Array) -> bool:
+        return bool(array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative)
+
+    def copy(self, array: Array, dtype: str) -> Array:
+        with np.errstate(over="ignore"):
+            return np.array(array, to_numpy_dtype(dtype), order="C")
+
+    def as_bytes(self, array: Array) -> Array:
+        return array.view(np.uint8)
+
+    def from_numpy(self, array: Array) -> Array:
+        return array
+
+    def to_numpy(self, array: Array) -> Array:
+        return array
+
+    def allocators(self, dtype: str) -> Allocators:
+        type = to_numpy_dtype(dtype)
+
+        def small(*shape: int) -> Array:
+            return np.empty(shape, type)
+
+        def large(shape: Shape) -> Array:
+            # Rows and vector stores should not straddle cache lines.
+            block = np.empty(math.prod(shape) * type.itemsize + _CACHE_LINE, np.uint8)
+            return self._advise(np.ndarray(shape, type, block, -self.address(block) % _CACHE_LINE))
+
+        if _native.locations((small(),)) is not None:
+            return small, large
+        return lambda *sizes: self.readable(small(*sizes)), lambda shape: self.readable(
+            large(shape)
+        )
+
+
+class TorchPlace(Place):
+    def __init__(self, device: Any) -> None:
+        super().__init__(str(device))
+        self._torch = torch = sys.modules["torch"]
+        self._device = device
+        if device.type == "cuda" and not torch.version.hip:
+            self.driver, self.ordinal = "cuda", device.index
+            if raw_stream := getattr(torch._C, "_cuda_getCurrentRawStream", None):
+                self.get_stream = functools.partial(raw_stream, device.index)
+            else:
+                self.get_stream = lambda: torch.cuda.current_stream(device).cuda_stream
+        elif device.type != "cpu":
+            raise ValueError(f"tensors must be on the CPU or an NVIDIA GPU, got one on {device}")
+        if exchange := getattr(torch.Tensor, "__dlpack_c_exchange_api__", None):
+            _native.register_torch(torch.Tensor, torch.nn.Parameter, exchange)
+
+    def address(self, array: Array) -> int:
+        return int(array.data_ptr())
+
+    def is_dense(self, array: Array) -> bool:
+        is_aligned = array.data_ptr() % array.element_size() == 0
+        return bool(array.is_contiguous() and is_aligned and not array.is_neg())
+
+    def copy(self, array: Array, dtype: str) -> Array:
+        if array.data_ptr() % array.element_size() and array.is_contiguous():
+            array = (
+                array.reshape(-1).view(self._torch.uint8).clone().view(array.dtype).view_as(array)
+            )
+        result = self._torch.empty(array.shape, dtype=self._dtype(dtype), device=self._device)
+        return result.copy_(array)
+
+    def as_bytes(self, array: Array) -> Array:
+        shape = (*array.shape[:-1], array.shape[-1] * array.element_size())
+        return array.as_strided((array.numel(),), (1,)).view(self._torch.uint8).view(shape)
+
+    def from_numpy(self, array: Array) -> Array:
+        raw = np.array(array, order="C").view(f"i{array.itemsize}")
+        return self._torch.from_numpy(raw).view(self._dtype(name_of(array.dtype))).to(self._device)
+
+    def to_numpy(self, array: Array) -> Array:
+        raw = array.detach().cpu().view(self._dtype(f"int{8 * array.element_size()}"))
+        return raw.numpy().view(to_numpy_dtype(name_of(array.dtype)))
+
+    def allocators(self, dtype: str) -> Allocators:
+        # A method of a tensor has less to parse than `torch.empty` with keywords.
+        model = self._torch.empty(0, dtype=self._dtype(dtype), device=self._device)
+
+        def large(shape: Shape) -> Array:
+            return self.readable(self._advise(model.new_empty(shape)))
+
+        if _native.locations((model,)) is None:
+            return lambda *sizes: large(sizes), large
+        return model.new_empty, (
+            lambda shape: model.new_empty(*shape or ((),))
+        ) if self.driver else large
+
+    def is_capturing(self) -> bool:
+        if not self.driver:
+            return False
+        with self._torch.cuda.device(self._device):
+            return bool(self._torch.cuda.is_current_stream_capturing())
+
+    def synchronize_all_streams(self) -> None:
+        if self.driver:
+            self._torch.cuda.synchronize(self._device)
+        self.synchronize()
+
+    def _dtype(self, name: str) -> Any:
+        return getattr(self._torch, name)
+
+
+class Region(_native.View):
+    """Dense memory that no array library describes."""
+
+    def __init__(
+        self,
+        owner: object,
+        address: int,
+        dtype: str,
+        shape: Shape,
+        place: Place,
+        scattered: bool = False,
+    ) -> None:
+        super().__init__(owner, address, TYPE_INDEX[dtype], shape, place.identity, scattered)
+        self.dtype = dtype
+        self.place = place
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * ITEM_SIZE[self.dtype]
+
+
+NUMPY = NumPyPlace("cpu")
+
+
+def intern(key: object, create: Callable[[], Place]) -> Place:
+    return _places.get(key) or _places.setdefault(key, create())
+
+
+def is_tensor(value: object) -> bool:
+    """Whether `value` is torch's, without importing torch."""
+    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+    return tensor is not None and isinstance(value, tensor)
+
+
+def place_of(array: Array) -> Place:
+    if isinstance(array, np.ndarray):
+        return NUMPY
+    if isinstance(array, Region):
+        return array.place
+    if is_tensor(array):
+        return intern(array.device, lambda: TorchPlace(array.device))
+    return NUMPY
+
+
+def synchronize() -> None:
+    """Waits for every GPU that RowQ has used, and raises any fault that a kernel recorded."""
+    for place in list(_places.values()):
+        if "device" in vars(place):
+            place.synchronize_all_streams()

@@ -1,0 +1,17 @@
+"""The threads that CPU kernels run on."""
+
+from . import _native
+from ._dtypes import to_integer
+
+
+def set_num_threads(count: int) -> None:
+    """Sets the most threads that any later call on the CPU may use."""
+    count = to_integer(count, "the number of threads")
+    if count.bit_length() > 63:
+        raise ValueError(f"{count} is no number of threads")
+    _native.set_num_threads(count)
+
+
+def get_num_threads() -> int:
+    """By default OMP_NUM_THREADS, or else the CPUs that the process may run on."""
+    return _native.get_num_threads()

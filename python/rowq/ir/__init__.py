@@ -1,0 +1,44 @@
+"""Build, parse, transform and inspect rowq IR. See docs/python-ir.md."""
+
+from ._affine import (
+    FORMULAS,
+    SCHEMES,
+    choose_qparams,
+    dequantize,
+    dynamic_quantize,
+    mul,
+    mul_scalar,
+    quantize,
+)
+from ._bags import BOUNDS, MODES, batched_embedding_bag, embedding_bag, scaled_embedding_bag
+from ._builder import Function, Value
+from ._format import RowFormat
+from ._module import STAGES, CompileError, Module
+from ._rowwise import dequantize_rowwise, pack_rows, quantize_rowwise, repack_rows, unpack_rows
+
+__all__ = [
+    "BOUNDS",
+    "FORMULAS",
+    "MODES",
+    "SCHEMES",
+    "STAGES",
+    "CompileError",
+    "Function",
+    "Module",
+    "RowFormat",
+    "Value",
+    "batched_embedding_bag",
+    "choose_qparams",
+    "dequantize",
+    "dequantize_rowwise",
+    "dynamic_quantize",
+    "embedding_bag",
+    "mul",
+    "mul_scalar",
+    "pack_rows",
+    "quantize",
+    "quantize_rowwise",
+    "repack_rows",
+    "scaled_embedding_bag",
+    "unpack_rows",
+]

@@ -1,0 +1,137 @@
+"""Parsed IR: printing, pass pipelines and the stages of compilation."""
+
+import contextlib
+import functools
+import os
+import shlex
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Union
+
+from .. import _native
+from .._dtypes import to_choice
+from ._builder import Function
+
+STAGES = ("fused", "linalg", "vector", "lowered", "llvm", "asm")
+
+#: MLIR text or bytecode, a path to either, or IR made here.
+Source = Union[str, bytes, "os.PathLike[str]", Function, Sequence[Function], "Module"]
+
+#: Held while the compiler runs. A fork waits for it, so that no child inherits
+#: LLVM's own locks from a thread that it does not have.
+compiler_lock = threading.RLock()
+os.register_at_fork(
+    before=compiler_lock.acquire,
+    after_in_parent=compiler_lock.release,
+    after_in_child=compiler_lock._at_fork_reinit,  # type: ignore[attr-defined]
+)
+
+
+class CompileError(ValueError):
+    """IR that does not parse, verify or compile."""
+
+    def __init__(self, diagnostics: str, source: bytes, pipeline: str | None) -> None:
+        super().__init__(diagnostics, source, pipeline)
+        self.diagnostics = diagnostics
+        self.source = source
+        #: The passes that failed, or None if the input itself is at fault.
+        self.pipeline = pipeline
+
+    @functools.cached_property
+    def command(self) -> str:
+        """A shell command that repeats the failure, on a temporary copy of the input."""
+        with tempfile.NamedTemporaryFile(prefix="rowq-", suffix=".mlir", delete=False) as file:
+            file.write(self.source)
+        passes = [f"--pass-pipeline={self.pipeline}"] if self.pipeline else []
+        return shlex.join(["rowq-opt", *passes, file.name])
+
+    def __str__(self) -> str:
+        try:
+            return f"{self.diagnostics}\nTo repeat: {self.command}"
+        except OSError:
+            return self.diagnostics
+
+
+@contextlib.contextmanager
+def compiling(source: Callable[[], bytes], pipeline: str | None = None) -> Iterator[None]:
+    """Holds the compiler, and raises its diagnostics as a `CompileError`."""
+    with compiler_lock:
+        try:
+            yield
+        except _native.DiagnosticError as error:
+            if pipeline and not pipeline.lstrip().startswith("builtin.module("):
+                pipeline = f"builtin.module({pipeline})"
+            raise CompileError(str(error), source(), pipeline) from None
+
+
+def to_bytes(source: Source) -> bytes:
+    if isinstance(source, bytes):
+        return source
+    if isinstance(source, Module):
+        return source.bytecode()
+    if isinstance(source, os.PathLike):
+        with open(source, "rb") as file:
+            return file.read()
+    if isinstance(source, str | Function):
+        return str(source).encode()
+    if isinstance(source, list | tuple) and all(isinstance(f, Function) for f in source):
+        return "".join(map(str, source)).encode()
+    raise TypeError(f"expected MLIR text, bytecode, a path or a module, got {source!r:.80}")
+
+
+def parse(source: bytes) -> _native.Module:
+    with compiling(lambda: source):
+        return _native.Module(source)
+
+
+def check_text(value: str, what: str) -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise TypeError(f"{what} must be a string without NUL, got {value!r}")
+    return value
+
+
+class Module:
+    """A verified module. It never changes: `run` gives a new one."""
+
+    def __init__(self, source: Source) -> None:
+        self._module = parse(to_bytes(source))
+        #: The remarks and warnings of the pipeline that made this module.
+        self.diagnostics = ""
+
+    def print(self, *, generic: bool = False) -> str:
+        """The text. Tools without the dialect can read the generic form."""
+        with compiler_lock:
+            return self._module.print(bool(generic))
+
+    def bytecode(self) -> bytes:
+        with compiler_lock:
+            return self._module.bytecode()
+
+    def run(self, pipeline: str) -> "Module":
+        """Applies passes, written as for `rowq-opt --pass-pipeline`."""
+        result = Module(self)
+        with compiling(self.bytecode, check_text(pipeline, "pipeline")):
+            result._module.run(pipeline)
+            result.diagnostics = result._module.diagnostics()
+        return result
+
+    def emit(self, stage: str, target: str = "cpu", *, fuse: bool = True) -> str:
+        """The text at one of `STAGES`. The target need not be this machine."""
+        index = STAGES.index(to_choice(stage, "stage", STAGES))
+        return self._emit(index, target, fuse).decode(errors="replace")
+
+    def object_code(self, target: str = "cpu", *, fuse: bool = True) -> bytes:
+        """An object file, or for a GPU the device image."""
+        return self._emit(len(STAGES), target, fuse)
+
+    def _emit(self, stage: int, target: str, fuse: bool) -> bytes:
+        pipeline = _native.pipeline_text(check_text(target, "target"), bool(fuse))
+        with compiling(self.bytecode, pipeline):
+            return self._module.emit(stage, target, bool(fuse))
+
+    def __str__(self) -> str:
+        return self.print()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Module, (self.bytecode(),)
