@@ -1,0 +1,34 @@
+"""One table, 2048 bags of 40, in cache and from DRAM: RowQ against FBGEMM."""
+
+import functools
+import itertools
+
+import bags
+import harness
+import torch
+
+BAGS, LENGTH = 2048, 40
+
+
+def main() -> None:
+    parser = harness.make_parser(__doc__)
+    bags.add_options(parser)
+    parser.add_argument("--widths", default="32,64,128,256", help="the numbers of columns")
+    parser.add_argument("--dram-rows", type=int, default=4_000_000)
+    options = harness.parse(parser)
+
+    report = harness.Report(options)
+    offsets = torch.arange(0, BAGS * LENGTH + 1, LENGTH, dtype=torch.int32)
+    sizes = {"cache": 4000, "dram": options.dram_rows}
+    widths = [int(width) for width in options.widths.split(",")]
+    for (group, rows), format, columns in itertools.product(sizes.items(), bags.FBGEMM, widths):
+        name = f"{group} {format} width {columns}"
+        if options.selects(name):
+            table = bags.make_table(format, rows, columns, options.small_pages)
+            draw = functools.partial(bags.uniform, rows, BAGS * LENGTH)
+            bags.compare(report, options, group, name, table, offsets, draw)
+    report.finish()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+"""What the CPU benchmarks share: options, interleaved timing and the report."""
+
+import argparse
+import gc
+import json
+import os
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import rowq
+
+#: Holds RowQ, FBGEMM and PyTorch alike to AVX2.
+AVX2 = {
+    "ROWQ_CPU_TARGET": "cpu:x86-64-v3",
+    "FBGEMM_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+}
+ROUNDS = 5
+
+
+def make_parser(description: str | None, seconds: float = 0.3) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", default="", metavar="REGEX", help="the cases to run, by name")
+    parser.add_argument("--threads", default="1", help="counts to run with, such as 1,4,all")
+    parser.add_argument("--seconds", type=float, default=seconds, help="time for each case")
+    parser.add_argument("--avx2", action="store_true", help="limit RowQ and its peers to AVX2")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    return parser
+
+
+def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    options = parser.parse_args()
+    if options.avx2 and not AVX2.items() <= os.environ.items():
+        # The peers read these once, as they load.
+        os.execve(sys.executable, sys.orig_argv, {**os.environ, **AVX2})
+    cores = len(os.sched_getaffinity(0))
+    counts = (cores if count == "all" else int(count) for count in options.threads.split(","))
+    options.threads = list(dict.fromkeys(counts))
+    options.selects = re.compile(options.only).search
+    # So that a first call shows the time to compile.
+    os.environ["ROWQ_CACHE"] = "0"
+    return options
+
+
+def set_threads(count: int) -> None:
+    rowq.set_num_threads(count)
+    torch.set_num_threads(count)
+
+
+def time_call(function: Callable[..., object], *arguments: object) -> float:
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+def race(
+    contenders: Mapping[str, Callable[..., object]],
+    seconds: float,
+    draw: Callable[[], tuple[Any, ...]] = tuple,
+) -> dict[str, float]:
+    """The median seconds per call of each contender. Every call gets a new `draw()`.
+
+    They take turns, so that a slow spell of the machine hits all of them.
+    """
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    gc.disable()
+    for _ in range(ROUNDS):
+        for name, function in contenders.items():
+            if rowq.get_num_threads() > 1:
+                # Let the last contender's threads stop spinning.
+                time.sleep(0.02)
+            function(*draw())
+            deadline = time.perf_counter() + seconds / ROUNDS / len(contenders)
+            while True:
+                samples[name].append(time_call(function, *draw()))
+                if time.perf_counter() > deadline:
+                    break
+    gc.enable()
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def describe_machine() -> dict[str, Any]:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "cpu": model[1] if model else os.uname().machine,
+        "cores": len(os.sched_getaffinity(0)),
+        "peer_isa": torch.backends.cpu.get_cpu_capability(),
+        "target": os.environ.get("ROWQ_CPU_TARGET", "cpu"),
+        "rowq": rowq.__version__,
+        "torch": torch.__version__,
+    }
+
+
+class Report:
+    """Prints each case as it ends, and then the geometric mean of each group."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._path: Path | None = options.json
+        self._machine = describe_machine()
+        self._cases: list[dict[str, Any]] = []
+        print(", ".join(f"{key} {value}" for key, value in self._machine.items()))
+
+    def add(
+        self, group: str, name: str, times: Mapping[str, float], peers: list[str], **notes: float
+    ) -> None:
+        """`times` has "rowq" and each of `peers`. The speed-up is over the fastest of those."""
+        speedup = min(times[peer] for peer in peers) / times["rowq"]
+        threads = rowq.get_num_threads()
+        case = {"group": group, "name": name, "threads": threads, "speedup": speedup}
+        self._cases.append({**case, "seconds": dict(times), **notes})
+        cells = [f"{key} {value * 1e6:9.1f} us" for key, value in times.items()]
+        cells += [f"{key} {value:5.2f}" for key, value in notes.items()]
+        print(f"{name:42} x{threads:<2} {speedup:5.2f}x  {'  '.join(cells)}", flush=True)
+
+    def finish(self) -> None:
+        groups: dict[tuple[int, str], list[float]] = {}
+        for case in self._cases:
+            groups.setdefault((case["threads"], case["group"]), []).append(case["speedup"])
+        if not groups:
+            sys.exit("no case matches --only")
+        summary = []
+        for (threads, group), ratios in sorted(groups.items()):
+            mean, worst = statistics.geometric_mean(ratios), min(ratios)
+            summary.append({"group": group, "threads": threads, "mean": mean, "worst": worst})
+            print(f"{group}, {threads} threads: geometric mean {mean:.2f}x, worst {worst:.2f}x")
+        if self._path:
+            results = {"machine": self._machine, "summary": summary, "cases": self._cases}
+            self._path.write_text(json.dumps(results, indent=1) + "\n")
