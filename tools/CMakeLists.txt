@@ -1,1 +1,5 @@
 add_subdirectory(rowq-opt)
+if(TARGET RowQCompiler)
+  add_subdirectory(Common)
+  add_subdirectory(rowq-run)
+endif()
