@@ -1,0 +1,165 @@
+"""The one table of cases that the interpreter and every target are held to.
+
+A case names a generator and pins the choices that it is about. Its other choices follow from its
+name, and it runs for several rounds with different sizes, values and planted faults.
+"""
+
+import itertools
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from . import data, known
+from .choices import Choices
+from .data import CODES, FLOATS, FORMULAS, FP8_CODES, INTEGER_CODES, LAYOUTS, ROWWISE
+from .gen_affine import (
+    GRANULARITIES,
+    SCHEMES,
+    choose_qparams,
+    dequantize,
+    float_mul,
+    mul,
+    mul_scalar,
+    quantize,
+)
+from .gen_bags import BOUNDS, MODES, bag, batched_bag
+from .gen_rowwise import dequantize_rowwise, pack_rows, quantize_rowwise, repack_rows, unpack_rows
+from .gen_tables import SCALINGS
+from .program import Program
+
+
+@dataclass
+class Case:
+    generator: object
+    seed: object
+    rounds: tuple = tuple(range(6))
+    pins: dict = field(default_factory=dict)
+    preferred: dict = field(default_factory=dict)
+
+    def generate(self, round):
+        program, choices = Program(), Choices(self.seed, round, self.pins, self.preferred)
+        with np.errstate(all="ignore"):
+            self.generator(program, choices)
+        return program, choices
+
+
+def case(generator, rounds=6, **pins):
+    name = "-".join([generator.__name__, *(f"{key}={value}" for key, value in pins.items())])
+    if generator.__module__ == known.__name__:
+        rounds = 1
+    return [Case(generator, name, tuple(range(rounds)), pins)]
+
+
+def as_lists(axes):
+    return [list(v) if isinstance(v, list | dict) else [v] for v in axes.values()]
+
+
+def grid(generator, **axes):
+    """Every combination."""
+    rows = itertools.product(*as_lists(axes))
+    return [one for row in rows for one in case(generator, **dict(zip(axes, row, strict=True)))]
+
+
+def sweep(generator, **axes):
+    """Every value of each axis at least once."""
+    lists = as_lists(axes)
+    rows = itertools.islice(zip(*map(itertools.cycle, lists), strict=False), max(map(len, lists)))
+    return [one for row in rows for one in case(generator, **dict(zip(axes, row, strict=True)))]
+
+
+PRESETS = [name for name in ROWWISE if name in data.PRESETS]
+TABLES = ["float", "rowwise", "affine", "biased", "plain"]
+
+KNOWN = [
+    *sweep(known.lookup, line=known.LOOKUPS),
+    *case(known.strided_table),
+    *case(known.one_column),
+    *case(known.packed_bytes),
+    *case(known.bag_output_saturates),
+    *case(known.bag_keeps_zero_point),
+    *case(known.groups),
+    *case(known.formulas),
+    *case(known.saturation),
+    *case(known.rounding_is_kept),
+    *case(known.token_parameters),
+    *case(known.broadcast_mul),
+    *sweep(known.fp8_codes, code=FP8_CODES),
+    *sweep(known.fp8_boundaries, code=FP8_CODES),
+    *sweep(known.narrow_floats, element=["f16", "bf16"]),
+]
+
+AFFINE = [
+    *sweep(quantize, code=CODES, granularity=GRANULARITIES, input=FLOATS, scale=data.SCALES),
+    *grid(quantize, formula=FORMULAS, code=["u8", "i32"], zero_point="i32"),
+    *case(quantize, code="i8", narrowed=True),
+    *case(quantize, granularity="tensor", rank=0),
+    *sweep(dequantize, code=CODES, granularity=GRANULARITIES, output=FLOATS, scale=data.SCALES),
+    *sweep(dequantize, code=["u32", "u8", "i4"], zero_point=["i64", "i8", "f16"]),
+    *grid(choose_qparams, scheme=SCHEMES, form=["alone", "dynamic_quantize", "then_quantize"]),
+    *sweep(choose_qparams, granularity=GRANULARITIES, form="then_quantize"),
+    *sweep(choose_qparams, code=FP8_CODES, scheme=SCHEMES[:2], form="dynamic_quantize"),
+    *sweep(mul, code=INTEGER_CODES, relu=[False, True, False]),
+    *case(mul, rank=2, broadcast0="lhs", broadcast1="rhs"),
+    *sweep(mul_scalar, code=["i8", "u8", "i4", "i32"], relu=[False, True], rounds=12),
+    *sweep(float_mul, code=["i8", "u8"], relu=[False, True]),
+]
+
+ROWS = [
+    *sweep(quantize_rowwise, format=ROWWISE, form=["packed", "split", "then_pack"], input=FLOATS),
+    *sweep(quantize_rowwise, format=PRESETS, columns=[128, 67, 1], input="f32", rounds=12),
+    *case(quantize_rowwise, format="fp8", scale_ub=True, rank=3, valid_rows=True, rounds=12),
+    *sweep(dequantize_rowwise, format=ROWWISE, form=["packed", "split", "after_unpack"]),
+    *sweep(pack_rows, format=list(LAYOUTS)[::2]),
+    *sweep(unpack_rows, format=list(LAYOUTS)[1::2]),
+    *sweep(repack_rows, format=["int8", "tbe_int8"], to_format=["tbe_int8", "int8"], check=False),
+    *sweep(repack_rows, format=["int4", "fp8", "et_int2"]),
+]
+
+BAGS = [
+    *grid(bag, table=TABLES, mode=MODES),
+    *sweep(bag, table="rowwise", format=ROWWISE, stored="packed", mode=["sum", "mean", "max"]),
+    *sweep(bag, table="rowwise", format=PRESETS, columns=128, mode="sum", unfused=True),
+    *sweep(bag, table="affine", code=CODES, packed=False, scaling=SCALINGS),
+    *sweep(bag, table="affine", packed=True, format=["et_int4", "et_int2"], scaling="group"),
+    *sweep(bag, table="float", code=FLOATS, mode="sum", weights=FLOATS, output=FLOATS),
+    *sweep(bag, quantized=True, out_code=["i8", "u8", "e4m3"], mode=["sum", "mean", "max"]),
+    *sweep(bag, bounds=BOUNDS, row_map=["i32", "i64"], padding_idx=1, mode="mean"),
+    *sweep(bag, square=True, mode=["sum", "max"]),
+    *grid(batched_bag, form=["tbe", "separate", "concat"], mode=MODES[:3]),
+    *sweep(batched_bag, form="tbe", one_buffer=True, allow_pruned=True, bounds=BOUNDS),
+]
+
+FAULTS = [
+    *sweep(bag, bad_index=True, bounds="error", indices=["i32", "i64"], mode=["sum", "none"]),
+    *sweep(bag, bad_offset=True, square=False, mode="sum", include_last_offset=[False, True]),
+    *case(bag, bad_mapped_row=True, bounds="error", row_map="i64", mode="sum", length=20),
+    *sweep(batched_bag, bad_index=True, bounds="error", form=["tbe", "separate"]),
+    *sweep(batched_bag, bad_offset=True, form=["tbe", "separate"]),
+    *case(batched_bag, bad_extent=True, form="tbe", one_buffer=True, rounds=12),
+    *case(quantize, bad_zero_point=True, code="u8", zero_point="i32", granularity="token"),
+    *case(mul, bad_rhs_zero_point=True, code="i4", rhs_zero_point="i8"),
+    *sweep(quantize_rowwise, bad_row=True, check=True, format=["int4", "fp8"], rank=2),
+    *case(repack_rows, bad_row=True, check=True, format="int8", to_format="tbe_int8"),
+]
+
+# Enough work for several threads or workgroups, and rows that must loop rather than unroll.
+LARGE = [
+    *case(bag, bags=700, length=9, table="rowwise", columns=36, mode="sum", rounds=2),
+    *case(batched_bag, bags=300, length=3, tables=2, t0_columns=20, t1_columns=8, rounds=2),
+    *case(batched_bag, bags=2, tables=500, t0_columns=4, t1_columns=8, form="tbe", rounds=1),
+    *sweep(bag, columns=[65536, 4099], table="rowwise", rows=2, bags=2, mode="sum", rounds=1),
+    *sweep(quantize_rowwise, columns=[65536, 70], rank=2, size0=[2, 3000], rounds=1),
+    *case(quantize, granularity="token", rank=2, size0=500, columns=523, rounds=1),
+    *case(choose_qparams, form="alone", granularity="tensor", rank=1, columns=300001, rounds=1),
+    *case(mul, rank=1, columns=300001, rounds=1),
+]
+
+CASES = KNOWN + AFFINE + ROWS + BAGS + FAULTS + LARGE
+
+# What the fuzzer draws from.
+GENERATORS = [
+    *[bag] * 8,
+    *[batched_bag, quantize, choose_qparams, quantize_rowwise] * 2,
+    *[dequantize, dequantize_rowwise, pack_rows, unpack_rows, repack_rows],
+    *[mul, mul_scalar, float_mul],
+]

@@ -1,0 +1,273 @@
+"""Generates embedding bags, each with the error that its description allows."""
+
+import itertools
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+from . import data, gen_affine, gen_tables
+from .data import COUNTS, FLOATS, FP8_CODES, INDICES, Format, storage
+from .program import DTYPES, Dynamic, clause, like, listed
+
+MODES = ["sum", "mean", "max", "none"]
+BOUNDS = ["error", "skip", "unchecked"]
+LENGTHS = [1, 0, 2, 3, 3, 5, 9, 20, 70]
+
+
+def pick_flavour(c, mode):
+    exact = ["bits"] * 2 if mode in ("max", "none") else []
+    return c.pick("flavour", ["halves", "normal", "normal", "nan", *exact], per_round=True)
+
+
+def bad_index(c, limit, element):
+    """2^32 would look like 0 to code that drops the high half."""
+    info = np.iinfo(DTYPES[element])
+    values = [limit, limit + 1, -2, info.max, info.min, *([2**32] if element == "i64" else [])]
+    return values[c.rng.integers(len(values))]
+
+
+def random_indices(c, shape, limit, element, bounds, name="index"):
+    indices = np.asarray(c.rng.integers(0, max(limit, 1), shape))
+    if bounds == "skip":
+        return data.sprinkle(c.rng, indices, [bad_index(c, limit, element) for _ in range(4)])
+    if bounds == "error" and indices.size and c.fault(name):
+        indices.flat[c.rng.integers(indices.size)] = bad_index(c, limit, element)
+    return indices
+
+
+def random_offsets(c, bags, count, include_last, element):
+    """The offsets, and the start and end of each bag."""
+    edges = np.sort(c.rng.integers(0, count + 1, bags + 1))
+    if not c.flag("loose_ends", 4, per_round=True):
+        edges[0], edges[-1] = 0, count
+    if not include_last:
+        edges[-1] = count
+    offsets = edges[: bags + include_last].copy()
+    if bags and c.fault("offset"):
+        position = c.rng.integers(len(offsets))
+        # Less than the one before it, or else outside the indices.
+        early = offsets[position - 1] - 1 if position else -1
+        offsets[position] = early if c.rng.integers(2) else bad_index(c, count + 1, element)
+    return offsets, list(itertools.pairwise(edges))
+
+
+def random_weights(p, c, shape, element, flavour):
+    if element is None:
+        return None
+    values = c.rng.integers(-4, 5, shape) / 2 if flavour == "halves" else c.rng.normal(size=shape)
+    return p.input(values, element, shape)
+
+
+def sum_error(magnitudes, rows, weights, spans, mode):
+    """(L + 3) * 2^-23 * sum(abs(weight * value)) for each bag; a row of -1 is not read."""
+    errors = np.zeros((len(spans), magnitudes.shape[1]))
+    weights = np.ones(len(rows)) if weights is None else abs(weights.data.astype(float).ravel())
+    for bag, (start, end) in enumerate(spans):
+        used = start + np.flatnonzero((rows[start:end] >= 0) & (rows[start:end] < len(magnitudes)))
+        errors[bag] = (len(used) + 3) * 2.0**-23 * (weights[used] @ magnitudes[rows[used]])
+        errors[bag] /= max(len(used), 1) if mode == "mean" else 1
+    return errors
+
+
+def after_rounding(error, values, element):
+    """How far apart two numbers can be that differed by `error` and were then rounded."""
+    if element in (None, "f32"):
+        return error
+    info = ml_dtypes.finfo(DTYPES[element])
+    step = float(info.eps) * (np.nan_to_num(abs(values)) + error) + float(info.smallest_subnormal)
+    return error + np.where(error > 0, step, 0)
+
+
+@dataclass
+class Lookup:
+    clauses: str
+    shape: tuple
+    error: np.ndarray | None
+
+
+def pick_lookup(p, c, mode, magnitudes, flavour):
+    limit, element = len(magnitudes), c.pick("indices", INDICES)
+    bounds = c.pick("bounds", ["error", *BOUNDS])
+    # Without rows every index is bad, and then it is open which one is reported.
+    most = 0 if limit == 0 and bounds != "skip" else 10**9
+    bags, offsets, include_last, spans = c.size("bags", COUNTS), None, False, []
+    if mode == "none":
+        rank = c.pick("rank", [1, 2, 3, 0] if limit else [1, 2, 3])
+        shape = (like(bags, min(bags, most)), 3, 2)[:rank]
+    elif c.flag("square", 5):
+        length = c.size("length", LENGTHS)
+        shape = (bags, like(length, min(length, most)))
+        spans = [(bag * shape[1], (bag + 1) * shape[1]) for bag in range(bags)]
+    else:
+        length = c.size("length", LENGTHS)
+        count = length * (bags if type(bags) is type(length) else 4)
+        shape = (like(length, min(count, most)),)
+        include_last, kind = c.flag("include_last_offset"), c.pick("offsets", INDICES)
+        offsets, spans = random_offsets(c, bags, shape[0], include_last, kind)
+        offsets = p.input(offsets, kind, (like(bags, len(offsets)),))
+
+    row_map = c.pick("row_map", [None, None, None, *INDICES])
+    if row_map:
+        values = random_indices(c, limit + 3, limit, row_map, bounds, "mapped_row")
+        row_map = p.input(data.sprinkle(c.rng, values, [-1], 0.25), row_map)
+    indices = random_indices(c, shape, len(row_map.data) if row_map else limit, element, bounds)
+    padding = c.pick("padding_idx", [None, None, None, 0, 1])
+    weights = None
+    if mode in ("sum", "mean"):
+        weights = random_weights(p, c, shape, c.pick("weights", [None] * 3 + FLOATS), flavour)
+
+    clauses = f"""
+        indices({p.input(indices, element, shape)}) {clause("offsets({})", offsets)}
+        {clause("weights({})", weights)} {clause("row_map({})", row_map)}
+        {clause("include_last_offset", include_last)} {clause("padding_idx {}", padding)}
+        bounds <{bounds}>"""
+    if mode in ("max", "none"):
+        return Lookup(clauses, shape if mode == "none" else (bags,), None)
+    rows = np.where(indices == padding, -1, indices).ravel()
+    if row_map:
+        inside = (rows >= 0) & (rows < len(row_map.data))
+        rows = np.where(inside, row_map.data[np.where(inside, rows, 0)], -1)
+    error = sum_error(magnitudes, rows, weights, spans, mode)
+    return Lookup(clauses, (bags,), error * (flavour != "halves" or mode == "mean"))
+
+
+def bag(p, c):
+    mode = c.pick("mode", ["sum", *MODES])
+    flavour = pick_flavour(c, mode)
+    table = gen_tables.pick_table(p, c, flavour)
+    lookup = pick_lookup(p, c, mode, table.magnitudes, flavour)
+    shape = (*lookup.shape, table.magnitudes.shape[1])
+
+    # f16 would overflow on 16- and 32-bit codes, and a sum of infinities has no error bound.
+    code = c.answers.get("code", "i8")
+    is_wide = code in data.INTEGER_CODES and data.bits(code) > 8 and lookup.error is not None
+    narrow = ["bf16"] if is_wide else ["f16", "bf16"]
+    table_type = c.pick("round_table", ["f32"] * 4 + narrow)
+    rounded = c.pick("output", ["f32"] * 2 + narrow)
+    is_quantized = c.flag("quantized", 4)
+    if is_quantized:
+        code, scale, operands, options = gen_affine.pick_quantization(p, c, prefix="out_")
+
+    if table.build and c.flag("unfused"):
+        text = f"rowq.embedding_bag <{mode}> {table.build(table_type)} {lookup.clauses}"
+        result = p.op(text, (shape, "f32" if c.flag("cast_result") else rounded))
+        result = p.convert(result, rounded)
+        if is_quantized:
+            text = f"rowq.quantize <{code}> {result}, {operands} {options}"
+            result = p.op(text, (shape, storage(code)))
+    else:
+        text = f"rowq.scaled_embedding_bag <{mode}> {table.operands}"
+        text += f" {clause('round_table {}', table_type != 'f32' and table_type)} {lookup.clauses}"
+        element = rounded
+        if is_quantized or c.flag("cast_result", 4):
+            text += f" {clause('round_result {}', rounded != 'f32' and rounded)}"
+            element = "f32"
+        if is_quantized:
+            text += f" quantize <{code}> ({operands}) {options}"
+            element = storage(code)
+        result = p.op(text, (shape, element))
+
+    def tolerance(expected):
+        if not is_quantized:
+            return after_rounding(lookup.error, expected, rounded)
+        # In codes. Values that saturate may differ by more before they do, but not after.
+        error = lookup.error / float(scale.data)
+        if code in FP8_CODES:
+            error = after_rounding(error, expected, rounded)
+            return after_rounding(error, expected, storage(code))
+        span = np.ptp(data.code_range(code))
+        return np.where(error > 0, 1 + after_rounding(error, span, rounded) + span * 2.0**-22, 0)
+
+    p.returns(result, tolerance=None if lookup.error is None else tolerance)
+
+
+def place_tables(p, c, tables):
+    """Lays packed tables out in one buffer, and returns the clauses that describe it."""
+    align = c.pick("extent_align", [1, 1, 4, 16, 128])
+    parts, extents = [], []
+    for table in tables:
+        size = sum(map(len, parts))
+        parts.append(np.full(-size % align + align * c.rng.integers(2), 0xFF, np.uint8))
+        extents.append([size + len(parts[-1]), len(table)])
+        parts.append(table.ravel())
+    buffer = np.concatenate(parts)
+    if c.fault("extent"):
+        extent = extents[c.rng.integers(len(tables))]
+        extent[c.rng.integers(2)] = c.rng.choice([-align, len(buffer) + align, 2**62, 2**63 - 1])
+    clauses = f"tables({p.input(buffer, 'i8')})"
+    return f"{clauses} extents({p.input(extents, 'i64', (len(tables), 2))}) extent_align {align}"
+
+
+def batched_bag(p, c):
+    mode = c.pick("mode", ["sum", *MODES[:3]])
+    flavour = pick_flavour(c, mode)
+    formats, tables, magnitudes = [], [], []
+    for t in range(c.pick("tables", [1, 2, 2, 3, 4])):
+        is_repeat = t > 1 and (t > 4 or c.flag(f"t{t}_repeats"))
+        names = data.ROWWISE + data.FLOAT_ROWS
+        formats.append(formats[t % 2] if is_repeat else Format.pick(c, names, f"t{t}_"))
+        rows = c.pick(f"t{t}_rows", [2, 1, 5, 20], per_round=True)
+        codes, params, sizes = gen_tables.random_rows(c, formats[t], rows, flavour)
+        tables.append(formats[t].pack(codes, params, padding=0xFF))
+        magnitudes.append(sizes)
+    features = list(range(len(tables)))
+    features += features[::-1][: c.pick("shared", [0, 0, 1, 2])]
+
+    form = c.pick("form", ["tbe", "tbe", "separate", "concat"])
+    bounds, include_last = c.pick("bounds", ["error", *BOUNDS]), c.flag("include_last_offset")
+    allow_pruned = form != "concat" and c.flag("allow_pruned", 3)
+    element, kind = c.pick("indices", INDICES), c.pick("offsets", INDICES)
+    weight = None if mode == "max" else c.pick("weights", [None] * 3 + FLOATS)
+    bags, length = c.size("bags", COUNTS), c.pick("length", LENGTHS[:-1], per_round=True)
+
+    # In TBE order all features share one list of indices.
+    lookups, errors = [], []
+    for group in [features] if form == "tbe" else [[t] for t in features]:
+        count = length * bags * len(group)
+        offsets, spans = random_offsets(c, bags * len(group), count, include_last, kind)
+        indices = np.zeros(count, np.int64)
+        weights = random_weights(p, c, (Dynamic(count),), weight, flavour)
+        for i, t in enumerate(group):
+            own = spans[i * bags : (i + 1) * bags]
+            part = indices[own[0][0] : own[-1][1]] if own else indices[:0]
+            part[:] = random_indices(c, part.shape, len(tables[t]), element, bounds)
+            part[:] = data.sprinkle(c.rng, part, [-1], 0.2 * allow_pruned)
+            errors.append(sum_error(magnitudes[t], indices, weights, own, mode))
+        offsets = p.input(offsets, kind, (like(bags, len(offsets)),))
+        lookups.append((p.input(indices, element), offsets, weights))
+
+    def describe(lookups):
+        indices, offsets, weights = (listed(column) for column in zip(*lookups, strict=True))
+        return f"""
+            indices({indices}) offsets({offsets}) {clause("weights({})", weight and weights)}
+            {clause("include_last_offset", include_last)} {clause("allow_pruned", allow_pruned)}
+            bounds <{bounds}>"""
+
+    output = c.pick("output", ["f32", *FLOATS])
+    shape = (bags, sum(formats[t].columns for t in features))
+    if form != "concat" and c.flag("one_buffer"):
+        placed = place_tables(p, c, tables)
+    else:
+        inputs = [p.input(table, "i8") for table in tables]
+        placed = f"tables({listed(inputs)})"
+    if form == "concat":
+        parts = [
+            p.op(
+                f"""rowq.scaled_embedding_bag <{mode}> {inputs[t]} format {formats[t]}
+                    {describe([lookup])}""",
+                ((bags, formats[t].columns), output),
+            )
+            for t, lookup in zip(features, lookups, strict=True)
+        ]
+        text = f"tensor.concat dim(1) {listed(parts)}"
+    else:
+        attributes = listed(f"#rowq.row_format{format}" for format in formats)
+        text = f"""rowq.batched_embedding_bag <{mode}> {placed} formats [{attributes}]
+            features [{listed(features)}] {describe(lookups)}"""
+
+    def tolerance(expected):
+        error = np.hstack(errors) * (flavour != "halves" or mode == "mean")
+        return after_rounding(error, expected, output)
+
+    p.returns(p.op(text, (shape, output)), tolerance=None if mode == "max" else tolerance)

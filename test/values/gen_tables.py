@@ -1,0 +1,165 @@
+"""Generates the tables that bags read, in every way that one can be stored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import data
+from .data import FLOATS, INTEGER_CODES, Format, storage
+from .gen_rowwise import packed_input, split_inputs, unpack
+from .program import clause, listed
+
+KINDS = ["float", "rowwise", "rowwise", "rowwise", "affine", "affine", "biased", "plain"]
+HEIGHTS = [2, 1, 3, 5, 5, 5, 20, 20, 20, 50, 50, 0]
+SCALINGS = ["tensor", "row", "group", "column"]
+
+
+@dataclass
+class Table:
+    # What `rowq.scaled_embedding_bag` takes.
+    operands: str
+    # For each element, abs(scale * code) + abs(bias): what the error of a sum grows with.
+    magnitudes: np.ndarray
+    # Adds ops that build the table in a given float type, where there are such ops.
+    build: object = None
+
+
+def random_codes(c, shape, code, flavour):
+    """With "halves", every sum is exact. Only "bits", which is never summed, has infinities."""
+    if flavour == "bits":
+        return data.codes(c.rng, shape, code)
+    if code in INTEGER_CODES:
+        values = data.integers(c.rng, shape, code)
+        return np.clip(values, -255, 255) if flavour == "halves" else values
+    return random_floats(c, shape, storage(code), flavour)
+
+
+def random_floats(c, shape, element, flavour):
+    if flavour != "nan":
+        return data.floats(c.rng, shape, element, flavour)
+    return data.cast(data.sprinkle(c.rng, c.rng.standard_normal(shape), [np.nan], 0.05), element)
+
+
+def random_scales(c, shape, element, flavour):
+    if flavour == "halves":
+        return data.cast(c.rng.choice([0.5, 1, 2, -1, 0], shape), element)
+    return random_floats(c, shape, element, flavour)
+
+
+def magnitudes(codes, scale=1, bias=0):
+    codes, scale, bias = (np.asarray(part).astype(np.float64) for part in (codes, scale, bias))
+    return np.nan_to_num(abs(codes * scale)) + np.nan_to_num(abs(bias))
+
+
+def random_rows(c, format, rows, flavour):
+    """Codes, parameters and magnitudes for a format that needs nothing else."""
+    codes = random_codes(c, (rows, format.columns), format.code, flavour)
+    makers = [random_scales, random_floats][: format.num_params]
+    params = [make(c, (rows,), format.param, flavour) for make in makers]
+    return codes, params, magnitudes(codes, *(param[:, None] for param in params))
+
+
+def float_table(p, c, rows, flavour):
+    element, shape = c.pick("code", FLOATS), (rows, c.pick("columns", data.WIDTHS))
+    values = p.input(random_floats(c, shape, element, flavour), element, shape)
+
+    def build(wanted):
+        return values if wanted == element else p.convert(p.convert(values, "f32"), wanted)
+
+    return Table(f"{values} code <{element}>", magnitudes(values.data), build)
+
+
+def rowwise_table(p, c, rows, flavour):
+    format = Format.pick(c, data.ROWWISE)
+    codes, params, sizes = random_rows(c, format, rows, flavour)
+    stored = c.pick("stored", ["packed", "packed", "unpacked", "split"])
+    if stored == "split":
+        inputs = split_inputs(p, format, (rows,), codes, params)
+        operands = f"{inputs[0]} code <{format.code}> scale({inputs[1]})"
+        operands += "".join(f" bias({bias})" for bias in inputs[2:])
+    else:
+        inputs = [packed_input(p, format, (rows,), codes, params)]
+        operands = f"{inputs[0]} format {format}"
+
+    def build(element):
+        parts = unpack(p, format, *inputs) if stored == "unpacked" else inputs
+        text = f"rowq.dequantize_rowwise {format} {listed(parts)}"
+        return p.op(text, ((rows, format.columns), element))
+
+    return Table(operands, sizes, build)
+
+
+def stored_codes(p, c, rows, columns, flavour, names=data.BARE, types=data.CODES):
+    """Codes without parameters, packed or one per element."""
+    if c.flag("packed", 3):
+        format = Format.pick(c, names, columns=columns)
+        codes = random_codes(c, (rows, columns), format.code, flavour)
+        value = packed_input(p, format, (rows,), codes, [])
+        return codes, format.code, f"{value} format {format}", lambda: unpack(p, format, value)[0]
+    code = c.pick("code", types)
+    codes = random_codes(c, (rows, columns), code, flavour)
+    value = p.input(codes, storage(code), (rows, columns))
+    return codes, code, f"{value} code <{code}>", lambda: value
+
+
+def affine_table(p, c, rows, flavour):
+    scaling, columns = c.pick("scaling", SCALINGS), c.pick("columns", data.WIDTHS)
+    block, blocks, group = "", (), 1
+    if scaling == "row":
+        block, blocks = "block [1, ?]", (rows, 1)
+    elif scaling == "column":
+        block, blocks = "block [?, 1]", (1, columns)
+    elif scaling == "group":
+        group = c.pick("group", [2, 1, 3, 4, 8, 16, 32, 32, 64])
+        columns += -columns % group
+        block, blocks = f"block [1, {group}]", (rows, columns // group)
+    codes, code, operands, get_codes = stored_codes(p, c, rows, columns, flavour)
+
+    def spread(values):
+        values = np.asarray(values).astype(np.float64)
+        return np.repeat(values, group, -1) if group > 1 else values
+
+    is_flat = scaling == "row" and c.flag("flat_scale", 3)
+    shape = (rows,) if is_flat else blocks
+    element = c.pick("scale", data.SCALES)
+    scale = p.input(random_scales(c, blocks, element, flavour), element, shape)
+    scales, zeros = spread(scale.data.reshape(blocks)), 0
+    zero = c.pick("zero_point", [None, None, "i32", "i8", "i64", "f32", "f16"])
+    if zero:
+        is_one = not blocks or c.flag("one_zero_point", 4)
+        values = c.rng.integers(0 if zero == "i8" else -100, 100, () if is_one else blocks)
+        zeros = values if is_one else spread(values)
+        zero = p.input(values, zero, () if is_one else shape)
+
+    def build(element):
+        text = f"rowq.dequantize <{code}> {get_codes()}, {scale}{clause(', {}', zero)} {block}"
+        return p.op(text, ((rows, columns), element))
+
+    operands += f" scale({scale}) {clause('zero_point({})', zero)} {'' if is_flat else block}"
+    return Table(operands, magnitudes(codes, scales, scales * zeros), None if is_flat else build)
+
+
+def biased_table(p, c, rows, flavour):
+    codes, _, operands, _ = stored_codes(p, c, rows, c.pick("columns", data.WIDTHS), flavour)
+    elements = c.pick("scale", data.SCALES), c.pick("bias", FLOATS)
+    scale = p.input(random_scales(c, (rows,), elements[0], flavour), elements[0], (rows,))
+    bias = p.input(random_floats(c, (rows,), elements[1], flavour), elements[1], (rows,))
+    sizes = magnitudes(codes, scale.data[:, None], bias.data[:, None])
+    return Table(f"{operands} scale({scale}) bias({bias})", sizes)
+
+
+def plain_table(p, c, rows, flavour):
+    columns = c.pick("columns", data.WIDTHS)
+    codes, _, operands, _ = stored_codes(p, c, rows, columns, flavour, data.BARE + data.FLOAT_ROWS)
+    return Table(operands, magnitudes(codes))
+
+
+def pick_table(p, c, flavour):
+    make = {
+        "float": float_table,
+        "rowwise": rowwise_table,
+        "affine": affine_table,
+        "biased": biased_table,
+        "plain": plain_table,
+    }[c.pick("table", KINDS)]
+    return make(p, c, c.size("rows", HEIGHTS), flavour)

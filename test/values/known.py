@@ -1,0 +1,214 @@
+"""Programs whose results are written out or come from ml_dtypes. They judge the interpreter too."""
+
+import numpy as np
+
+from . import data
+from .data import Format, storage
+from .program import DTYPES, Dynamic, clause
+
+W = np.array([[0, 10, 20, 255], [1, 256, 3, 4], [-5, 0, 250, 7], [2, 2, 257, 100]], np.float32)
+INT8 = Format("int8", 4)
+ZEROS = [0, 0, 0, 0]
+
+# Mode, indices, offsets, further clauses and the result.
+LOOKUPS = {
+    "mean": ("mean", [0, 1, 2, 3], [0, 2], {}, [[0.5, 133, 11.5, 129.5], [-1.5, 1, 253.5, 53.5]]),
+    "max": ("max", [0, 1, 2, 3], [0, 2], {}, [[1, 256, 20, 255], [2, 2, 257, 100]]),
+    "padding": ("mean", [0, 1, 2], [0], {"padding": 1}, [[-2.5, 5, 135, 131]]),
+    "empty_bags": ("mean", [2, 3], [0, 0, 2], {}, [ZEROS, [-1.5, 1, 253.5, 53.5], ZEROS]),
+    "no_indices": ("sum", [], [0, 0], {}, [ZEROS, ZEROS]),
+    "weights": (
+        "sum",
+        [0, 2, 1],
+        [0, 2],
+        {"weights": [0.5, -2, 0]},
+        [[10, 5, -490, 113.5], ZEROS],
+    ),
+    "row_map": (
+        "sum",
+        [1, 0, 4, 3],
+        [0, 3],
+        {"row_map": [2, -1, 0, -1, 1]},
+        [[-4, 256, 253, 11], ZEROS],
+    ),
+    "pruned_counts": ("mean", [0, 1], [0], {"row_map": [3, -1]}, [[1, 1, 128.5, 50]]),
+    "mixed_types": ("sum", [1, 3], [0], {}, [[3, 258, 260, 104]]),
+    "outside_bags": ("sum", [99, 1, -7], [1, 2], {"last": True}, [W[1]]),
+    "skipped": ("mean", [3, 4], [0], {"bounds": "skip"}, [[1, 1, 128.5, 50]]),
+    "bad_offset": ("sum", [0, 1, 2], [0, 2, 1], {}, "offset 1 at position 2"),
+    "bad_index": ("sum", [0, 4, 2], [0], {}, "index 4 at position 1"),
+    "bad_mapped_row": ("sum", [1], [0], {"row_map": [0, 9]}, "index 1 to row 9"),
+}
+
+
+def lookup(p, c):
+    mode, indices, offsets, more, expected = LOOKUPS[c.pick("line", LOOKUPS)]
+    rows = p.op(f"rowq.quantize_rowwise {INT8} {p.input(W, 'f32')}", INT8.packed((Dynamic(4),)))
+    table = p.op(f"rowq.dequantize_rowwise {INT8} {rows}", ((Dynamic(4), 4), "f32"))
+    text = f"rowq.embedding_bag <{mode}> {table}"
+    text += f" indices({p.input(indices, 'i32')}) offsets({p.input(offsets, 'i64')})"
+    for name, element in (("weights", "f32"), ("row_map", "i32")):
+        text += f" {name}({p.input(more[name], element)})" if name in more else ""
+    text += clause(" include_last_offset", more.get("last"))
+    text += clause(" padding_idx {}", more.get("padding"))
+    text += clause(" bounds <{}>", more.get("bounds"))
+    p.returns(p.op(text, ((Dynamic(), 4), "f32")), expected=expected, tolerance=lambda _: 0)
+    if isinstance(expected, str):
+        p.error = IndexError, expected
+
+
+def sum_one_bag(p, table, indices):
+    operands = f"{table} indices({p.input(indices, 'i32')}) offsets({p.input([0], 'i32')})"
+    return p.op(f"rowq.embedding_bag <sum> {operands}", ((Dynamic(), table.shape[1]), "f32"))
+
+
+def strided_table(p, c):
+    p.returns(sum_one_bag(p, p.input(W[:, ::2], "f32"), [0, 3]), expected=[[2, 277]])
+
+
+def one_column(p, c):
+    p.returns(sum_one_bag(p, p.input([[1.5], [-4]], "f32"), [0, 1, 1]), expected=[[-6.5]])
+
+
+def packed_bytes(p, c):
+    for format, row, expected in [
+        (INT8, W[1], [0, 255, 2, 3, 0, 0, 128, 63, 0, 0, 128, 63]),
+        (Format("int4", 4), [0, 7, 15, 2], [112, 47, 0, 60, 0, 0]),
+        (Format("tbe_int2", 3, align=8), [3, 0, 2], [0, 60, 0, 0, 35, 0, 0, 0]),
+        (Format("int4", 2), [np.nan, 1], [0, 0, 126, 0, 0]),
+        (Format("fp8", 2), [448, -1], [126, 184, 0, 0, 128, 63]),
+    ]:
+        x = p.input([row], "f32")
+        rows = p.op(f"rowq.quantize_rowwise {format} {x}", format.packed(x.shape[:1]))
+        p.returns(rows, expected=[expected])
+
+
+def dequantized(p, codes, scale, zero_point=None):
+    table = p.input(codes, "i8")
+    params = f"{p.input(scale, 'f32')}{clause(', {}', zero_point and p.input(zero_point, 'i32'))}"
+    return p.op(f"rowq.dequantize <i8> {table}, {params}", (table.shape, "f32"))
+
+
+def quantized(p, code, x, scale, zero_point=None, formula="reciprocal"):
+    params = f"{p.input(scale, 'f32')}{clause(', {}', zero_point and p.input(zero_point, 'i32'))}"
+    text = f"rowq.quantize <{code}> {x}, {params} formula <{formula}>"
+    return p.op(text, (x.shape, storage(code)))
+
+
+def bag_output_saturates(p, c):
+    pooled = sum_one_bag(p, dequantized(p, [[100, 1], [90, 3]], 0.5), [0, 0, 1])
+    p.returns(quantized(p, "i8", pooled, 1), expected=[[127, 2]])
+
+
+def bag_keeps_zero_point(p, c):
+    table = dequantized(p, [[10, 20], [30, -40]], 0.5, zero_point=4)
+    p.returns(sum_one_bag(p, table, [0, 1]), expected=[[16, -14]])
+
+
+def groups(p, c):
+    codes, scales = p.input([[-8, 7, 2, -1]], "i8"), p.input([[0.5, 4]], "f32")
+    x = p.op(f"rowq.dequantize <i4> {codes}, {scales} block [1, 2]", (codes.shape, "f32"))
+    p.returns(x, expected=[[-4, 3.5, 8, -4]])
+
+
+def formulas(p, c):
+    ties, close = p.input([0.5, 1.5, 2.5, -0.5], "f32"), p.input([45.5], "f32")
+    p.returns(quantized(p, "i8", ties, 1, 1), expected=[1, 3, 3, 1])
+    p.returns(quantized(p, "i8", ties, 1, 1, "zero_point_first"), expected=[2, 2, 4, 0])
+    p.returns(quantized(p, "i8", close, 7), expected=[7])
+    p.returns(quantized(p, "i8", close, 7, formula="divide"), expected=[6])
+
+
+def saturation(p, c):
+    x = p.input([450, 470, -900, np.inf], "f32")
+    p.returns(quantized(p, "e4m3", x, 1), expected=[448, 448, -448, 448])
+    x = p.input([np.nan, np.inf, -np.inf, 3e9], "f32")
+    p.returns(quantized(p, "u4", x, 1, 5), expected=[5, 15, 0, 15])
+    p.returns(quantized(p, "i32", x, 1, 5), expected=[5, 2**31 - 1, -(2**31), 2**31 - 1])
+
+
+def rounding_is_kept(p, c):
+    x, one = p.input([2.7], "f32"), p.input(1, "f32")
+    codes = p.op(f"rowq.quantize <i8> {x}, {one}", (x.shape, "i8"))
+    p.returns(p.op(f"rowq.dequantize <i8> {codes}, {one}", (x.shape, "f32")), expected=[3])
+
+
+def token_parameters(p, c):
+    x, blocks = p.input([[-1, 0, 4.1], [0, 0, 0]], "f32"), (Dynamic(2), 1)
+    text = f"rowq.choose_qparams <i8> <asymmetric> {x} block [1, ?]"
+    scale, zero_point = p.op(text, (blocks, "f32"), (blocks, "i32"))
+    p.returns(scale, expected=[[0.02], [1.1920929e-7]])
+    p.returns(zero_point, expected=[[-78], [127]])
+
+
+def broadcast_mul(p, c):
+    def params(scale, zero_point):
+        return f"({p.input(scale, 'f32')}, {p.input(zero_point, 'i32')})"
+
+    a, b = p.input([[4], [-6]], "i8"), p.input([[2, 6, 10]], "i8", (1, 3))
+    text = f"rowq.mul <i8> {a}{params(0.5, 0)}, {b}{params(0.25, 2)} to {params(0.25, 1)}"
+    p.returns(p.op(text, ((Dynamic(), 3), "i8")), expected=[[1, 9, 17], [1, -11, -23]])
+
+
+def all_values(element):
+    width = np.dtype(DTYPES[element]).itemsize
+    return np.arange(256**width, dtype=f"u{width}").view(DTYPES[element])
+
+
+def boundaries(element):
+    """Each finite value and each midpoint, with their neighbours in f32."""
+    values = all_values(element).astype(np.float64)
+    values = np.unique(values[np.isfinite(values)])
+    beyond = values[-1] + (values[-1] - values[-2]) / 2
+    x = np.concatenate([values, (values[1:] + values[:-1]) / 2, [beyond, -beyond, -0.0]])
+    x = x.astype(np.float32)
+    return np.concatenate([x, np.nextafter(x, np.inf), np.nextafter(x, -np.inf)])
+
+
+def gather_all(p, table, before, after, element):
+    indices = p.input(np.arange(table.shape[0]), "i32")
+    text = f"rowq.scaled_embedding_bag <none> {table} {before} indices({indices}) {after}"
+    return p.op(text, (table.shape, element))
+
+
+def in_rows(values, columns=37):
+    return np.resize(values, (-(-len(values) // columns), columns))
+
+
+def fp8_codes(p, c):
+    code = c.pick("code", data.FP8_CODES)
+    codes = p.input(in_rows(all_values(storage(code))), storage(code))
+    format = Format("fp8" if code == "e4m3" else "e5m2_last", codes.shape[1])
+    ones = p.input(np.ones(codes.shape[0]), "f32")
+    p.returns(
+        p.op(f"rowq.dequantize <{code}> {codes}, {p.input(1, 'f32')}", (codes.shape, "f32")),
+        p.op(f"rowq.dequantize_rowwise {format} {codes}, {ones}", (codes.shape, "f32")),
+        gather_all(p, codes, f"code <{code}>", "", "f32"),
+        expected=codes.data,
+    )
+
+
+def fp8_boundaries(p, c):
+    code = c.pick("code", data.FP8_CODES)
+    lowest, highest = data.code_range(code)
+    x = p.input(in_rows(np.append(boundaries(storage(code)), [np.inf, -np.inf, 1e-45])), "f32")
+    output = f"quantize <{code}> ({p.input(1, 'f32')})"
+    p.returns(
+        quantized(p, code, x, 1),
+        gather_all(p, x, "code <f32>", output, storage(code)),
+        expected=np.clip(x.data, lowest, highest),
+    )
+
+    # The largest value in each row makes its scale 1.
+    rows = np.insert(np.clip(x.data, lowest, highest), 0, highest, axis=1)
+    format, x = Format("fp8" if code == "e4m3" else "e5m2_last", 38), p.input(rows, "f32")
+    codes, _ = p.op(f"rowq.quantize_rowwise {format} {x}", *format.split(x.shape[:1]))
+    p.returns(codes, expected=rows)
+
+
+def narrow_floats(p, c):
+    element = c.pick("element", ["f16", "bf16"])
+    narrow = p.input(in_rows(all_values(element)), element)
+    p.returns(gather_all(p, narrow, f"code <{element}>", "", "f32"), expected=narrow.data)
+    wide = p.input(in_rows(np.append(boundaries(element), [np.nan, np.inf])), "f32")
+    p.returns(gather_all(p, wide, "code <f32>", "", element), expected=wide.data)

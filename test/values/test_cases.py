@@ -1,0 +1,23 @@
+import pytest
+
+from . import targets
+from .cases import CASES, FAULTS
+from .check import attempt
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.seed)
+def test_case(case, target, expect_pass):
+    expect_pass(case, target)
+
+
+def test_each_case_is_about_what_it_pins():
+    for case in CASES:
+        asked = {name for round in case.rounds for name in case.generate(round)[1].answers}
+        assert asked >= set(case.pins), case.seed
+
+
+@pytest.mark.parametrize("case", FAULTS, ids=lambda case: case.seed)
+def test_planted_fault_is_reported(case):
+    programs = [case.generate(round)[0] for round in case.rounds]
+    outcomes = [attempt(targets.load(p.text, "interpreter"), p.arrays) for p in programs]
+    assert any(isinstance(outcome, Exception) for outcome in outcomes)

@@ -1,0 +1,53 @@
+"""Runs checks in a child process, so that a crash or a hang is one failure like any other."""
+
+import dataclasses
+import multiprocessing
+import os
+
+from .check import Failure, check
+
+TIME_LIMIT = 300
+
+
+def _serve(connection):
+    # Kernels that are used once would only push others out of the disk cache.
+    os.environ["ROWQ_CACHE"] = "0"
+    while request := connection.recv():
+        connection.send(check(*request))
+
+
+class Worker:
+    def __init__(self):
+        self._process = None
+
+    def check(self, case, target):
+        """The first failure, or None."""
+        for round in case.rounds:
+            if failure := self._check_round(dataclasses.replace(case, rounds=(round,)), target):
+                return failure
+        return None
+
+    def _check_round(self, case, target):
+        if self._process is None:
+            context = multiprocessing.get_context("spawn")
+            self._connection, child = context.Pipe()
+            self._process = context.Process(target=_serve, args=(child,), daemon=True)
+            self._process.start()
+            child.close()
+        self._connection.send((case, target))
+        try:
+            if self._connection.poll(TIME_LIMIT):
+                return self._connection.recv()
+            message = f"no answer in {TIME_LIMIT} s"
+        except (EOFError, ConnectionError):
+            self._process.join()
+            message = f"the process died with status {self._process.exitcode}"
+        self.close()
+        return Failure(message, case.rounds[0], fuse=True)
+
+    def close(self):
+        if self._process is not None:
+            self._process.kill()
+            self._process.join()
+            self._connection.close()
+            self._process = None
