@@ -165,11 +165,14 @@ void rowq::python::bindCalls(nb::module_ &module) {
         return run(call, operands, out);
       });
 
-  module.def("dispatch", dispatch);
-  module.def("call_key", [](nb::handle options, const nb::tuple &arguments,
-                            const nb::tuple &out) {
-    Operands operands(arguments, out);
-    requireUsable(operands);
-    return operands.getKey(options);
-  });
+  module.def("dispatch", dispatch, "calls"_a, "options"_a.none(), "operands"_a,
+             "out"_a);
+  module.def(
+      "call_key",
+      [](nb::handle options, const nb::tuple &arguments, const nb::tuple &out) {
+        Operands operands(arguments, out);
+        requireUsable(operands);
+        return operands.getKey(options);
+      },
+      "options"_a.none(), "operands"_a, "out"_a);
 }

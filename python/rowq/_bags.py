@@ -6,7 +6,7 @@ from typing import Any
 from ._affine import Quantized
 from ._arrays import adopt, floats
 from ._dtypes import CODES, DTypeLike, to_dtype, to_integer
-from ._lookup import ROW_MAP, Layout, Table, lookup
+from ._lookup import ROW_MAP, Layout, Table, check_sizes, lookup
 from ._params import check_divisor, shape_of, to_range, to_scale, to_single, to_zero_point
 from ._places import Array, place_of
 from ._rows import PackedRows, RowCodes
@@ -80,22 +80,17 @@ def embedding_bag(
     elif out_zero_point != 0 or out_range is not None or out_formula != "reciprocal":
         raise ValueError("out_zero_point, out_range and out_formula need out_scale")
 
-    result = lookup.run(
-        (layout, mode, include_last_offset, padding_idx, bounds, out_dtype, out_range, out_formula),
-        (
-            data,
-            scale,
-            zero,
-            bias,
-            indices,
-            offsets,
-            per_sample_weights,
-            row_map,
-            out_scale,
-            out_zero,
-        ),
-        out,
-    )
+    # fmt: off
+    options = (layout, mode, include_last_offset, padding_idx, bounds, out_dtype, out_range,
+               out_formula)
+    operands = (data, scale, zero, bias, indices, offsets, per_sample_weights, row_map, out_scale,
+                out_zero)
+    # fmt: on
+    try:
+        result = lookup.run(options, operands, out)
+    except ValueError:
+        check_sizes(indices, offsets, per_sample_weights, include_last_offset)
+        raise
     if out_scale is None:
         return result
     return Quantized(result, out_scale, out_zero_point, dtype=out_dtype)

@@ -13,7 +13,7 @@ from ._arrays import Role, adopt, flatten
 from ._bags import FLOAT_TABLE
 from ._calls import kernel
 from ._dtypes import FLOATS, DTypeLike, name_of, to_choice, to_dtype, to_integer
-from ._lookup import INDICES, OFFSETS, WEIGHTS, check_pooling, check_vector
+from ._lookup import INDICES, OFFSETS, WEIGHTS, check_pooling, check_sizes, check_vector
 from ._places import NUMPY, Array, Place, Region, TorchPlace, place_of
 from ._rows import PackedRows, RowCodes, to_bytes
 from .ir import RowFormat
@@ -249,9 +249,12 @@ class TableBatch:
         _, options, buffer, extents = self._bound
         if out is not None and self._extents is None:
             self._check_apart(out)
-        return _table_batch.run(
-            options, (buffer, extents, indices, offsets, per_sample_weights), out
-        )
+        lookups = (indices, offsets, per_sample_weights)
+        try:
+            return _table_batch.run(options, (buffer, extents, *lookups), out)
+        except ValueError:
+            check_sizes(*lookups, self._settings[1], len(self._features))
+            raise
 
     def _check_apart(self, out: Array) -> None:
         """The runtime sees only the span of all tables, so this check is made here."""

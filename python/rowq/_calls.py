@@ -86,13 +86,17 @@ class Caller(abc.ABC):
 
     def run(self, options: Hashable, operands: tuple[Any, ...], out: Any = None) -> Any:
         """Gives the one result, or a tuple of them. `out` is the same, or None."""
-        if out is None:
-            result = dispatch(self._calls, options, operands, ())
-            return self._run_checked(options, operands, ()) if result is None else result
-        out = out if isinstance(out, tuple) else (out,)
-        result = dispatch(self._calls, options, operands, out)
-        if result is None:
-            result = self._run_checked(options, operands, out)
+        out = () if out is None else out if isinstance(out, tuple) else (out,)
+        try:
+            result = dispatch(self._calls, options, operands, out)
+            if result is None:
+                result = self._run_checked(options, operands, out)
+        except ir.CompileError:
+            raise
+        except ValueError as error:
+            if message := self._reword(str(error), operands):
+                raise ValueError(message) from None
+            raise
         for array in out:
             if is_tensor(array):
                 sys.modules["torch"].autograd.graph.increment_version(array)
@@ -104,6 +108,10 @@ class Caller(abc.ABC):
 
     @abc.abstractmethod
     def _find_entry(self, options: Any, arrays: Sequence[Array], place: Place) -> Entry: ...
+
+    def _reword(self, message: str, operands: Sequence[Any]) -> str | None:
+        """An error of the runtime in the caller's terms, if those differ."""
+        return None
 
     def _settle(self, found: Place) -> Place:
         """Where to run, given where the operands are."""
@@ -235,6 +243,13 @@ class Kernel(Caller):
 
     def _is_scalar(self, index: int, array: Array) -> bool:
         return array.ndim == 0 and not place_of(array).driver
+
+    def _reword(self, message: str, operands: Sequence[Any]) -> str | None:
+        match = re.fullmatch(r"result \d+ of '\w+' (.*?)(?:argument (\d+))?", message)
+        if not match:
+            return None
+        names = [role.name for role, value in zip(self._roles, operands) if value is not None]
+        return f"out {match[1]}{names[int(match[2])] if match[2] else ''}"
 
     def _find_entry(self, options: Any, arrays: Sequence[Array], place: Place) -> Entry:
         function = ir.Function(self._build.__name__.lstrip("_"))

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,7 +74,7 @@ def name_of(dtype: DTypeLike) -> str:
 
 
 def to_dtype(dtype: DTypeLike, what: str = "dtype", allowed: Collection[str] = DTYPES) -> DType:
-    name = name_of(dtype)
+    name = name_of(dtype) if isinstance(dtype, Hashable) else ""
     if name not in allowed:
         raise ValueError(f"{what} must be one of {', '.join(allowed)}; got {dtype!r}")
     return DTYPES[name]

@@ -1,10 +1,11 @@
 """The one kernel behind every lookup in a single table."""
 
+import math
 from typing import Any, NamedTuple
 
 from . import ir
 from ._affine import CODES_ROLE
-from ._arrays import Role, floats, integers
+from ._arrays import Role, adopt, floats, integers
 from ._calls import declare, kernel
 from ._dtypes import FLOATS, to_choice, to_dtype
 from ._params import SCALE, ZERO_POINT, Block, declare_params
@@ -43,6 +44,25 @@ def check_pooling(mode: str, weights: ir.Value | None, indices: ir.Value) -> Non
         raise ValueError(
             f"per_sample_weights have {weights.rank} dimensions, but indices {indices.rank}"
         )
+
+
+def check_sizes(
+    indices: Any, offsets: Any, weights: Any, include_last_offset: bool, features: int = 1
+) -> None:
+    """Names sizes that do not fit. Kernels check them too, so call this only if one fails."""
+    shape = adopt(indices, INDICES).shape
+    if weights is not None and (found := adopt(weights, WEIGHTS).shape) != shape:
+        raise ValueError(
+            f"per_sample_weights must have the shape of indices {tuple(shape)}, got {tuple(found)}"
+        ) from None
+    if offsets is None:
+        return
+    count, excess = math.prod(adopt(offsets, OFFSETS).shape), int(bool(include_last_offset))
+    if count < excess or (count - excess) % features:
+        expected = "B" if features == 1 else f"{features} features * B"
+        raise ValueError(
+            f"expected {expected}{' + 1' * excess} offsets for B bags, got {count} offsets"
+        ) from None
 
 
 def check_vector(value: ir.Value | None, name: str) -> None:

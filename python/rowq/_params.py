@@ -14,6 +14,7 @@ from ._places import Array, Place, Shape, place_of
 
 Block = tuple[int | None, ...] | None
 
+_FLOAT32_LIMITS = (1 / float(np.finfo(np.float32).max), float(np.finfo(np.float32).max))
 _SIGNED = ("int64", "int32", "int16", "int8")
 _UNSIGNED = ("uint32", "uint16", "uint8")
 
@@ -43,10 +44,10 @@ def to_scale(value: Any, place: Place, name: str = "scale") -> Any:
 
 def check_divisor(scale: Any, name: str) -> None:
     """Refuses a single scale on the host that no value can be quantized with."""
-    if shape_of(scale) or place_of(scale).driver:
+    if type(scale) is not float and (shape_of(scale) or place_of(scale).driver):
         return
-    if float(scale) == 0 or not math.isfinite(float(scale)):
-        raise ValueError(f"{name} must be finite and not 0, got {float(scale)}")
+    if not _FLOAT32_LIMITS[0] <= abs(float(scale)) <= _FLOAT32_LIMITS[1]:
+        raise ValueError(f"{name} and its reciprocal must be finite in float32, got {float(scale)}")
 
 
 def _from_number(value: Any, dtype: DType, name: str, is_exact: bool) -> Any:

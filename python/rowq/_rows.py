@@ -105,7 +105,7 @@ class _Rows:
 
 
 class PackedRows(_Rows):
-    """Rows of bytes in one of the formats of docs/formats.md. Dense `data` is not copied.
+    """Rows of bytes in one of the formats of docs/python.md. Dense `data` is not copied.
 
     ExecuTorch's formats keep their parameters outside the rows: pass `scale` and
     `zero_point` as for `Quantized`, or with one value per row.
@@ -331,6 +331,8 @@ def quantize_rows(
     row = RowFormat(format, x.shape[-1], align)
     if not row.params:
         raise ValueError(f"{format} rows have no scale of their own; see quantize and pack_rows")
+    if align != 1 and not packed:
+        raise ValueError(f"align is for packed rows, got {align} with packed=False")
     if scale_ub is not None:
         if row.dtype not in FP8:
             raise ValueError(f"scale_ub is for fp8 rows, not {format}")

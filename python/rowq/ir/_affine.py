@@ -1,5 +1,6 @@
 """Builders for the affine ops and for multiplication."""
 
+import math
 from collections.abc import Sequence
 from itertools import zip_longest
 
@@ -73,6 +74,8 @@ def _choice(
     eps: float | None,
 ) -> tuple[str, Shape]:
     """The syntax that the two ops below share, and the shape of their parameters."""
+    if eps is not None and not 0 < float(eps) < math.inf:
+        raise ValueError(f"eps must be positive and finite, got {eps}")
     syntax = (
         f"{code_of(dtype)} <{to_choice(scheme, 'scheme', SCHEMES)}> {x}"
         f"{block_clause(block)}{range_clause(code_range)}"
