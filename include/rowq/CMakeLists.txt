@@ -1,2 +1,5 @@
 add_subdirectory(Dialect/IR)
 add_subdirectory(Dialect/Transforms)
+add_subdirectory(Kernel)
+add_subdirectory(Conversion/RowQToLinalg)
+add_subdirectory(Codegen)

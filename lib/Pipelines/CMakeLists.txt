@@ -1,1 +1,7 @@
-rowq_add_library(RowQPipelines Registration.cpp LINK RowQTransforms)
+rowq_add_library(RowQPipelines
+  Common.cpp
+  CPU.cpp
+  GPU.cpp
+  Registration.cpp
+  LINK RowQCodegen RowQToLinalg RowQTransforms
+)

@@ -1,4 +1,4 @@
-//===- Registration.cpp - Everything a host needs -------------------------===//
+//===- Registration.cpp - Dialects, passes and pipelines ------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -9,15 +9,39 @@
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/OpenMP/OpenMPToLLVMIRTranslation.h"
+#include "rowq/Codegen/Passes.h"
+#include "rowq/Conversion/RowQToLinalg/Passes.h"
 #include "rowq/Dialect/IR/RowQDialect.h"
 #include "rowq/Dialect/Transforms/Passes.h"
+#include "rowq/Kernel/KernelOps.h"
+#include "rowq/Pipelines/Pipelines.h"
+
+#include <mutex>
 
 using namespace mlir;
 
 void rowq::registerCompilerDialects(DialectRegistry &registry) {
-  registry.insert<RowQDialect>();
+  registry.insert<RowQDialect, kernel::KernelDialect>();
   registerAllDialects(registry);
   registerAllExtensions(registry);
+  registerBuiltinDialectTranslation(registry);
+  registerGPUDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+  registerOpenMPDialectTranslation(registry);
 }
 
-void rowq::registerPassesAndPipelines() { registerRowQTransformsPasses(); }
+void rowq::registerPassesAndPipelines() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    registerRowQTransformsPasses();
+    registerRowQToLinalgPasses();
+    registerRowQCodegenPasses();
+    registerLoweringPipelines();
+  });
+}

@@ -31,6 +31,10 @@ struct CompileOptions {
   /// device), "cuda:sm_90", "rocm:gfx942", "vulkan" and so on.
   std::string target = "cpu";
   bool fuse = true;
+  /// Whether CPU code calls OpenMP.
+  bool threads = true;
+  /// Whether to verify the IR after each pass.
+  bool verifyEach = false;
 };
 
 // The context needs what `registerCompilerDialects` adds. These leave `module`

@@ -62,8 +62,9 @@ public:
   /// The device address of the `FaultRecord` that all kernels here share.
   virtual void *getFaultRecord() = 0;
   /// Returns and clears a fault that some kernel has recorded. It waits for the
-  /// device only if there is one.
-  virtual llvm::Error takeFault() = 0;
+  /// device only if there is one. While `stream` is being captured, nothing can
+  /// wait, and the fault stays for later.
+  virtual llvm::Error takeFault(Stream stream = nullptr) = 0;
   /// Waits for `stream`, then takes any fault.
   virtual llvm::Error synchronize(Stream stream) = 0;
 };

@@ -1,0 +1,2 @@
+rowq_tablegen(RowQCodegen Passes.td
+  "Passes.h.inc -gen-pass-decls -name RowQCodegen")

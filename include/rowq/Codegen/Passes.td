@@ -1,0 +1,226 @@
+//===- Passes.td - From linalg to machine-level dialects ---*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_CODEGEN_PASSES_TD
+#define ROWQ_CODEGEN_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def TargetOption : Option<"target", "target", "std::string", "\"cpu\"",
+                          "What to compile for, as in rowq-compile">;
+
+//===----------------------------------------------------------------------===//
+// For every target
+//===----------------------------------------------------------------------===//
+
+def SelectTilingPass : Pass<"rowq-select-tiling"> {
+  let summary = "Sets `rowq_kernel.tiling` on each rowq op that has none";
+  let description = [{
+    All tuning is here; no other pass has a heuristic.
+  }];
+  let options = [TargetOption];
+  let dependentDialects = ["::mlir::rowq::kernel::KernelDialect"];
+}
+
+def CheckSizesPass : Pass<"rowq-check-sizes"> {
+  let summary = "Reports dynamic sizes that do not fit together";
+  let description = [{
+    Covers rowq ops, linalg ops, and tensor concatenations, slices, casts and
+    reshapes. Run it before lowering, which trusts sizes.
+  }];
+  let options = [
+    Option<"foreignOps", "foreign-ops", "bool", "true",
+           "Also check the ops of other dialects">
+  ];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::rowq::kernel::KernelDialect", "::mlir::scf::SCFDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
+
+def CreateEntryPointsPass : Pass<"rowq-create-entry-points", "ModuleOp"> {
+  let summary = "Splits each public function into its shapes and its work";
+  let description = [{
+    One function checks all sizes and computes those of the results, without
+    reading any tensor. The other does the work, and may trust the sizes.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::bufferization::BufferizationDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::rowq::kernel::KernelDialect",
+    "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"
+  ];
+}
+
+def ExpandKernelOpsPass : Pass<"rowq-expand-kernel-ops"> {
+  let summary = "Leaves only upstream dialects in kernels on tensors";
+  let description = [{
+    For hosts that lower linalg their own way. A report becomes a `cf.assert`.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect"
+  ];
+}
+
+def ExpandFloatsPass : Pass<"rowq-expand-floats"> {
+  let summary = "Spells conversions of fp8 and bf16 in ops that a target has";
+  let options = [
+    Option<"bf16", "bf16", "bool", "true", "Also expand bf16 conversions">
+  ];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def VectorizeTilesPass : Pass<"rowq-vectorize-tiles"> {
+  let summary = "Turns the tiles in kernels into vectors";
+  let description = [{
+    Tiles that loops and branches carry become vectors too, so that no tile
+    needs memory.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::tensor::TensorDialect", "::mlir::ub::UBDialect",
+    "::mlir::vector::VectorDialect"
+  ];
+}
+
+def PlaceBuffersPass : Pass<"rowq-place-buffers", "ModuleOp"> {
+  let summary = "Builds results in the caller's buffers, and frees the rest";
+  let description = [{
+    After bufferization, each result of an entry point becomes an argument.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::bufferization::BufferizationDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::scf::SCFDialect"
+  ];
+}
+
+def LowerTransfersPass : Pass<"rowq-lower-transfers"> {
+  let summary = "Turns vector transfers on buffers into loads and stores";
+  let dependentDialects = ["::mlir::vector::VectorDialect"];
+}
+
+def LowerReportsPass : Pass<"rowq-lower-reports", "ModuleOp"> {
+  let summary = "Records reports in an argument of the entry point";
+  let description = [{
+    In any other function a report becomes a `cf.assert`.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"
+  ];
+}
+
+def LowerToRuntimePass : Pass<"rowq-lower-to-runtime", "ModuleOp"> {
+  let summary = "Gives entry points and launches the runtime's calling convention";
+  let description = [{
+    Both pass one array of 64-bit words; see docs/abi.md.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect"
+  ];
+}
+
+//===----------------------------------------------------------------------===//
+// For CPUs
+//===----------------------------------------------------------------------===//
+
+def DistributeToThreadsPass : Pass<"rowq-distribute-to-threads", "ModuleOp"> {
+  let summary = "Runs the tasks of each kernel on an OpenMP team";
+  let description = [{
+    Threads draw tasks from one counter. The team is no larger than the tasks
+    justify, so a small call stays on its own thread.
+  }];
+  let options = [
+    Option<"threads", "threads", "bool", "true",
+           "Use OpenMP; otherwise run the tasks in a loop">
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::omp::OpenMPDialect", "::mlir::scf::SCFDialect"
+  ];
+}
+
+def OptimizeForCPUPass : Pass<"rowq-optimize-for-cpu"> {
+  let summary = "Picks vector instructions that LLVM would not find";
+  let options = [TargetOption];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::vector::VectorDialect"
+  ];
+}
+
+//===----------------------------------------------------------------------===//
+// For GPUs
+//===----------------------------------------------------------------------===//
+
+def FormKernelsPass : Pass<"rowq-form-kernels", "ModuleOp"> {
+  let summary = "Moves what other dialects do to buffers into kernels";
+  let description = [{
+    The host cannot touch device memory. Each linalg op becomes a kernel with a
+    task per point of its leading parallel loops; a read on the host is an error.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::rowq::kernel::KernelDialect",
+    "::mlir::scf::SCFDialect"
+  ];
+}
+
+def DistributeToLanesPass : Pass<"rowq-distribute-to-lanes"> {
+  let summary = "Turns kernels into launches, splitting vectors among threads";
+  let description = [{
+    The lanes of a task all run its scalar code, and each takes one contiguous
+    share of every vector. Reductions cross lanes by shuffles, and subgroups
+    through workgroup memory.
+  }];
+  let options = [
+    Option<"subgroupSize", "subgroup-size", "int", "32",
+           "How many threads can shuffle with each other">
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect"
+  ];
+}
+
+def OutlineKernelsPass : Pass<"rowq-outline-kernels", "ModuleOp"> {
+  let summary = "Outlines all launches into one GPU module";
+  let description = [{
+    So a program has one device image, in which kernels have distinct names.
+  }];
+  let dependentDialects = [
+    "::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::cf::ControlFlowDialect", "::mlir::DLTIDialect"
+  ];
+}
+
+def OptimizeForGPUPass : Pass<"rowq-optimize-for-gpu"> {
+  let summary = "Picks a GPU's conversions, and spells out the math it lacks";
+  let options = [TargetOption];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::math::MathDialect", "::mlir::vector::VectorDialect"
+  ];
+}
+
+def SpecializeAlignmentPass : Pass<"rowq-specialize-alignment", "ModuleOp"> {
+  let summary = "Adds a version of each kernel for buffers aligned to 16 bytes";
+  let description = [{
+    Wide loads need known alignment, and sliced tensors may not have it. The host
+    picks a version at each launch. Kernels are in the LLVM dialect by now.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::scf::SCFDialect"
+  ];
+}
+
+#endif // ROWQ_CODEGEN_PASSES_TD

@@ -1,0 +1,127 @@
+//===- KernelOps.td - Ops that live only during lowering ---*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_KERNEL_KERNELOPS_TD
+#define ROWQ_KERNEL_KERNELOPS_TD
+
+include "mlir/Dialect/SCF/IR/DeviceMappingInterface.td"
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Kernel_Dialect : Dialect {
+  let name = "rowq_kernel";
+  let cppNamespace = "::mlir::rowq::kernel";
+  let summary = "What RowQ's lowering needs and upstream dialects cannot say";
+  let description = [{
+    These ops and attributes exist only between the passes of a pipeline. They
+    are no part of the stable IR.
+
+    A *kernel* is a one-dimensional `scf.forall` mapped to
+    `#rowq_kernel.tasks`. Inside it, a *tile* is a static one-dimensional
+    tensor, which becomes a vector.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+  let discardableAttrs = (ins "::mlir::Attribute":$tiling);
+}
+
+def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
+  let mnemonic = "tiling";
+  let summary = "How one op is cut up for its target";
+  let description = [{
+    Set as `rowq_kernel.tiling` on a rowq op. It changes speed, never results.
+
+    - `vector`: the columns that one lane handles in one operation.
+    - `lanes`: the most GPU threads that share a row; 1 on a CPU. One *piece* of
+      a row is `vector * lanes` columns.
+    - `unroll`: the pieces in one step of a loop over columns. A bag keeps that
+      many in registers.
+    - `rows`: the rows that a bag loads before it uses the first.
+    - `prefetch`: how many indices ahead a bag prefetches, or 0.
+    - `grain`: about how many bytes one task reads, or 0 for one row or one step.
+    - `overlap`: whether a row's tail may be one piece that repeats columns.
+  }];
+  let parameters = (ins
+    DefaultValuedParameter<"int64_t", "8">:$vector,
+    DefaultValuedParameter<"int64_t", "1">:$lanes,
+    DefaultValuedParameter<"int64_t", "1">:$unroll,
+    DefaultValuedParameter<"int64_t", "1">:$rows,
+    DefaultValuedParameter<"int64_t", "0">:$prefetch,
+    DefaultValuedParameter<"int64_t", "0">:$grain,
+    DefaultValuedParameter<"bool", "false">:$overlap);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def Kernel_TasksAttr : AttrDef<Kernel_Dialect, "Tasks",
+    [DeclareAttrInterfaceMethods<DeviceMappingAttrInterface>]> {
+  let mnemonic = "tasks";
+  let summary = "Maps the iterations of a kernel to workers";
+  let description = [{
+    On a GPU, `lanes` threads share each task. On a CPU, one more thread is
+    worth starting for every `per_thread` tasks.
+  }];
+  let parameters = (ins "int64_t":$lanes, "int64_t":$per_thread);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+class Kernel_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Kernel_Dialect, mnemonic, traits>;
+
+def Kernel_Tile : Type<And<[1DTensorOf<[AnySignlessInteger, AnyFloat]>.predicate,
+                            HasStaticShapePred]>,
+                       "a static rank-1 tensor", "::mlir::RankedTensorType">;
+
+def Kernel_ReportOp : Kernel_Op<"report", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Tells the caller of bad input, and carries on";
+  let description = [{
+    `fault` is a `mlir::rowq::Fault`, which also says what the details are.
+  }];
+  let arguments = (ins I32Attr:$fault, Variadic<I64>:$details);
+  let assemblyFormat = "$fault `(` $details `)` attr-dict";
+  let hasVerifier = 1;
+}
+
+def Kernel_PrefetchOp : Kernel_Op<"prefetch", [MemoryEffects<[MemWrite]>]> {
+  let summary = "`memref.prefetch` for a tensor; indices may be out of bounds";
+  let arguments = (ins AnyRankedTensor:$source, Variadic<Index>:$indices);
+  let assemblyFormat = "$source `[` $indices `]` attr-dict `:` type($source)";
+  let hasVerifier = 1;
+}
+
+def Kernel_ReinterpretOp : Kernel_Op<"reinterpret", [Pure]> {
+  let summary = "Regroups the little-endian bytes of a tile of integers";
+  let arguments = (ins Kernel_Tile:$source);
+  let results = (outs Kernel_Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `to` type($result)";
+  let hasVerifier = 1;
+}
+
+def Kernel_InterleaveOp
+    : Kernel_Op<"interleave", [Pure, AllTypesMatch<["even", "odd"]>]> {
+  let summary = "Alternates the elements of two tiles";
+  let arguments = (ins Kernel_Tile:$even, Kernel_Tile:$odd);
+  let results = (outs Kernel_Tile:$result);
+  let assemblyFormat =
+      "$even `,` $odd attr-dict `:` type($even) `to` type($result)";
+  let hasVerifier = 1;
+}
+
+def Kernel_ToFp8Op : Kernel_Op<"to_fp8",
+    [Pure, SameOperandsAndResultShape] # ElementwiseMappable.traits> {
+  let summary = "Rounds to fp8, to nearest even, and saturates";
+  let description = [{
+    Unlike `arith.truncf`, it takes infinities to the largest finite values. NaN
+    gives 0x7f.
+  }];
+  let arguments = (ins TypeOrValueSemanticsContainer<F32, "f32">:$source);
+  let results = (outs TypeOrValueSemanticsContainer<
+      AnyTypeOf<[F8E4M3FN, F8E5M2]>, "fp8">:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `to` type($result)";
+}
+
+#endif // ROWQ_KERNEL_KERNELOPS_TD

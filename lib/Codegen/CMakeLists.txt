@@ -1,0 +1,20 @@
+rowq_add_library(RowQCodegen
+  Common/CheckSizes.cpp
+  Common/CreateEntryPoints.cpp
+  Common/ExpandFloats.cpp
+  Common/ExpandKernelOps.cpp
+  Common/LowerReports.cpp
+  Common/LowerToRuntime.cpp
+  Common/LowerTransfers.cpp
+  Common/PlaceBuffers.cpp
+  Common/SelectTiling.cpp
+  Common/VectorizeTiles.cpp
+  CPU/DistributeToThreads.cpp
+  CPU/OptimizeForCPU.cpp
+  GPU/DistributeToLanes.cpp
+  GPU/FormKernels.cpp
+  GPU/OptimizeForGPU.cpp
+  GPU/OutlineKernels.cpp
+  GPU/SpecializeAlignment.cpp
+  LINK RowQDialect RowQKernel RowQRuntime
+)

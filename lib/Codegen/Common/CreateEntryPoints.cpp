@@ -1,0 +1,157 @@
+//===- CreateEntryPoints.cpp - Shapes apart from work ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "mlir/Analysis/SliceAnalysis.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "rowq/Codegen/Passes.h"
+#include "rowq/Kernel/KernelOps.h"
+#include "rowq/Kernel/ScalarBuilder.h"
+#include "rowq/Runtime/Program.h"
+
+namespace mlir::rowq {
+#define GEN_PASS_DEF_CREATEENTRYPOINTSPASS
+#include "rowq/Codegen/Passes.h.inc"
+} // namespace mlir::rowq
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+static bool touchesContents(Operation *op) {
+  return !isa<tensor::DimOp>(op) &&
+         llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>);
+}
+
+static bool dependsOnContents(Operation *op) {
+  BackwardSliceOptions options;
+  options.omitBlockArguments = true;
+  options.filter = [](Operation *user) { return !isa<tensor::DimOp>(user); };
+  SetVector<Operation *> slice;
+  return failed(getBackwardSlice(op, &slice, options)) ||
+         llvm::any_of(slice, touchesContents);
+}
+
+/// Makes `func` take a buffer, store all its results' sizes there in order, and
+/// return nothing.
+static void storeResultSizes(func::FuncOp func) {
+  int64_t count = 0;
+  for (Type type : func.getResultTypes())
+    count += cast<RankedTensorType>(type).getRank();
+  Block &body = func.front();
+  ScalarBuilder b(body.getTerminator());
+  Value sizes =
+      body.addArgument(MemRefType::get({count}, b.getI64Type()), func.getLoc());
+  int64_t position = 0;
+  for (Value result : body.getTerminator()->getOperands())
+    for (OpFoldResult size : tensor::getMixedSizes(b, b.getLoc(), result))
+      memref::StoreOp::create(b, b.convert(b.index(size), b.getI64Type()),
+                              sizes, b.index(position++));
+  body.getTerminator()->setOperands({});
+  func.setType(b.getFunctionType(body.getArgumentTypes(), {}));
+}
+
+/// Reduces `func` to its checks and the sizes of its results.
+static LogicalResult keepOnlyShapes(func::FuncOp func,
+                                    const FrozenRewritePatternSet &patterns) {
+  func.walk([](cf::AssertOp op) {
+    if (dependsOnContents(op))
+      op.erase();
+  });
+  insertSizeChecks(func, /*foreignOps=*/true);
+  storeResultSizes(func);
+  (void)applyPatternsGreedily(func, patterns);
+  WalkResult walk = func.walk([](Operation *op) -> WalkResult {
+    if (touchesContents(op))
+      return op->emitOpError("is needed to work out a size, but a compiled "
+                             "function's sizes must follow from its arguments' "
+                             "sizes and scalars alone");
+    return WalkResult::advance();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+/// Returns scalars as tensors of rank 0.
+static void boxResults(func::FuncOp func) {
+  Operation *terminator = func.front().getTerminator();
+  ScalarBuilder b(terminator);
+  for (OpOperand &result : terminator->getOpOperands()) {
+    Type type = result.get().getType();
+    if (!isa<TensorType>(type))
+      result.set(tensor::FromElementsOp::create(
+          b, RankedTensorType::get({}, type), result.get()));
+  }
+  func.setType(b.getFunctionType(func.getArgumentTypes(),
+                                 terminator->getOperandTypes()));
+}
+
+static LogicalResult checkIsSelfContained(func::FuncOp func) {
+  if (!func.getBody().hasOneBlock())
+    return func.emitOpError("has several blocks; use scf ops for control flow");
+  if (!llvm::all_of(func.getResultTypes(), [](Type type) {
+        return isa<RankedTensorType>(type) || type.isIntOrIndexOrFloat();
+      }))
+    return func.emitOpError("must return ranked tensors or scalars");
+  WalkResult walk = func.walk([](CallOpInterface call) -> WalkResult {
+    return call.emitOpError("could not be inlined: its callee is recursive or "
+                            "has no body");
+  });
+  return failure(walk.wasInterrupted());
+}
+
+namespace {
+struct CreateEntryPoints
+    : rowq::impl::CreateEntryPointsPassBase<CreateEntryPoints> {
+  LogicalResult initialize(MLIRContext *context) override {
+    RewritePatternSet set(context);
+    memref::populateResolveRankedShapedTypeResultDimsPatterns(set);
+    tensor::DimOp::getCanonicalizationPatterns(set, context);
+    tensor::EmptyOp::getCanonicalizationPatterns(set, context);
+    scf::ForOp::getCanonicalizationPatterns(set, context);
+    scf::IfOp::getCanonicalizationPatterns(set, context);
+    patterns = std::move(set);
+    return success();
+  }
+
+  LogicalResult split(func::FuncOp run) {
+    if (failed(checkIsSelfContained(run)))
+      return failure();
+    OpBuilder b(run);
+    run.removeArgAttrsAttr();
+    run.removeResAttrsAttr();
+    run->setDiscardableAttrs(b.getNamedAttr(kEntryAttr, b.getUnitAttr()));
+    boxResults(run);
+
+    auto shapes = cast<func::FuncOp>(b.clone(*run));
+    shapes.setName(getShapesSymbol(run.getName()));
+    run.setName(getRunSymbol(run.getName()));
+    for (auto [i, type] : llvm::enumerate(run.getArgumentTypes()))
+      if (isa<TensorType>(type))
+        run.setArgAttr(i,
+                       bufferization::BufferizationDialect::kWritableAttrName,
+                       b.getBoolAttr(false));
+    return keepOnlyShapes(shapes, patterns);
+  }
+
+  void runOnOperation() override {
+    for (func::FuncOp func :
+         llvm::make_early_inc_range(getOperation().getOps<func::FuncOp>())) {
+      if (!func.isPublic() || func.isExternal())
+        func.erase();
+      else if (failed(split(func)))
+        return signalPassFailure();
+    }
+  }
+
+  FrozenRewritePatternSet patterns;
+};
+} // namespace

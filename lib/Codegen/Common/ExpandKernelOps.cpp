@@ -1,0 +1,90 @@
+//===- ExpandKernelOps.cpp - Kernels in upstream dialects alone -----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "rowq/Codegen/Passes.h"
+#include "rowq/Kernel/KernelOps.h"
+#include "rowq/Kernel/ScalarBuilder.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::rowq {
+#define GEN_PASS_DEF_EXPANDKERNELOPSPASS
+#include "rowq/Codegen/Passes.h.inc"
+} // namespace mlir::rowq
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+/// Replaces `op` with a tile whose element at each position is `element` of it.
+static void generate(Operation *op,
+                     function_ref<Value(ScalarBuilder &, Value)> element) {
+  ScalarBuilder b(op);
+  Type type = op->getResult(0).getType();
+  Value init = tensor::EmptyOp::create(b, type, ValueRange());
+  auto generic = linalg::GenericOp::create(
+      b, type, ValueRange(), init, b.getDimIdentityMap(),
+      ArrayRef(utils::IteratorType::parallel),
+      [&](OpBuilder &nested, Location, ValueRange) {
+        OpBuilder::InsertionGuard guard(b);
+        b.setInsertionPointToEnd(nested.getInsertionBlock());
+        linalg::YieldOp::create(b, element(b, linalg::IndexOp::create(b, 0)));
+      });
+  op->replaceAllUsesWith(generic);
+  op->erase();
+}
+
+static void expand(kernel::InterleaveOp op) {
+  generate(op, [&](ScalarBuilder &b, Value at) {
+    Value half = b.div(at, 2);
+    Value even = tensor::ExtractOp::create(b, op.getEven(), half);
+    Value odd = tensor::ExtractOp::create(b, op.getOdd(), half);
+    return b.select(b.eq(b.rem(at, 2), 0), even, odd);
+  });
+}
+
+static void expand(kernel::ReinterpretOp op) {
+  Type from = op.getSource().getType().getElementType();
+  Type to = op.getType().getElementType();
+  generate(op, [&](ScalarBuilder &b, Value at) {
+    auto read = [&](Value position) -> Value {
+      return tensor::ExtractOp::create(b, op.getSource(), position);
+    };
+    if (to.isInteger(8)) {
+      unsigned bytes = from.getIntOrFloatBitWidth() / 8;
+      Value shift = b.convert(b.mul(b.rem(at, bytes), 8), from);
+      return b.convert(b.shr(read(b.div(at, bytes)), shift), to);
+    }
+    unsigned bytes = to.getIntOrFloatBitWidth() / 8;
+    Value word = b.constant(to, 0);
+    for (unsigned i = 0; i < bytes; ++i) {
+      Value byte = read(b.add(b.mul(at, bytes), i));
+      word =
+          b.bitOr(word, b.shl(b.convert(byte, to, /*isUnsigned=*/true), 8 * i));
+    }
+    return word;
+  });
+}
+
+namespace {
+struct ExpandKernelOps : rowq::impl::ExpandKernelOpsPassBase<ExpandKernelOps> {
+  void runOnOperation() override {
+    convertReportsToAsserts(getOperation());
+    getOperation()->walk([](Operation *op) {
+      TypeSwitch<Operation *>(op)
+          .Case<kernel::InterleaveOp, kernel::ReinterpretOp>(
+              [](auto typed) { expand(typed); })
+          .Case([](kernel::PrefetchOp prefetch) { prefetch.erase(); })
+          .Case([](scf::ForallOp forall) {
+            if (kernel::getTasks(forall))
+              forall.removeMappingAttr();
+          });
+    });
+  }
+};
+} // namespace

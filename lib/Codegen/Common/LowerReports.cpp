@@ -1,0 +1,83 @@
+//===- LowerReports.cpp - How bad input reaches the caller ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "rowq/Codegen/Passes.h"
+#include "rowq/Kernel/KernelOps.h"
+#include "rowq/Kernel/ScalarBuilder.h"
+#include "rowq/Runtime/Fault.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::rowq {
+#define GEN_PASS_DEF_LOWERREPORTSPASS
+#include "rowq/Codegen/Passes.h.inc"
+} // namespace mlir::rowq
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+void rowq::convertReportsToAsserts(Operation *root) {
+  root->walk([](kernel::ReportOp op) {
+    ScalarBuilder b(op);
+    StringRef message = getMessageTemplate(static_cast<Fault>(op.getFault()));
+    cf::AssertOp::create(
+        b, b.constant(b.getI1Type(), 0),
+        llvm::formatv(/*Validate=*/false, message.data(), "?", "?", "?").str());
+    op.erase();
+  });
+}
+
+/// Fills in `record`, a `FaultRecord` in words of 32 bits, which every target
+/// has, unless another report came first.
+static void recordFault(kernel::ReportOp op, Value record) {
+  ScalarBuilder b(op);
+  Type word = b.getI32Type();
+  Value wasClaimed = memref::AtomicRMWOp::create(
+      b, arith::AtomicRMWKind::assign, b.constant(word, 1), record, b.index(0));
+  auto fill = [&] {
+    int64_t position = 1;
+    auto store = [&](Value value) {
+      memref::StoreOp::create(b, b.convert(value, word), record,
+                              b.index(position++));
+    };
+    store(b.constant(word, op.getFault()));
+    for (Value detail : op.getDetails()) {
+      store(detail);
+      store(b.shr(detail, 32));
+    }
+    return Values();
+  };
+  b.branch(b.eq(wasClaimed, 0), fill, [] { return Values(); });
+  op.erase();
+}
+
+namespace {
+struct LowerReports : rowq::impl::LowerReportsPassBase<LowerReports> {
+  void runOnOperation() override {
+    auto recordType = MemRefType::get({sizeof(FaultRecord) / 4},
+                                      IntegerType::get(&getContext(), 32));
+    for (auto func : getOperation().getOps<func::FuncOp>()) {
+      if (!func->hasAttr(kEntryAttr))
+        continue;
+      func.walk([](cf::AssertOp op) {
+        ScalarBuilder b(op);
+        b.reportIf(b.bitNot(op.getArg()), Fault::Assertion, {});
+        op.erase();
+      });
+      if (failed(func.insertArgument(func.getNumArguments(), recordType, {},
+                                     func.getLoc())))
+        return signalPassFailure();
+      func.walk([&](kernel::ReportOp op) {
+        recordFault(op, func.getArguments().back());
+      });
+    }
+    convertReportsToAsserts(getOperation());
+  }
+};
+} // namespace

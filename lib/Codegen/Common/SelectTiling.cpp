@@ -1,0 +1,168 @@
+//===- SelectTiling.cpp - How each op is cut up ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "mlir/IR/TypeUtilities.h"
+#include "rowq/Codegen/Passes.h"
+#include "rowq/Dialect/IR/RowQOps.h"
+#include "rowq/Kernel/KernelOps.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::rowq {
+#define GEN_PASS_DEF_SELECTTILINGPASS
+#include "rowq/Codegen/Passes.h.inc"
+} // namespace mlir::rowq
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+FailureOr<Target> rowq::parseTarget(Operation *op, StringRef text) {
+  llvm::Expected<Target> target = Target::parse(text);
+  if (!target)
+    return emitError(op->getLoc(), llvm::toString(target.takeError()));
+  return *target;
+}
+
+namespace {
+/// What the rules need to know of an op.
+struct Work {
+  enum class Kind : uint8_t { Stream, Reduce, Pool };
+  Kind kind = Kind::Stream;
+  /// The width of a row, or of the widest; 0 if that is not known.
+  int64_t columns = 0;
+  /// The bits in a code that is pooled, or else in the widest element moved.
+  int64_t bits = 32;
+  /// Whether every bag is one row.
+  bool isGather = false;
+};
+
+/// The parameters of `TilingAttr`.
+struct Tiling {
+  int64_t vector = 8, lanes = 1, unroll = 1, rows = 1, prefetch = 0, grain = 0;
+  bool overlap = false;
+};
+} // namespace
+
+static Work describe(Operation *op) {
+  int64_t widest = 8;
+  auto widen = [&](Type type) {
+    if (cast<ShapedType>(type).getRank() > 0)
+      widest = std::max<int64_t>(
+          widest, getElementTypeOrSelf(type).getIntOrFloatBitWidth());
+  };
+  widen(op->getOperand(0).getType());
+  widen(op->getResult(0).getType());
+
+  auto pool = [](int64_t columns, CodeType code, Pooling mode) {
+    return Work{Work::Kind::Pool, columns, getBitWidth(code),
+                mode == Pooling::None};
+  };
+  return TypeSwitch<Operation *, Work>(op)
+      .Case([&](EmbeddingBagOp bag) {
+        RankedTensorType type = bag.getTable().getType();
+        return pool(type.getDimSize(1), *getCodeType(type.getElementType()),
+                    bag.getMode());
+      })
+      .Case([&](ScaledEmbeddingBagOp bag) {
+        return pool(bag.getColumns(), bag.getTableCode(), bag.getMode());
+      })
+      .Case([&](BatchedEmbeddingBagOp bag) {
+        RowFormatAttr format =
+            *llvm::max_element(bag.getFormats().getAsRange<RowFormatAttr>(),
+                               [](RowFormatAttr x, RowFormatAttr y) {
+                                 return x.getCodeBytes() < y.getCodeBytes();
+                               });
+        return pool(format.getColumns(), format.getCode(), bag.getMode());
+      })
+      .Case([&](QuantizeRowwiseOp quantize) {
+        return Work{Work::Kind::Reduce, quantize.getFormat().getColumns(),
+                    widest};
+      })
+      .Case<ChooseQParamsOp, DynamicQuantizeOp>([&](auto choose) {
+        RankedTensorType type = choose.getInput().getType();
+        ArrayRef<int64_t> block =
+            choose.getBlockAttr() ? choose.getBlockAttr() : ArrayRef<int64_t>();
+        int64_t columns = block.empty()               ? 0
+                          : block.back() == kWholeDim ? type.getShape().back()
+                                                      : block.back();
+        return Work{Work::Kind::Reduce, std::max<int64_t>(columns, 0),
+                    type.getElementTypeBitWidth()};
+      })
+      .Default(Work{Work::Kind::Stream, 0, widest});
+}
+
+static Tiling selectForCPU(const Work &work, const Target &target) {
+  bool hasAVX512 = target.hasFeature("avx512bw");
+  int64_t floats = hasAVX512 ? 16 : target.hasFeature("avx2") ? 8 : 4;
+  int64_t registers = hasAVX512 || target.hasFeature("neon") ? 32 : 16;
+
+  Tiling tiling;
+  tiling.overlap = true;
+  // About 10 microseconds of work, which is what waking a thread is worth.
+  tiling.grain = 256 * 1024;
+  if (work.kind != Work::Kind::Pool) {
+    tiling.vector = std::max<int64_t>(floats, 16);
+    tiling.unroll = 4;
+    return tiling;
+  }
+
+  // A piece gives each plane one register, or two if a load would be too short.
+  int64_t planes = std::max<int64_t>(1, 8 / work.bits);
+  tiling.vector = std::max<int64_t>(floats, 8) * planes;
+  // Accumulators take half of the registers.
+  int64_t step = floats * registers / 2;
+  tiling.unroll = std::max<int64_t>(1, step / tiling.vector);
+  tiling.prefetch = 32;
+  return tiling;
+}
+
+static int64_t floorToPowerOf2(int64_t x) {
+  return llvm::bit_floor<uint64_t>(std::max<int64_t>(x, 1));
+}
+
+static Tiling selectForGPU(const Work &work) {
+  Tiling tiling;
+  tiling.lanes = 32;
+  if (work.kind == Work::Kind::Pool) {
+    tiling.vector = work.bits <= 8 ? 8 : 128 / work.bits;
+    tiling.rows = work.isGather ? 1 : 4;
+    return tiling;
+  }
+
+  // The widest element moves 16 bytes a lane, several times over.
+  tiling.vector = 128 / work.bits;
+  tiling.unroll = 4;
+  if (work.kind == Work::Kind::Reduce && work.columns > 0) {
+    // Enough lanes to hold the row in registers, so that it is read once; no
+    // more, as each repeats the row's scalar work.
+    tiling.lanes = std::min<int64_t>(
+        256, floorToPowerOf2(work.columns / (tiling.vector * tiling.unroll)));
+    tiling.unroll = 8;
+  }
+  return tiling;
+}
+
+namespace {
+struct SelectTiling : rowq::impl::SelectTilingPassBase<SelectTiling> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    FailureOr<Target> parsed = parseTarget(getOperation(), target);
+    if (failed(parsed))
+      return signalPassFailure();
+    StringRef name = kernel::KernelDialect::TilingAttrHelper::getNameStr();
+    getOperation()->walk([&](ShapeRelationOpInterface op) {
+      if (op->hasAttrOfType<kernel::TilingAttr>(name))
+        return;
+      Work work = describe(op);
+      Tiling t = parsed->kind == Target::Kind::CPU ? selectForCPU(work, *parsed)
+                                                   : selectForGPU(work);
+      op->setAttr(name, kernel::TilingAttr::get(
+                            &getContext(), t.vector, t.lanes, t.unroll, t.rows,
+                            t.prefetch, t.grain, t.overlap));
+    });
+  }
+};
+} // namespace

@@ -1,0 +1,244 @@
+//===- DistributeToLanes.cpp - Tasks on GPU threads -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/GPU/Utils/GPUUtils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
+#include "rowq/Codegen/Passes.h"
+#include "rowq/Kernel/KernelOps.h"
+#include "rowq/Kernel/ScalarBuilder.h"
+#include "llvm/ADT/EquivalenceClasses.h"
+
+#include <numeric>
+
+namespace mlir::rowq {
+#define GEN_PASS_DEF_DISTRIBUTETOLANESPASS
+#include "rowq/Codegen/Passes.h.inc"
+} // namespace mlir::rowq
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+static bool isVector(Value value) { return isa<VectorType>(value.getType()); }
+
+/// Whether all elements of the result of `op` are the same.
+static bool isSplat(Operation *op) {
+  SplatElementsAttr splat;
+  if (auto broadcast = dyn_cast<vector::BroadcastOp>(op))
+    return !isVector(broadcast.getSource());
+  return matchPattern(op, m_Constant(&splat)) && isVector(op->getResult(0));
+}
+
+/// Whether `op` on contiguous shares of its vectors gives a share of its
+/// result.
+static bool keepsShares(Operation *op) {
+  return isSplat(op) || op->hasTrait<OpTrait::Elementwise>() ||
+         isa<vector::LoadOp, vector::StoreOp, vector::BitCastOp,
+             vector::InterleaveOp, vector::ReductionOp>(op);
+}
+
+namespace {
+/// Splits the vectors in a launch among the lanes of each task.
+class VectorSplitter {
+public:
+  VectorSplitter(gpu::LaunchOp launch, int64_t lanes, int64_t subgroupSize)
+      : launch(launch), lanes(lanes), subgroupSize(subgroupSize) {}
+
+  void run();
+
+private:
+  void groupVectors();
+  /// How many lanes `vector` is split among. Any further lanes repeat them.
+  int64_t getShares(Value vector) {
+    return sharesOfGroup.lookup(groups.getLeaderValue(vector));
+  }
+  void offsetByLane(Operation *access, Value vector,
+                    MutableOperandRange indices);
+  void reduceAcrossLanes(vector::ReductionOp op);
+
+  gpu::LaunchOp launch;
+  int64_t lanes, subgroupSize;
+  /// Vectors that meet in an op, and so must be split alike.
+  llvm::EquivalenceClasses<Value> groups;
+  DenseMap<Value, int64_t> sharesOfGroup;
+  Values vectors;
+};
+} // namespace
+
+void VectorSplitter::groupVectors() {
+  Values whole;
+  auto join = [&](ValueRange values) {
+    auto members = llvm::filter_to_vector(values, isVector);
+    for (Value member : members)
+      groups.unionSets(members.front(), member);
+    return members;
+  };
+  launch.walk([&](Operation *op) {
+    llvm::append_range(vectors,
+                       llvm::make_filter_range(op->getResults(), isVector));
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      llvm::append_range(
+          vectors, llvm::make_filter_range(loop.getRegionIterArgs(), isVector));
+      for (auto [init, carried, yielded, result] :
+           llvm::zip(loop.getInitArgs(), loop.getRegionIterArgs(),
+                     loop.getYieldedValues(), loop.getResults()))
+        join({init, carried, yielded, result});
+    } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
+      for (auto [i, result] : llvm::enumerate(branch.getResults()))
+        join({result, branch.thenYield().getOperand(i),
+              branch.elseYield().getOperand(i)});
+    } else if (!isa<scf::YieldOp>(op)) {
+      Values members = join(llvm::to_vector(
+          llvm::concat<Value>(op->getOperands(), op->getResults())));
+      if (!keepsShares(op))
+        whole.append(members);
+    }
+  });
+
+  for (Value vector : vectors) {
+    auto entry =
+        sharesOfGroup.try_emplace(groups.getLeaderValue(vector), lanes);
+    int64_t &shares = entry.first->second;
+    shares =
+        std::gcd(shares, cast<VectorType>(vector.getType()).getNumElements());
+  }
+  for (Value vector : whole)
+    sharesOfGroup[groups.getLeaderValue(vector)] = 1;
+}
+
+void VectorSplitter::offsetByLane(Operation *access, Value vector,
+                                  MutableOperandRange indices) {
+  ScalarBuilder b(access);
+  Value share = b.rem(launch.getThreadIds().x, getShares(vector));
+  OpOperand &last = indices[indices.size() - 1];
+  last.set(
+      b.add(last.get(),
+            b.mul(share, cast<VectorType>(vector.getType()).getNumElements())));
+}
+
+void VectorSplitter::reduceAcrossLanes(vector::ReductionOp op) {
+  ScalarBuilder b(op);
+  int64_t shares = getShares(op.getVector());
+  auto combine = [&](Value x, Value y) {
+    return y ? vector::makeArithReduction(b, b.getLoc(), op.getKind(), x, y)
+             : x;
+  };
+  Value result = vector::ReductionOp::create(b, op.getKind(), op.getVector());
+  for (int64_t step = 1; step < std::min(shares, subgroupSize); step *= 2)
+    result =
+        combine(result, gpu::ShuffleOp::create(b, result, step, subgroupSize,
+                                               gpu::ShuffleMode::XOR)
+                            .getShuffleResult());
+
+  if (shares > subgroupSize) {
+    // The workgroup is one task. Its subgroups meet in memory.
+    auto space = gpu::AddressSpaceAttr::get(b.getContext(),
+                                            gpu::AddressSpace::Workgroup);
+    Value partial = launch.addWorkgroupAttribution(
+        MemRefType::get({lanes / subgroupSize}, result.getType(),
+                        MemRefLayoutAttrInterface(), space),
+        b.getLoc());
+    memref::StoreOp::create(b, result, partial,
+                            b.div(launch.getThreadIds().x, subgroupSize));
+    gpu::BarrierOp::create(b);
+    result = Value();
+    for (int64_t i : llvm::seq(shares / subgroupSize))
+      result = combine(memref::LoadOp::create(b, partial, b.index(i)), result);
+    gpu::BarrierOp::create(b);
+  }
+  op.replaceAllUsesWith(combine(result, op.getAcc()));
+  op.erase();
+}
+
+void VectorSplitter::run() {
+  // A shared splat would tie together vectors that have nothing else in common.
+  launch.walk([](Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      if (Operation *source = operand.get().getDefiningOp();
+          source && isSplat(source))
+        operand.set(OpBuilder(op).clone(*source)->getResult(0));
+  });
+  groupVectors();
+
+  for (Value vector : vectors) {
+    auto type = cast<VectorType>(vector.getType());
+    if (getShares(vector) == 1)
+      continue;
+    type = VectorType::get({type.getNumElements() / getShares(vector)},
+                           type.getElementType());
+    vector.setType(type);
+    if (auto constant = vector.getDefiningOp<arith::ConstantOp>())
+      constant.setValueAttr(
+          cast<DenseElementsAttr>(constant.getValue()).resizeSplat(type));
+  }
+  launch.walk([&](Operation *op) {
+    if (auto load = dyn_cast<vector::LoadOp>(op))
+      offsetByLane(op, load.getResult(), load.getIndicesMutable());
+    else if (auto store = dyn_cast<vector::StoreOp>(op))
+      offsetByLane(op, store.getValueToStore(), store.getIndicesMutable());
+    else if (auto reduction = dyn_cast<vector::ReductionOp>(op))
+      reduceAcrossLanes(reduction);
+  });
+}
+
+/// Whether to recompute `op` in a kernel rather than pass its result. That
+/// leaves whole buffers as arguments, and shows what sizes are multiples of.
+static bool isWorthSinking(Operation *op) {
+  return op->hasTrait<OpTrait::ConstantLike>() || isSplat(op) ||
+         isa<ViewLikeOpInterface, memref::GetGlobalOp, memref::DimOp,
+             memref::ExtractStridedMetadataOp, arith::MulIOp>(op);
+}
+
+static LogicalResult distribute(scf::ForallOp forall, int64_t subgroupSize) {
+  if (forall.getNumResults() > 0)
+    return forall.emitOpError("must be bufferized first");
+  constexpr int64_t kWorkgroupSize = 128;
+  int64_t lanes = kernel::getTasks(forall).getLanes();
+  bool reduces =
+      forall.walk([](vector::ReductionOp) { return WalkResult::interrupt(); })
+          .wasInterrupted();
+  int64_t threads =
+      reduces && lanes > subgroupSize ? lanes : std::max(lanes, kWorkgroupSize);
+
+  ScalarBuilder b(forall);
+  Value numTasks = b.index(forall.getMixedUpperBound()[0]), one = b.index(1);
+  Value workgroups = b.ceilDiv(numTasks, threads / lanes);
+  auto launch = gpu::LaunchOp::create(b, workgroups, one, one, b.index(threads),
+                                      one, one);
+  b.setInsertionPointToStart(&launch.getBody().front());
+  Value task = b.mul(launch.getBlockIds().x, threads / lanes);
+  if (threads > lanes)
+    task = b.add(task, b.div(launch.getThreadIds().x, lanes));
+  auto guard = scf::IfOp::create(b, b.lt(task, numTasks));
+  gpu::TerminatorOp::create(b);
+
+  forall.getTerminator().erase();
+  forall.getInductionVar(0).replaceAllUsesWith(task);
+  guard.thenBlock()->getOperations().splice(guard.thenBlock()->begin(),
+                                            forall.getBody()->getOperations());
+  forall.erase();
+  if (failed(sinkOperationsIntoLaunchOp(launch, isWorthSinking)))
+    return failure();
+  if (lanes > 1)
+    VectorSplitter(launch, lanes, subgroupSize).run();
+  return success();
+}
+
+namespace {
+struct DistributeToLanes
+    : rowq::impl::DistributeToLanesPassBase<DistributeToLanes> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    for (Operation *op : kernel::getKernels(getOperation()))
+      if (failed(distribute(cast<scf::ForallOp>(op), subgroupSize)))
+        return signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,61 @@
+//===- OutlineKernels.cpp - One GPU module for all launches ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/DLTI/DLTI.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/GPU/Transforms/Passes.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Pass/PassManager.h"
+#include "rowq/Codegen/Passes.h"
+
+namespace mlir::rowq {
+#define GEN_PASS_DEF_OUTLINEKERNELSPASS
+#include "rowq/Codegen/Passes.h.inc"
+} // namespace mlir::rowq
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+namespace {
+struct OutlineKernels : rowq::impl::OutlineKernelsPassBase<OutlineKernels> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    OpPassManager outline(ModuleOp::getOperationName());
+    outline.addPass(createGpuKernelOutliningPass());
+    if (failed(runPipeline(outline, module)))
+      return signalPassFailure();
+
+    // Upstream makes a module for each kernel.
+    SymbolTable host(module);
+    OpBuilder b(&getContext());
+    auto merged = gpu::GPUModuleOp::create(b, module.getLoc(), "kernels");
+    host.insert(merged);
+    SymbolTable device(merged);
+    int numKernels = 0;
+    module.walk([&](gpu::LaunchFuncOp launch) {
+      auto own = host.lookup<gpu::GPUModuleOp>(launch.getKernelModuleName());
+      if (!own)
+        return;
+      for (Operation &op : llvm::make_early_inc_range(*own.getBody())) {
+        // A constant that two kernels use was copied for each.
+        if (!isa<gpu::GPUFuncOp>(op) &&
+            device.lookup(SymbolTable::getSymbolName(&op)))
+          continue;
+        op.remove();
+        // Users name functions, but device assemblers take identifiers only.
+        if (auto kernel = dyn_cast<gpu::GPUFuncOp>(op))
+          kernel.setName("rowq_kernel" + std::to_string(numKernels++));
+        StringAttr name = device.insert(&op);
+        if (isa<gpu::GPUFuncOp>(op))
+          launch.setKernelAttr(SymbolRefAttr::get(
+              merged.getNameAttr(), FlatSymbolRefAttr::get(name)));
+      }
+      host.erase(own);
+    });
+  }
+};
+} // namespace

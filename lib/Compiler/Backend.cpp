@@ -1,0 +1,94 @@
+//===- Backend.cpp - From the LLVM dialect to machine code ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Backend.h"
+
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Target/TargetMachine.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+namespace {
+/// Keeps errors, on which LLVM would otherwise end the process.
+struct ErrorCollector : llvm::DiagnosticHandler {
+  explicit ErrorCollector(std::string &text) : stream(text) {}
+
+  bool handleDiagnostics(const llvm::DiagnosticInfo &info) override {
+    if (info.getSeverity() == llvm::DS_Error) {
+      llvm::DiagnosticPrinterRawOStream printer(stream);
+      info.print(printer);
+    }
+    return true;
+  }
+
+  llvm::raw_string_ostream stream;
+};
+} // namespace
+
+static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
+  // Kernels come tiled and unrolled. Only other dialects' loops are scalar.
+  llvm::PipelineTuningOptions tuning;
+  tuning.LoopUnrolling = false;
+  tuning.LoopInterleaving = false;
+  tuning.SLPVectorization = false;
+
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager callGraphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine, tuning);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(callGraphs);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, callGraphs, modules);
+  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2)
+      .run(module, modules);
+}
+
+FailureOr<std::string> rowq::runBackend(Operation *module, const Target &target,
+                                        Stage stage) {
+  std::string errors;
+  llvm::LLVMContext context;
+  context.setDiagnosticHandler(std::make_unique<ErrorCollector>(errors));
+  std::unique_ptr<llvm::Module> translated =
+      translateModuleToLLVMIR(module, context, "rowq");
+  if (!translated)
+    return failure();
+  std::unique_ptr<llvm::TargetMachine> machine = target.createMachine();
+  translated->setTargetTriple(machine->getTargetTriple());
+  translated->setDataLayout(machine->createDataLayout());
+  for (llvm::Function &function : *translated)
+    function.setDoesNotThrow();
+  optimize(*translated, *machine);
+
+  SmallString<0> output;
+  llvm::raw_svector_ostream stream(output);
+  if (stage == Stage::LLVMIR) {
+    stream << *translated;
+  } else {
+    // The driver assembles PTX.
+    bool isText = stage == Stage::Assembly || target.kind == Target::Kind::CUDA;
+    llvm::legacy::PassManager passes;
+    if (machine->addPassesToEmitFile(passes, stream, nullptr,
+                                     isText
+                                         ? llvm::CodeGenFileType::AssemblyFile
+                                         : llvm::CodeGenFileType::ObjectFile))
+      errors = "it has no code emitter";
+    else
+      passes.run(*translated);
+  }
+  if (!errors.empty())
+    return emitError(module->getLoc())
+           << "LLVM could not compile for " << target.name << ": " << errors;
+  return output.str().str();
+}

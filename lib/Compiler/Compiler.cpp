@@ -1,0 +1,136 @@
+//===- Compiler.cpp - From a module to machine code -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rowq/Compiler/Compiler.h"
+
+#include "Backend.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Pass/PassManager.h"
+#include "rowq/Codegen/Passes.h"
+#include "rowq/Dialect/Transforms/Passes.h"
+#include "rowq/Pipelines/Pipelines.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+static void buildPipeline(OpPassManager &pm, Stage stage, const Target &target,
+                          const CompileOptions &options) {
+  LoweringOptions lowering;
+  lowering.target = target.name;
+  lowering.fuse = options.fuse;
+  lowering.threads = options.threads;
+  lowering.entryPoints = stage > Stage::Linalg;
+  if (stage == Stage::Fused) {
+    if (options.fuse)
+      pm.addPass(createFusePass());
+  } else if (stage == Stage::Linalg) {
+    buildLowerToLinalgPipeline(pm, lowering);
+  } else if (stage == Stage::Vector) {
+    buildLowerToVectorPipeline(pm, lowering);
+  } else if (target.kind == Target::Kind::CPU) {
+    buildLowerToCPUPipeline(pm, lowering);
+  } else {
+    buildLowerToGPUPipeline(pm, lowering);
+  }
+}
+
+namespace {
+/// A copy of a module, lowered for a target.
+struct Lowered {
+  Target target;
+  OwningOpRef<ModuleOp> module;
+  std::vector<Signature> functions = {};
+
+  /// The module of kernels, or null for a CPU.
+  gpu::GPUModuleOp getDeviceModule() {
+    auto all = module->getOps<gpu::GPUModuleOp>();
+    return all.empty() ? gpu::GPUModuleOp() : *all.begin();
+  }
+};
+} // namespace
+
+static FailureOr<Lowered> lower(ModuleOp module, Stage stage,
+                                const CompileOptions &options) {
+  FailureOr<Target> target = parseTarget(module, options.target);
+  if (failed(target) || failed(verify(module)))
+    return failure();
+  Lowered lowered{*target, module.clone()};
+  if (stage > Stage::Linalg) {
+    FailureOr<std::vector<Signature>> functions = getSignatures(module);
+    if (failed(functions))
+      return failure();
+    lowered.functions = std::move(*functions);
+  }
+
+  PassManager pm(module.getContext());
+  pm.enableVerifier(options.verifyEach);
+  buildPipeline(pm, stage, *target, options);
+  if (failed(pm.run(*lowered.module)) || failed(verify(*lowered.module)))
+    return failure();
+  return lowered;
+}
+
+FailureOr<Program> rowq::compile(ModuleOp module,
+                                 const CompileOptions &options) {
+  FailureOr<Lowered> lowered = lower(module, Stage::Object, options);
+  if (failed(lowered))
+    return failure();
+  Program program;
+  program.target = lowered->target.name;
+  program.functions = std::move(lowered->functions);
+
+  if (gpu::GPUModuleOp device = lowered->getDeviceModule()) {
+    FailureOr<std::string> image =
+        runBackend(device, lowered->target, Stage::Object);
+    if (failed(image))
+      return failure();
+    device.erase();
+    program.driver = StringRef(program.target).split(':').first;
+    program.deviceImage = std::move(*image);
+    if (auto names = (*lowered->module)->getAttrOfType<ArrayAttr>(kKernelsAttr))
+      for (StringRef name : names.getAsValueRange<StringAttr>())
+        program.kernels.push_back(name.str());
+  }
+
+  FailureOr<std::string> object =
+      runBackend(*lowered->module, lowered->target.getHost(), Stage::Object);
+  if (failed(object))
+    return failure();
+  program.hostObject = std::move(*object);
+  return program;
+}
+
+FailureOr<std::string> rowq::emit(ModuleOp module, Stage stage,
+                                  const CompileOptions &options) {
+  FailureOr<Lowered> lowered = lower(module, stage, options);
+  if (failed(lowered))
+    return failure();
+  if (stage > Stage::Lowered) {
+    Operation *device = lowered->getDeviceModule();
+    return runBackend(device ? device : lowered->module->getOperation(),
+                      lowered->target, stage);
+  }
+  std::string text;
+  llvm::raw_string_ostream(text) << *lowered->module << "\n";
+  return text;
+}
+
+std::string rowq::getPipelineText(const CompileOptions &options) {
+  bool isCPU = StringRef(options.target).starts_with("cpu");
+  return llvm::formatv("builtin.module(rowq-lower-to-{0}{{target={1} fuse={2} "
+                       "threads={3} entry-points=true})",
+                       isCPU ? "cpu" : "gpu", options.target, options.fuse,
+                       options.threads);
+}
+
+llvm::Expected<std::string> rowq::resolveTarget(StringRef target) {
+  llvm::Expected<Target> parsed = Target::parse(target);
+  if (!parsed)
+    return parsed.takeError();
+  return parsed->name;
+}

@@ -1,0 +1,116 @@
+//===- BagLookup.cpp - Which rows are in which bag ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "BagParts.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "rowq/Runtime/Fault.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+/// The offset of `bag`; past the last offset, the number of indices.
+Value Lookup::getOffset(TileBuilder &b, Value bag) const {
+  if (!offsets)
+    return b.mul(bag, bagLength);
+  Value position = b.add(firstBag, bag);
+  Value last = b.sub(b.size(offsets, 0), 1);
+  Value stored = b.toIndex(b.read(offsets, b.min(position, last)));
+  return b.select(b.gt(position, last), b.size(indices, 0), stored);
+}
+
+Value Lookup::getSafeStart(TileBuilder &b, Value bag) const {
+  return b.clamp(getOffset(b, bag), 0, b.size(indices, 0));
+}
+
+std::pair<Value, Value> Lookup::getRange(TileBuilder &b, Value bag) const {
+  if (!offsets) {
+    Value begin = getOffset(b, bag);
+    return {begin, b.add(begin, bagLength)};
+  }
+  Value count = b.size(indices, 0);
+  Value position = b.add(firstBag, bag);
+  Value begin = b.toIndex(b.read(offsets, position));
+  Value end = getOffset(b, b.add(bag, 1));
+  Value beginIsBad = b.below(count, begin);
+  Value isBad = b.bitOr(b.below(count, end), b.below(end, begin));
+  b.reportIf(isBad, Fault::Offset,
+             {b.select(beginIsBad, position, b.add(position, 1)),
+              b.select(beginIsBad, begin, end), count});
+  return {begin, b.select(isBad, begin, end)};
+}
+
+Lookup::Entry Lookup::resolve(TileBuilder &b, Value position,
+                              Value numRows) const {
+  auto truth = [&](bool value) { return b.constant(b.getI1Type(), value); };
+  auto isInside = [&](Value at, Value size) {
+    return bounds == Bounds::Unchecked ? truth(true) : b.below(at, size);
+  };
+
+  Entry entry;
+  entry.row = entry.index = b.toIndex(b.read(indices, position));
+  entry.isPadding =
+      paddingIndex ? b.eq(entry.index, *paddingIndex) : truth(false);
+  Value isWanted = b.bitNot(entry.isPadding);
+  Value isPruned = allowPruned ? b.eq(entry.index, -1) : truth(false);
+  if (rowMap) {
+    // Anything negative but -1 will do for an index outside the map.
+    entry.row = b.branch(
+        b.bitAnd(isWanted, isInside(entry.index, b.size(rowMap, 0))),
+        [&] { return Values{b.toIndex(b.read(rowMap, entry.index))}; },
+        [&] { return Values{b.index(-2)}; })[0];
+    isPruned = b.eq(entry.row, -1);
+  }
+  Value isPresent = b.bitAnd(isWanted, b.bitNot(isPruned));
+  entry.isValid = bounds == Bounds::Unchecked
+                      ? isPresent
+                      : b.bitAnd(isWanted, b.below(entry.row, numRows));
+  entry.isBad = bounds == Bounds::Error ? isPresent : truth(false);
+  return entry;
+}
+
+void Lookup::report(TileBuilder &b, Value position, Value numRows) const {
+  Entry entry = resolve(b, position, numRows);
+  Value limit = rowMap ? b.size(rowMap, 0) : numRows;
+  Value isInside = b.below(entry.index, limit);
+  b.reportIf(b.bitNot(isInside), Fault::Index, {position, entry.index, limit});
+  if (rowMap)
+    b.reportIf(isInside, Fault::MappedRow, {entry.index, entry.row, numRows});
+}
+
+std::pair<Value, Value> Lookup::split(TileBuilder &b, Value part,
+                                      Value numParts, Value grain) const {
+  auto getWorkBefore = [&](Value bag) {
+    return b.add(getSafeStart(b, bag), b.mul(bag, kRowsPerBag));
+  };
+  Value before = getWorkBefore(b.index(0));
+  Value work = b.max(b.sub(getWorkBefore(numBags), before), 1);
+  Value used = b.min(b.ceilDiv(work, grain), numParts);
+  Value share = b.ceilDiv(work, used);
+
+  // A binary search rises with its target even where the offsets do not, so the
+  // runs always cover each bag once.
+  auto search = [&](Value boundary) {
+    Value target = b.add(before, b.mul(boundary, share));
+    Value zeros = math::CountLeadingZerosOp::create(
+        b, b.convert(numBags, b.getI64Type()));
+    Value steps = b.sub(b.index(64), b.toIndex(zeros));
+    return b.loop(0, steps, 1, b.index(0), [&](Value step, ValueRange found) {
+      Value stride = b.shl(b.index(1), b.sub(b.sub(steps, 1), step));
+      Value next = b.min(b.add(found[0], stride), numBags);
+      return Values{
+          b.select(b.gt(getWorkBefore(next), target), found[0], next)};
+    });
+  };
+  auto getBoundary = [&](Value boundary) {
+    Value isFirst = b.eq(boundary, 0);
+    return b.branch(
+        b.bitOr(isFirst, b.bitNot(b.lt(boundary, used))),
+        [&] { return Values{b.select(isFirst, boundary, numBags)}; },
+        [&] { return search(boundary); })[0];
+  };
+  Value begin = getBoundary(part);
+  return {begin, getBoundary(b.add(part, 1))};
+}

@@ -1,0 +1,124 @@
+//===- BagParts.h - The independent parts of a bag kernel -------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_BAGPARTS_H
+#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_BAGPARTS_H
+
+#include "Formulas.h"
+#include "Rows.h"
+
+namespace mlir::rowq {
+
+/// Which rows are in which bag. It knows nothing of what rows hold.
+struct Lookup {
+  /// All of rank 1. Only the indices are always there.
+  Value indices = {}, offsets = {}, weights = {}, rowMap = {};
+  /// Without offsets, the length of every bag.
+  Value bagLength = {};
+  /// The bags are those at these positions of the offsets.
+  Value firstBag = {}, numBags = {};
+  std::optional<int64_t> paddingIndex = std::nullopt;
+  Bounds bounds = Bounds::Error;
+  bool allowPruned = false;
+
+  /// What one position of the indices refers to.
+  struct Entry {
+    Value index;
+    Value row;
+    Value isPadding;
+    /// Whether `row` is to be read. If not, it may be anything.
+    Value isValid;
+    /// For an entry that is not valid, whether that is an error.
+    Value isBad;
+  };
+
+  /// The first position of `bag`, and the one past its last. If its offsets are
+  /// bad, reports that and gives an empty range.
+  std::pair<Value, Value> getRange(TileBuilder &b, Value bag) const;
+  /// Near where `bag` starts, but inside the indices whatever the offsets are.
+  Value getSafeStart(TileBuilder &b, Value bag) const;
+
+  Entry resolve(TileBuilder &b, Value position, Value numRows) const;
+  /// Reports the bad entry at `position`.
+  void report(TileBuilder &b, Value position, Value numRows) const;
+
+  /// Cuts the bags into at most `numParts` runs of equal work and gives the
+  /// bounds of run `part`, using no more runs than have `grain` rows each.
+  std::pair<Value, Value> split(TileBuilder &b, Value part, Value numParts,
+                                Value grain) const;
+  /// How many rows writing a bag's result is worth.
+  static constexpr int64_t kRowsPerBag = 2;
+
+private:
+  Value getOffset(TileBuilder &b, Value bag) const;
+};
+
+/// How rows decode. It knows nothing of bags.
+struct Table {
+  RowReader rows;
+  Value numRows;
+  int64_t columns;
+  /// Affine parameters of rank 0, 1 or 2, if any. Rank 2 goes with `block`.
+  Value scale = {}, zeroPoint = {};
+  ArrayRef<int64_t> block = {};
+  /// A type that decoded values are rounded to, or null.
+  Type roundTo = {};
+
+  struct Params {
+    Value scale, zeroPoint, bias;
+  };
+
+  /// Whether each row is one scale times its codes plus one offset.
+  bool isLinearInRow() const;
+  /// Cuts up rows so that no piece needs more than one load per parameter.
+  Cut getCut(kernel::TilingAttr tiling) const;
+  /// Scalars, or tiles where each column has its own. Any may be null.
+  Params readParams(TileBuilder &b, Value row, Piece piece) const;
+  /// The exact f32 values of `piece`.
+  Value decode(TileBuilder &b, Value row, Piece piece) const;
+  void prefetch(TileBuilder &b, Value row, ArrayRef<Piece> pieces) const;
+
+private:
+  /// How many columns share their parameters.
+  int64_t getGroup() const;
+  Values getParamIndices(TileBuilder &b, Value param, Value row,
+                         Value column) const;
+};
+
+/// Combines the rows of one bag in some pieces. Its state stays in registers.
+class Accumulator {
+public:
+  static std::unique_ptr<Accumulator> create(TileBuilder &b, Pooling mode,
+                                             const Table &table,
+                                             ArrayRef<Piece> pieces);
+  virtual ~Accumulator() = default;
+
+  virtual Values start() = 0;
+  /// Adds `row`, times `weight` if that is not null. If `isValid` is not null,
+  /// the row is read in any case but counts only if that holds.
+  virtual Values add(ValueRange state, Value row, Value weight,
+                     Value isValid) = 0;
+  /// One f32 tile for each piece.
+  virtual Values finish(ValueRange state) = 0;
+};
+
+/// What becomes of a pooled f32 value.
+struct OutputStage {
+  Type element;
+  Type roundTo = {};
+  std::optional<Quantizer> quantizer = std::nullopt;
+  /// The quantizer's parameters, of rank 0.
+  Value scale = {}, zeroPoint = {};
+};
+
+/// Pools the bags from `begin` up to `end` into the rows of `slice`.
+Value buildBags(TileBuilder &b, const Lookup &lookup, const Table &table,
+                Pooling mode, const OutputStage &output, Value begin, Value end,
+                Value slice);
+
+} // namespace mlir::rowq
+
+#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_BAGPARTS_H

@@ -1,0 +1,256 @@
+//===- Bags.cpp - Lowering of the embedding bags --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "BagParts.h"
+#include "Lowerings.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "rowq/Runtime/Fault.h"
+#include "llvm/ADT/MapVector.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+/// How many rows of `rowBytes` make up one task's grain.
+static int64_t getGrainInRows(kernel::TilingAttr tiling, int64_t rowBytes) {
+  // However short a row is, reaching it costs something.
+  constexpr int64_t kBytesPerVisit = 64;
+  return std::max<int64_t>(1, tiling.getGrain() / (rowBytes + kBytesPerVisit));
+}
+
+/// The runs to cut `numBags` bags into, given `work` rows in all.
+static Value getNumParts(TileBuilder &b, Value numBags, Value work,
+                         int64_t grain) {
+  if (b.getTiling().getGrain() == 0)
+    return numBags;
+  return b.min(b.ceilDiv(work, grain), numBags);
+}
+
+/// The bounds of run `part` of the bags.
+static std::pair<Value, Value> getPart(TileBuilder &b, const Lookup &lookup,
+                                       Value part, Value numParts,
+                                       int64_t grain) {
+  if (b.getTiling().getGrain() == 0)
+    return {part, b.add(part, 1)};
+  return lookup.split(b, part, numParts, b.index(grain));
+}
+
+//===----------------------------------------------------------------------===//
+// One table
+//===----------------------------------------------------------------------===//
+
+template <typename BagOp>
+static Lookup getLookup(TileBuilder &b, BagOp op) {
+  Lookup lookup;
+  lookup.indices = b.flatten(op.getIndices());
+  lookup.offsets = op.getOffsets();
+  lookup.weights = op.getWeights() ? b.flatten(op.getWeights()) : Value();
+  lookup.rowMap = op.getRowMap();
+  if (!op.getOffsets())
+    lookup.bagLength =
+        op.getMode() == Pooling::None ? b.index(1) : b.size(op.getIndices(), 1);
+  lookup.firstBag = b.index(0);
+  lookup.paddingIndex = op.getPaddingIdx();
+  lookup.bounds = op.getBounds();
+  return lookup;
+}
+
+static Values buildKernel(TileBuilder &b, Lookup lookup, const Table &table,
+                          Pooling mode, const OutputStage &output,
+                          Value result) {
+  result = b.asMatrix(result);
+  lookup.numBags = b.size(result, 0);
+  Value data = table.rows.data;
+  int64_t grain = getGrainInRows(
+      b.getTiling(),
+      cast<ShapedType>(data.getType()).getDimSize(1) * getElementBytes(data));
+  Value work = b.add(b.size(lookup.indices, 0),
+                     b.mul(lookup.numBags, Lookup::kRowsPerBag));
+  Value numParts = getNumParts(b, lookup.numBags, work, grain);
+
+  Value begin, end;
+  return b.createKernel(
+      numParts, table.getCut(b.getTiling()).lanes, result,
+      [&](Value part) -> SmallVector<Slice> {
+        std::tie(begin, end) = getPart(b, lookup, part, numParts, grain);
+        return {{{begin, b.getIndexAttr(0)},
+                 {b.sub(end, begin), b.getIndexAttr(table.columns)}}};
+      },
+      [&](ValueRange slice) -> Values {
+        return {
+            buildBags(b, lookup, table, mode, output, begin, end, slice[0])};
+      });
+}
+
+Values rowq::lower(TileBuilder &b, EmbeddingBagOp op, ValueRange outputs) {
+  RankedTensorType type = op.getTable().getType();
+  Table table{{op.getTable(), *getCodeType(type.getElementType()), {}},
+              b.size(op.getTable(), 0),
+              type.getDimSize(1)};
+  return buildKernel(b, getLookup(b, op), table, op.getMode(),
+                     {op.getType().getElementType()}, outputs[0]);
+}
+
+Values rowq::lower(TileBuilder &b, ScaledEmbeddingBagOp op,
+                   ValueRange outputs) {
+  Table table{{op.getTable(), op.getTableCode(), op.getFormatAttr()},
+              b.size(op.getTable(), 0),
+              op.getColumns()};
+  if (op.getBias()) {
+    table.rows.params = {op.getScale(), op.getBias()};
+  } else {
+    table.scale = op.getScale();
+    table.zeroPoint = op.getZeroPoint();
+    table.block = op.getBlock().value_or(ArrayRef<int64_t>());
+  }
+  table.roundTo = op.getRoundTable().value_or(Type());
+
+  OutputStage output{op.getType().getElementType(),
+                     op.getRoundResult().value_or(Type())};
+  if (std::optional<CodeType> code = op.getOutCode()) {
+    checkZeroPoints(b, op.getOutZeroPoint(), *code);
+    output.quantizer = {*code, getRange(*code, op.getOutRange()),
+                        op.getOutFormula()};
+    output.scale = op.getOutScale();
+    output.zeroPoint = op.getOutZeroPoint();
+  }
+  return buildKernel(b, getLookup(b, op), table, op.getMode(), output,
+                     outputs[0]);
+}
+
+//===----------------------------------------------------------------------===//
+// Many tables
+//===----------------------------------------------------------------------===//
+
+/// Reads entry `at` of a constant list: data, so it adds no code per entry.
+static Value lookUp(TileBuilder &b, ArrayRef<int64_t> list, Value at) {
+  if (llvm::all_equal(list))
+    return b.index(list.front());
+  int64_t step = list[1] - list[0];
+  if (llvm::all_of(llvm::enumerate(list), [&](auto entry) {
+        return entry.value() == static_cast<int64_t>(entry.index()) * step;
+      }))
+    return b.mul(at, step);
+  Value constant = arith::ConstantOp::create(b, b.getI64TensorAttr(list));
+  return b.toIndex(b.read(constant, at));
+}
+
+/// Picks tensor number `at`, flattened.
+static Value pick(TileBuilder &b, ValueRange tensors, Value at) {
+  if (tensors.size() <= 1)
+    return tensors.empty() ? Value() : b.flatten(tensors.front());
+  Type type = RankedTensorType::get({ShapedType::kDynamic},
+                                    getElementTypeOrSelf(tensors.front()));
+  auto cases =
+      llvm::to_vector(llvm::seq<int64_t>(1, llvm::range_size(tensors)));
+  auto op = scf::IndexSwitchOp::create(b, type, at, cases, cases.size());
+  OpBuilder::InsertionGuard guard(b);
+  for (auto [region, tensor] : llvm::zip_equal(op->getRegions(), tensors)) {
+    b.createBlock(&region);
+    scf::YieldOp::create(
+        b, b.createOrFold<tensor::CastOp>(type, b.flatten(tensor)));
+  }
+  return op.getResult(0);
+}
+
+/// Finds table number `at` in the bytes `data`. A bad extent has no rows.
+static Table locateTable(TileBuilder &b, BatchedEmbeddingBagOp op,
+                         RowFormatAttr format, Value data, Value at) {
+  Value bytes = b.size(data, 0);
+  Table table{{data, format.getCode(), format, {}, b.index(0)},
+              b.div(bytes, format.getRowBytes()),
+              format.getColumns()};
+  if (!op.getExtents())
+    return table;
+
+  Value offset = b.toIndex(b.read(op.getExtents(), {at, b.index(0)}));
+  Value rows = b.toIndex(b.read(op.getExtents(), {at, b.index(1)}));
+  // Using the masked offset lets later passes see the alignment.
+  table.rows.base =
+      b.bitAnd(offset, -static_cast<int64_t>(op.getExtentAlign()));
+  Value room = b.div(b.sub(bytes, offset), format.getRowBytes());
+  Value isBad = b.bitOr(b.bitOr(b.below(bytes, offset), b.below(room, rows)),
+                        b.bitNot(b.eq(table.rows.base, offset)));
+  b.reportIf(isBad, Fault::TableExtent, {at, offset, rows});
+  table.numRows = b.select(isBad, b.index(0), rows);
+  return table;
+}
+
+Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
+                   ValueRange outputs) {
+  // There is code for each distinct format, and data for each feature.
+  llvm::MapVector<RowFormatAttr, int64_t> kinds;
+  SmallVector<int64_t> kindOf, columnOf, widthOf;
+  int64_t lanes = 1, totalBytes = 0;
+  for (int64_t table : op.getFeatures()) {
+    RowFormatAttr format = op.getTableFormat(table);
+    kindOf.push_back(kinds.try_emplace(format, kinds.size()).first->second);
+    columnOf.push_back(widthOf.empty() ? 0 : columnOf.back() + widthOf.back());
+    widthOf.push_back(format.getColumns());
+    lanes = std::max(lanes, Cut::get(b.getTiling(), format.getColumns(),
+                                     format.getCodesPerByte())
+                                .lanes);
+    totalBytes += format.getRowBytes();
+  }
+  int64_t numFeatures = llvm::range_size(kindOf);
+
+  Value numBags = b.size(outputs[0], 0);
+  Value work = b.mul(numBags, numFeatures * Lookup::kRowsPerBag);
+  for (Value indices : op.getIndices())
+    work = b.add(work, b.size(indices, 0));
+  // Any one feature may hold all the work. The others leave most parts empty.
+  constexpr int64_t kMostParts = 256;
+  int64_t grain = getGrainInRows(b.getTiling(), totalBytes / numFeatures);
+  Value numParts =
+      getNumParts(b, numBags, b.min(work, kMostParts * grain), grain);
+
+  Lookup lookup;
+  lookup.numBags = numBags;
+  lookup.bounds = op.getBounds();
+  lookup.allowPruned = op.getAllowPruned();
+  Value feature, begin, end;
+  auto locate = [&](Value task) -> SmallVector<Slice> {
+    feature = b.div(task, numParts);
+    lookup.indices = pick(b, op.getIndices(), feature);
+    lookup.offsets = pick(b, op.getOffsets(), feature);
+    lookup.weights = pick(b, op.getWeights(), feature);
+    lookup.firstBag =
+        op.getOffsets().size() == 1 ? b.mul(feature, numBags) : b.index(0);
+    Value part = b.sub(task, b.mul(feature, numParts));
+    std::tie(begin, end) = getPart(b, lookup, part, numParts, grain);
+    // Saying that the column is a multiple keeps wide stores aligned.
+    int64_t unit = 0;
+    for (int64_t width : widthOf)
+      unit = std::gcd(unit, width);
+    auto inUnits =
+        llvm::map_to_vector(columnOf, [&](int64_t c) { return c / unit; });
+    return {{{begin, b.mul(lookUp(b, inUnits, feature), unit)},
+             {b.sub(end, begin), lookUp(b, widthOf, feature)}}};
+  };
+
+  auto fill = [&](ValueRange slice) {
+    Value at = lookUp(b, op.getFeatures(), feature);
+    Value data = pick(b, op.getTables(), at);
+    // An empty part is of no kind.
+    Value kind = b.select(b.lt(begin, end), lookUp(b, kindOf, feature), -1);
+    Values current = slice;
+    for (std::pair<RowFormatAttr, int64_t> candidate : kinds) {
+      auto pool = [&]() -> Values {
+        return {buildBags(b, lookup,
+                          locateTable(b, op, candidate.first, data, at),
+                          op.getMode(), {op.getType().getElementType()}, begin,
+                          end, current[0])};
+      };
+      current =
+          b.branch(b.eq(kind, candidate.second), pool, [&] { return current; });
+    }
+    return current;
+  };
+  return b.createKernel(b.mul(numParts, numFeatures), lanes, outputs, locate,
+                        fill, numFeatures * TileBuilder::kTasksPerThread);
+}

@@ -1,0 +1,270 @@
+//===- Elementwise.cpp - Lowering of quantize, dequantize and mul ---------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Formulas.h"
+#include "IterationSpace.h"
+#include "Lowerings.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+#include "rowq/Runtime/Fault.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+namespace {
+/// A tensor, which may be null, and how many results share each element.
+struct Operand {
+  Value tensor;
+  SmallVector<int64_t> block;
+};
+} // namespace
+
+static int64_t getRank(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).getRank();
+}
+
+/// `tensor`, broadcast to the shape of `result` as in NumPy.
+static Operand broadcast(Value tensor, Value result) {
+  SmallVector<int64_t> block(getRank(result) - getRank(tensor), kWholeDim);
+  for (int64_t size : cast<ShapedType>(tensor.getType()).getShape())
+    block.push_back(size == 1 ? kWholeDim : 1);
+  return {tensor, block};
+}
+
+static Operand blockwise(Value param, Value result,
+                         std::optional<ArrayRef<int64_t>> block) {
+  int64_t rank = getRank(result);
+  return {param, param ? getParamBlock(param, rank, block)
+                       : SmallVector<int64_t>(rank, kWholeDim)};
+}
+
+/// Fills `output` with `body` of the operands, which it gets as tiles, or as
+/// scalars where they do not change along a row.
+static Value buildElementwise(TileBuilder &b, ArrayRef<Operand> operands,
+                              Value output,
+                              function_ref<Value(ArrayRef<Value>)> body) {
+  auto blocks = llvm::map_to_vector(
+      operands, [](const Operand &operand) { return operand.block; });
+  blocks.emplace_back(getRank(output), 1);
+  IterationSpace space(b, b.sizes(output), blocks);
+  IterationSpace::Dim inner = space.getDims().back();
+  auto outer = space.select(
+      [&](size_t dim) { return dim + 1 < space.getDims().size(); });
+  Cut cut = space.getCut(inner.size);
+  int64_t bytes = getElementBytes(output);
+  Values views;
+  for (const Operand &operand : operands) {
+    bool isShaped = operand.tensor && getRank(operand.tensor) > 0;
+    views.push_back(isShaped ? b.flatten(operand.tensor) : operand.tensor);
+    if (isShaped)
+      bytes = std::max(bytes, getElementBytes(operand.tensor));
+  }
+
+  // A task is several whole rows, or one chunk of a long row.
+  int64_t chunk = cut.step * std::max<int64_t>(1, b.getTiling().getGrain() /
+                                                      bytes / cut.step);
+  std::optional<int64_t> known = getConstantIntValue(inner.size);
+  Value numRows = space.getNumPoints(outer);
+  Value rowsPerTask = b.max(b.div(b.index(chunk), b.max(inner.size, 1)), 1);
+  Value chunksPerRow = b.ceilDiv(inner.size, chunk);
+  Value firstRow, rows, firstColumn, columns;
+  auto locate = [&](Value task) -> SmallVector<Slice> {
+    firstRow = outer.empty() ? b.index(0)
+                             : b.mul(b.div(task, chunksPerRow), rowsPerTask);
+    rows = outer.empty() || isOneInteger(rowsPerTask)
+               ? b.index(1)
+               : b.min(b.sub(numRows, firstRow), rowsPerTask);
+    firstColumn =
+        b.mul(outer.empty() ? task : b.rem(task, chunksPerRow), chunk);
+    if (known && (*known <= chunk || *known % chunk == 0))
+      columns = b.index(std::min(*known, chunk));
+    else
+      columns = b.min(b.sub(inner.size, firstColumn), chunk);
+    return {{{b.add(b.mul(firstRow, inner.size), firstColumn)},
+             {b.mul(rows, columns)}}};
+  };
+
+  auto writeRow = [&](Value at, ValueRange slice) {
+    Values starts, scalars(views.size());
+    for (auto [i, view] : llvm::enumerate(views)) {
+      starts.push_back(space.getOffset(i, outer, b.add(firstRow, at)));
+      if (view && !inner.isFollowedBy(i))
+        scalars[i] = getRank(view) ? b.read(view, starts[i]) : b.read(view, {});
+    }
+    return b.forEachPiece(columns, cut, slice, [&](Piece piece, ValueRange to) {
+      Values tiles = scalars;
+      Value column = b.add(firstColumn, piece.column);
+      for (auto [i, view] : llvm::enumerate(views))
+        if (inner.isFollowedBy(i))
+          tiles[i] = b.read(view, b.add(starts[i], column), piece.width);
+      Value tile = body(tiles);
+      if (getWidth(tile) < piece.width)
+        tile = b.splat(tile, piece.width);
+      return Values{
+          b.write(tile, to[0], b.add(b.mul(at, columns), piece.column))};
+    });
+  };
+  Value numTasks = outer.empty()
+                       ? chunksPerRow
+                       : b.mul(b.ceilDiv(numRows, rowsPerTask), chunksPerRow);
+  return b.createKernel(
+      numTasks, cut.lanes, b.flatten(output), locate,
+      [&](ValueRange slice) { return b.loop(0, rows, 1, slice, writeRow); })[0];
+}
+
+void rowq::checkZeroPoints(TileBuilder &b, Value zeroPoints, CodeType code) {
+  if (!zeroPoints)
+    return;
+  bool isUnsigned = isUnsignedZeroPoint(zeroPoints, code);
+  CodeRange range = getRange(code);
+  int64_t bits = 8 * getElementBytes(zeroPoints);
+  bool alwaysFits = bits <= getBitWidth(code) && (isUnsigned || range.min < 0);
+  APInt splat;
+  if (alwaysFits ||
+      (matchPattern(zeroPoints, m_ConstantInt(&splat)) && !isUnsigned &&
+       splat.getSExtValue() >= range.min && splat.getSExtValue() <= range.max))
+    return;
+
+  int64_t perTask = std::max<int64_t>(1, b.getTiling().getGrain() / (bits / 8));
+  Value flat = getRank(zeroPoints) ? b.flatten(zeroPoints) : Value();
+  Value count = b.product(b.sizes(zeroPoints));
+  auto mapping = kernel::TasksAttr::get(b.getContext(), /*lanes=*/1,
+                                        TileBuilder::kTasksPerThread);
+  auto forall = scf::ForallOp::create(
+      b, ArrayRef(getAsOpFoldResult(b.ceilDiv(count, perTask))), ValueRange(),
+      b.getArrayAttr(mapping));
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(forall.getBody());
+  Value begin = b.mul(forall.getInductionVar(0), perTask);
+  b.loop(begin, b.min(b.add(begin, perTask), count), 1, {},
+         [&](Value at, ValueRange) {
+           Value stored = flat ? b.read(flat, at) : b.read(zeroPoints, {});
+           Value zero = b.convert(stored, b.getI64Type(), isUnsigned);
+           b.reportIf(b.bitOr(b.lt(zero, range.min), b.gt(zero, range.max)),
+                      Fault::ZeroPoint, {at, zero});
+           return Values();
+         });
+}
+
+Values rowq::lower(TileBuilder &b, QuantizeOp op, ValueRange outputs) {
+  Value out = outputs[0];
+  checkZeroPoints(b, op.getZeroPoint(), op.getCode());
+  Quantizer quantizer{op.getCode(), getRange(op.getCode(), op.getRange()),
+                      op.getFormula()};
+  return {buildElementwise(b,
+                           {broadcast(op.getInput(), out),
+                            blockwise(op.getScale(), out, op.getBlock()),
+                            blockwise(op.getZeroPoint(), out, op.getBlock())},
+                           out, [&](ArrayRef<Value> v) {
+                             return quantizer.quantize(
+                                 b, v[0], quantizer.getFactor(b, v[1]), v[2]);
+                           })};
+}
+
+Values rowq::lower(TileBuilder &b, DequantizeOp op, ValueRange outputs) {
+  Value out = outputs[0];
+  auto decode = [&](ArrayRef<Value> v) {
+    return b.convert(dequantize(b, op.getCode(), v[0], v[1], v[2]),
+                     op.getType().getElementType());
+  };
+  return {buildElementwise(
+      b,
+      {broadcast(op.getInput(), out),
+       blockwise(op.getScale(), out, op.getBlock()),
+       blockwise(op.getZeroPoint(), out, op.getBlock())},
+      out, [&](ArrayRef<Value> tiles) { return b.map(tiles, decode); })};
+}
+
+/// `stored` minus its zero point, as an integer that cannot wrap.
+static Value center(TileBuilder &b, CodeType code, Value stored, Value zero) {
+  Type wide = b.getIntegerType(getBitWidth(code) > 16 ? 64 : 32);
+  return b.sub(b.convert(stored, wide, isUnsigned(code)),
+               b.convert(zero, wide, isUnsignedZeroPoint(zero, code)));
+}
+
+/// The exact product of two results of `center`, rounded once to f32.
+static Value multiplyExactly(TileBuilder &b, Value x, Value y) {
+  if (x.getType().isInteger(32))
+    return b.mul(b.toF32(x), b.toF32(y));
+  // Each is below 2^32 in magnitude, so only the sign does not fit in 64 bits.
+  auto abs = [&](Value v) { return b.max(v, b.mul(v, -1)); };
+  Value magnitude = b.toF32(b.mul(abs(x), abs(y)), /*isUnsigned=*/true);
+  return b.select(b.lt(b.bitXor(x, y), 0), b.mul(magnitude, -1), magnitude);
+}
+
+/// The greater of a code and a zero point that is in range.
+static Value applyRelu(TileBuilder &b, CodeType code, Value stored,
+                       Value zero) {
+  zero = b.convert(zero, stored.getType());
+  return isUnsigned(code) ? arith::MaxUIOp::create(b, stored, zero)
+                          : b.max(stored, zero);
+}
+
+Values rowq::lower(TileBuilder &b, MulOp op, ValueRange outputs) {
+  Value out = outputs[0];
+  CodeType code = op.getCode();
+  for (Value zero :
+       {op.getLhsZeroPoint(), op.getRhsZeroPoint(), op.getOutZeroPoint()})
+    checkZeroPoints(b, zero, code);
+
+  auto multiply = [&](ArrayRef<Value> v) {
+    enum { Lhs, LhsScale, LhsZero, Rhs, RhsScale, RhsZero, OutScale, OutZero };
+    Value one = b.constant(b.getF32Type(), 1);
+    Value multiplier = b.mul(b.mul(b.toF32(v[LhsScale]), b.toF32(v[RhsScale])),
+                             b.div(one, b.toF32(v[OutScale])));
+    Value product = multiplyExactly(b, center(b, code, v[Lhs], v[LhsZero]),
+                                    center(b, code, v[Rhs], v[RhsZero]));
+    Value result = Quantizer{code, getRange(code)}.round(
+        b, b.mul(product, multiplier), v[OutZero]);
+    return op.getRelu() ? applyRelu(b, code, result, v[OutZero]) : result;
+  };
+  auto operands = llvm::map_to_vector(
+      op.getOperands(), [&](Value tensor) { return broadcast(tensor, out); });
+  return {buildElementwise(b, operands, out, [&](ArrayRef<Value> tiles) {
+    return b.map(tiles, multiply);
+  })};
+}
+
+Values rowq::lower(TileBuilder &b, MulScalarOp op, ValueRange outputs) {
+  CodeType code = op.getCode();
+  CodeRange range = getRange(code);
+  Type storage = getStorageType(b.getContext(), code);
+  checkZeroPoints(b, op.getZeroPoint(), code);
+
+  // What the factor's sign does to a code or a zero point.
+  auto reflect = [&](Value value, Value factor) {
+    value = b.convert(value, storage);
+    Value mirrored = b.sub(b.constant(storage, range.min + range.max), value);
+    return b.select(b.bitNot(b.eq(factor, 0)),
+                    b.select(b.lt(factor, 0), mirrored, value), 0);
+  };
+  auto build = [&](Value out, ArrayRef<Value> tensors,
+                   function_ref<Value(ArrayRef<Value>)> body) {
+    auto operands = llvm::map_to_vector(
+        tensors, [&](Value tensor) { return broadcast(tensor, out); });
+    return buildElementwise(b, operands, out, [&](ArrayRef<Value> tiles) {
+      return b.map(tiles, body);
+    });
+  };
+
+  Value factor = op.getFactor(), zero = op.getZeroPoint();
+  Value codes =
+      build(outputs[0], {op.getInput(), factor, zero}, [&](ArrayRef<Value> v) {
+        Value result = reflect(v[0], v[1]);
+        return op.getRelu() ? applyRelu(b, code, result, reflect(v[2], v[1]))
+                            : result;
+      });
+  Value scale =
+      build(outputs[1], {op.getScale(), factor}, [&](ArrayRef<Value> v) {
+        Value k = b.convert(v[1], b.getF64Type());
+        Value magnitude = b.select(b.lt(k, 0), b.mul(k, -1), k);
+        return b.select(b.bitNot(b.eq(k, 0)),
+                        b.mul(magnitude, b.convert(v[0], b.getF64Type())), 1);
+      });
+  Value newZero = build(outputs[2], {zero, factor},
+                        [&](ArrayRef<Value> v) { return reflect(v[0], v[1]); });
+  return {codes, scale, newZero};
+}

@@ -1,0 +1,151 @@
+//===- Formulas.cpp - Between floats and codes ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Formulas.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+bool rowq::isUnsignedZeroPoint(Value zeroPoint, CodeType code) {
+  return isUnsigned(code) && getElementTypeOrSelf(zeroPoint) ==
+                                 getStorageType(zeroPoint.getContext(), code);
+}
+
+Value rowq::roundToLowBits(ScalarBuilder &b, Value x) {
+  // Floats near 1.5 * 2^23 are one apart, so the addition does the rounding.
+  return b.bits(b.add(x, 0x1.8p23));
+}
+
+Value Quantizer::getFactor(TileBuilder &b, Value scale) const {
+  return b.map(scale, [&](Value s) {
+    if (formula == Formula::Divide)
+      return b.toF32(s);
+    // A quotient rounded to f32 and then to a 16-bit type is correctly rounded.
+    Value wide = s.getType().isF64() ? s : b.toF32(s);
+    Value reciprocal = b.div(b.constant(wide.getType(), 1), wide);
+    return b.toF32(b.convert(reciprocal, s.getType()));
+  });
+}
+
+Value Quantizer::quantize(TileBuilder &b, Value x, Value factor,
+                          Value zeroPoint) const {
+  return b.map({x, factor, zeroPoint}, [&](ArrayRef<Value> v) {
+    Value wide = b.toF32(v[0]);
+    return round(
+        b, formula == Formula::Divide ? b.div(wide, v[1]) : b.mul(wide, v[1]),
+        v[2]);
+  });
+}
+
+Value Quantizer::round(ScalarBuilder &b, Value scaled, Value zeroPoint) const {
+  Type storage = getStorageType(b.getContext(), code);
+  if (isFp8(code))
+    return kernel::ToFp8Op::create(b, storage, scaled);
+
+  bool wide = getBitWidth(code) > 16;
+  Type integer = b.getIntegerType(wide ? 64 : 32);
+  Value zero = zeroPoint ? b.convert(zeroPoint, integer,
+                                     isUnsignedZeroPoint(zeroPoint, code))
+                         : b.constant(integer, 0);
+  // What is left to add after rounding. NaN always ends up as the zero point.
+  Value addend = zero;
+  Value isNaN = b.isNaN(scaled);
+  Value y = b.select(b.bitNot(isNaN), scaled, 0);
+  if (formula == Formula::ZeroPointFirst) {
+    y = b.add(y, b.toF32(zero));
+    addend = b.constant(integer, 0);
+  }
+
+  if (wide) {
+    Value rounded = math::RoundEvenOp::create(b, b.clamp(y, -0x1p34, 0x1p34));
+    Value sum =
+        b.select(isNaN, zero, b.add(b.convert(rounded, integer), addend));
+    return b.convert(b.clamp(sum, range.min, range.max), storage);
+  }
+  // The bounds are integers, so clamping before rounding changes nothing.
+  auto getBound = [&](int64_t bound) {
+    return b.toF32(b.sub(b.constant(integer, bound), addend));
+  };
+  Value least = getBound(range.min), most = getBound(range.max);
+  return b.convert(b.add(roundToLowBits(b, b.clamp(y, least, most)), addend),
+                   storage);
+}
+
+Value rowq::dequantize(ScalarBuilder &b, CodeType code, Value stored,
+                       Value scale, Value zeroPoint, Value bias) {
+  Value x = b.toF32(stored, isUnsigned(code));
+  if (zeroPoint) {
+    bool unsignedZero = isUnsignedZeroPoint(zeroPoint, code);
+    if (stored.getType().isInteger(32) && zeroPoint.getType().isInteger()) {
+      Value wide = b.convert(stored, b.getI64Type(), isUnsigned(code));
+      x = b.toF32(
+          b.sub(wide, b.convert(zeroPoint, b.getI64Type(), unsignedZero)));
+    } else {
+      x = b.sub(x, b.toF32(zeroPoint, unsignedZero));
+    }
+  }
+  if (bias)
+    return b.fma(x, b.toF32(scale), b.toF32(bias));
+  return scale ? b.mul(x, b.toF32(scale)) : x;
+}
+
+/// Takes the bits of an f32 to an integer that sorts as the float does, with
+/// NaNs at both ends. It is its own inverse.
+static Value toSortable(ScalarBuilder &b, Value bits) {
+  return b.bitXor(bits, b.bitAnd(b.shrSigned(bits, 31), INT32_MAX));
+}
+
+Extremes rowq::findExtremes(TileBuilder &b, Value runs, Value columns,
+                            const Cut &cut, bool magnitude,
+                            function_ref<Value(Value, Piece)> read) {
+  // Integer comparisons give one answer in any order, and do not lose NaN.
+  auto toKey = [&](Value x) {
+    Value bits = b.bits(b.toF32(x));
+    return magnitude ? b.bitAnd(bits, INT32_MAX) : toSortable(b, bits);
+  };
+  auto greater = [&](Value x, Value y) { return b.max(x, y); };
+  auto lesser = [&](Value x, Value y) { return b.min(x, y); };
+  SmallVector<function_ref<Value(Value, Value)>> combiners = {greater};
+  Values state = {b.constant(b.getI32Type(), magnitude ? 0 : INT32_MIN)};
+  if (!magnitude) {
+    combiners.push_back(lesser);
+    state.push_back(b.constant(b.getI32Type(), INT32_MAX));
+  }
+
+  // The state is a scalar per combiner, and then a whole piece per combiner.
+  size_t count = combiners.size();
+  for (size_t i = 0; i < count; ++i)
+    state.push_back(b.splat(state[i], cut.piece));
+  bool sawWholePiece = false;
+  state = b.loop(0, runs, 1, state, [&](Value run, ValueRange outer) {
+    return b.forEachPiece(columns, cut, outer, [&](Piece piece, ValueRange in) {
+      Value keys = b.map(read(run, piece), toKey);
+      Values out = in;
+      sawWholePiece |= piece.width == cut.piece;
+      for (size_t i = 0; i < count; ++i) {
+        if (piece.width != cut.piece)
+          out[i] = b.reduce(keys, in[i], combiners[i]);
+        else
+          out[count + i] = b.map({keys, in[count + i]}, [&](ArrayRef<Value> v) {
+            return combiners[i](v[0], v[1]);
+          });
+      }
+      return out;
+    });
+  });
+
+  auto finish = [&](size_t i) {
+    Value key = sawWholePiece
+                    ? b.reduce(state[count + i], state[i], combiners[i])
+                    : state[i];
+    return b.bitcast(magnitude ? key : toSortable(b, key), b.getF32Type());
+  };
+  Value greatest = finish(0);
+  return {magnitude ? Value() : finish(1), greatest};
+}

@@ -1,0 +1,56 @@
+//===- Formulas.h - Between floats and codes --------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_FORMULAS_H
+#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_FORMULAS_H
+
+#include "TileBuilder.h"
+#include "rowq/Dialect/IR/RowQAttrs.h"
+
+namespace mlir::rowq {
+
+/// Whether `zeroPoint`, a tensor or an element of one, is read as unsigned.
+bool isUnsignedZeroPoint(Value zeroPoint, CodeType code);
+
+/// Rounds `x`, which is less than 2^22 in magnitude, to nearest even. The low
+/// 16 bits of the i32 result are that integer's.
+Value roundToLowBits(ScalarBuilder &b, Value x);
+
+/// The arithmetic of `rowq.quantize`. A null zero point is 0.
+struct Quantizer {
+  CodeType code;
+  CodeRange range;
+  Formula formula = Formula::Reciprocal;
+
+  /// What `quantize` takes for `scale`: its reciprocal, or itself as an f32.
+  Value getFactor(TileBuilder &b, Value scale) const;
+  /// Works on tiles.
+  Value quantize(TileBuilder &b, Value x, Value factor, Value zeroPoint) const;
+  /// The code for the scalar `scaled`, which has had the scale applied.
+  Value round(ScalarBuilder &b, Value scaled, Value zeroPoint) const;
+};
+
+/// The arithmetic of `rowq.dequantize` or, with a bias, of
+/// `rowq.dequantize_rowwise`, on scalars. Any parameter may be null.
+Value dequantize(ScalarBuilder &b, CodeType code, Value stored, Value scale,
+                 Value zeroPoint, Value bias = {});
+
+/// The least and greatest of some floats as f32, with -0 less than +0. If there
+/// is a NaN among them, then at least one of the two is NaN.
+struct Extremes {
+  Value least;
+  Value greatest;
+};
+
+/// Finds the extremes of what `read` gives over `runs` rows of `columns`; of no
+/// values, they are NaN. With `magnitude`, finds only the greatest absolute
+/// value, which for no values is 0.
+Extremes findExtremes(TileBuilder &b, Value runs, Value columns, const Cut &cut,
+                      bool magnitude, function_ref<Value(Value, Piece)> read);
+
+} // namespace mlir::rowq
+
+#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_FORMULAS_H

@@ -1,0 +1,411 @@
+//===- TileBuilder.cpp - Kernels made of linalg ops on tiles --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "TileBuilder.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+static RankedTensorType getTensorType(Value value) {
+  return dyn_cast<RankedTensorType>(value.getType());
+}
+
+int64_t rowq::getWidth(Value tile) {
+  RankedTensorType type = getTensorType(tile);
+  return type ? type.getNumElements() : 1;
+}
+
+int64_t rowq::getElementBytes(Value value) {
+  return getElementTypeOrSelf(value).getIntOrFloatBitWidth() / 8;
+}
+
+static int64_t floorToPowerOf2(int64_t x) {
+  return static_cast<int64_t>(
+      llvm::bit_floor<uint64_t>(std::max<int64_t>(x, 1)));
+}
+
+Cut Cut::get(kernel::TilingAttr tiling, int64_t columns, int64_t unit) {
+  int64_t vector = std::max(tiling.getVector(), unit);
+  int64_t lanes = tiling.getLanes();
+  if (ShapedType::isStatic(columns))
+    lanes = std::min(lanes, floorToPowerOf2(columns / vector));
+  int64_t piece = vector * lanes;
+  return {piece, piece * tiling.getUnroll(), unit, tiling.getOverlap(), lanes};
+}
+
+void Cut::keepWithin(int64_t group) {
+  int64_t pieces = step / piece;
+  piece = std::min(piece, group & -group);
+  if (piece < unit)
+    piece = 1;
+  step = piece * pieces;
+  lanes = std::min(lanes, piece);
+  overlap = false;
+}
+
+TileBuilder::TileBuilder(Operation *op, Listener *listener)
+    : ScalarBuilder(op, listener),
+      tiling(op->getAttrOfType<kernel::TilingAttr>(
+          kernel::KernelDialect::TilingAttrHelper::getNameStr())) {
+  if (!tiling)
+    tiling = kernel::TilingAttr::get(getContext(), /*vector=*/8, /*lanes=*/1,
+                                     /*unroll=*/1, /*rows=*/1, /*prefetch=*/0,
+                                     /*grain=*/0, /*overlap=*/false);
+}
+
+//===----------------------------------------------------------------------===//
+// Whole tensors
+//===----------------------------------------------------------------------===//
+
+Value TileBuilder::size(Value tensor, int64_t dim) {
+  return createOrFold<tensor::DimOp>(tensor, dim);
+}
+
+Values TileBuilder::sizes(Value tensor) {
+  return llvm::map_to_vector(llvm::seq(getTensorType(tensor).getRank()),
+                             [&](int64_t dim) { return size(tensor, dim); });
+}
+
+Value TileBuilder::product(ValueRange factors) {
+  Value result = index(1);
+  for (Value factor : factors)
+    result = mul(result, factor);
+  return result;
+}
+
+/// Groups the dimensions of a tensor of rank `rank` for a view of rank
+/// `viewRank`: the first group takes whatever the others leave.
+static SmallVector<ReassociationIndices> groupDims(int64_t rank,
+                                                   int64_t viewRank) {
+  SmallVector<ReassociationIndices> groups(viewRank);
+  for (int64_t dim : llvm::seq(viewRank ? rank : 0))
+    groups[std::max<int64_t>(0, dim - (rank - viewRank))].push_back(dim);
+  return groups;
+}
+
+static Value viewWithRank(TileBuilder &b, Value tensor, int64_t viewRank) {
+  RankedTensorType type = getTensorType(tensor);
+  int64_t rank = type.getRank();
+  if (rank == viewRank)
+    return tensor;
+  if (rank > viewRank)
+    return tensor::CollapseShapeOp::create(b, tensor,
+                                           groupDims(rank, viewRank));
+  SmallVector<int64_t> shape(viewRank - rank, 1);
+  llvm::append_range(shape, type.getShape());
+  return tensor::ExpandShapeOp::create(b, type.clone(shape), tensor,
+                                       groupDims(viewRank, rank));
+}
+
+Value TileBuilder::flatten(Value tensor) {
+  return viewWithRank(*this, tensor, 1);
+}
+
+Value TileBuilder::asMatrix(Value tensor) {
+  return viewWithRank(*this, tensor, 2);
+}
+
+Value TileBuilder::reshapeLike(Value view, Value like) {
+  RankedTensorType type = getTensorType(like);
+  int64_t rank = type.getRank(), viewRank = getTensorType(view).getRank();
+  if (rank == viewRank)
+    return view;
+  if (rank < viewRank)
+    return tensor::CollapseShapeOp::create(*this, type, view,
+                                           groupDims(viewRank, rank));
+  return tensor::ExpandShapeOp::create(
+      *this, type, view, groupDims(rank, viewRank),
+      tensor::getMixedSizes(*this, getLoc(), like));
+}
+
+Values TileBuilder::createOutputs(Operation *op) {
+  ReifiedRankedShapedTypeDims shapes;
+  if (failed(reifyResultShapes(*this, op, shapes)))
+    llvm_unreachable("every rowq op reifies its result shapes");
+  Values outputs;
+  for (auto [result, shape] : llvm::zip_equal(op->getResults(), shapes)) {
+    RankedTensorType type = getTensorType(result);
+    Values dynamicSizes;
+    for (auto [dim, size] : llvm::enumerate(shape))
+      if (type.isDynamicDim(dim))
+        dynamicSizes.push_back(index(size));
+    outputs.push_back(tensor::EmptyOp::create(*this, type, dynamicSizes));
+  }
+  return outputs;
+}
+
+//===----------------------------------------------------------------------===//
+// Tiles
+//===----------------------------------------------------------------------===//
+
+Value TileBuilder::createTile(int64_t width, Type element) {
+  return tensor::EmptyOp::create(*this, ArrayRef<int64_t>(width), element);
+}
+
+static SmallVector<OpFoldResult> getTileSizes(Builder &b, size_t rank,
+                                              int64_t width) {
+  SmallVector<OpFoldResult> sizes(rank, b.getIndexAttr(1));
+  sizes.back() = b.getIndexAttr(width);
+  return sizes;
+}
+
+Value TileBuilder::read(Value tensor, ValueRange indices, int64_t width) {
+  // No read of an empty tensor is ever reached, but one would not verify.
+  if (RankedTensorType type = getTensorType(tensor);
+      llvm::is_contained(type.getShape(), 0))
+    return splat(
+        bitcast(constant(getIntegerType(type.getElementTypeBitWidth()), 0),
+                type.getElementType()),
+        width);
+  if (width == 1)
+    return createOrFold<tensor::ExtractOp>(tensor, indices);
+  return tensor::ExtractSliceOp::create(
+      *this, getTensorType(tensor).clone({width}), tensor,
+      SmallVector<OpFoldResult>(indices),
+      getTileSizes(*this, indices.size(), width),
+      getTileSizes(*this, indices.size(), 1));
+}
+
+Value TileBuilder::write(Value tile, Value tensor, ValueRange indices) {
+  if (!getTensorType(tile))
+    return tensor::InsertOp::create(*this, tile, tensor, indices);
+  return tensor::InsertSliceOp::create(
+      *this, tile, tensor, SmallVector<OpFoldResult>(indices),
+      getTileSizes(*this, indices.size(), getWidth(tile)),
+      getTileSizes(*this, indices.size(), 1));
+}
+
+Value TileBuilder::splat(Value scalar, int64_t width) {
+  if (width == 1)
+    return scalar;
+  return linalg::FillOp::create(*this, scalar,
+                                createTile(width, scalar.getType()))
+      .getResult(0);
+}
+
+Value TileBuilder::map(ArrayRef<Value> operands,
+                       function_ref<Value(ArrayRef<Value>)> body) {
+  // The result type is known only once the body is built.
+  auto block = std::make_unique<Block>();
+  Values tiles, elements(operands);
+  for (Value &element : elements) {
+    if (!element || !getTensorType(element))
+      continue;
+    tiles.push_back(element);
+    element = block->addArgument(getElementTypeOrSelf(element), getLoc());
+  }
+  if (tiles.empty())
+    return body(operands);
+
+  Type type;
+  {
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(block.get());
+    Value result = body(elements);
+    linalg::YieldOp::create(*this, result);
+    type = result.getType();
+    block->addArgument(type, getLoc());
+  }
+  Value init = createTile(getWidth(tiles.front()), type);
+  auto generic = linalg::GenericOp::create(
+      *this, init.getType(), tiles, init,
+      SmallVector<AffineMap>(tiles.size() + 1, getDimIdentityMap()),
+      ArrayRef(utils::IteratorType::parallel));
+  generic.getRegion().push_back(block.release());
+  return generic.getResult(0);
+}
+
+Value TileBuilder::map(Value operand, function_ref<Value(Value)> body) {
+  return map(ArrayRef(operand), [&](ArrayRef<Value> x) { return body(x[0]); });
+}
+
+Value TileBuilder::reduce(Value tile, Value init,
+                          function_ref<Value(Value, Value)> combine) {
+  if (!getTensorType(tile))
+    return combine(tile, init);
+  Value start = tensor::FromElementsOp::create(
+      *this, RankedTensorType::get({}, init.getType()), init);
+  auto op = linalg::ReduceOp::create(
+      *this, tile, start, ArrayRef<int64_t>{0},
+      [&](OpBuilder &nested, Location, ValueRange x) {
+        InsertionGuard guard(*this);
+        setInsertionPointToEnd(nested.getInsertionBlock());
+        linalg::YieldOp::create(*this, combine(x[0], x[1]));
+      });
+  return tensor::ExtractOp::create(*this, op.getResult(0), ValueRange());
+}
+
+Value TileBuilder::reinterpret(Value tile, Type element) {
+  int64_t bytes = element.getIntOrFloatBitWidth() / 8;
+  auto toElement = [&](Value x) { return bitcast(x, element); };
+  if (getElementTypeOrSelf(tile) == element)
+    return tile;
+  if (bytes == getElementBytes(tile))
+    return map(tile, toElement);
+
+  if (!getElementTypeOrSelf(tile).isInteger())
+    tile = map(tile, [&](Value x) { return bits(x); });
+  if (!getTensorType(tile))
+    tile = tensor::FromElementsOp::create(*this, tile);
+  int64_t width = getWidth(tile) * getElementBytes(tile) / bytes;
+  tile = kernel::ReinterpretOp::create(
+      *this, RankedTensorType::get({width}, getIntegerType(8 * bytes)), tile);
+  if (width == 1)
+    tile = read(tile, index(0));
+  return element.isInteger() ? tile : map(tile, toElement);
+}
+
+Value TileBuilder::interleave(ArrayRef<Value> tiles) {
+  if (tiles.size() == 1)
+    return tiles.front();
+  if (!getTensorType(tiles.front()))
+    return tensor::FromElementsOp::create(*this, ValueRange(tiles));
+  Values halves[2];
+  for (auto [i, tile] : llvm::enumerate(tiles))
+    halves[i % 2].push_back(tile);
+  Value even = interleave(halves[0]), odd = interleave(halves[1]);
+  return kernel::InterleaveOp::create(
+      *this, getTensorType(even).clone({2 * getWidth(even)}), even, odd);
+}
+
+//===----------------------------------------------------------------------===//
+// Loops
+//===----------------------------------------------------------------------===//
+
+/// Covers the columns from `begin` to the end of the row at `end`.
+static SmallVector<Piece> cutTail(TileBuilder &b, const Cut &cut, int64_t begin,
+                                  int64_t end) {
+  SmallVector<Piece> pieces;
+  int64_t wholeEnd = end - end % cut.unit;
+  while (begin < end) {
+    int64_t left = wholeEnd - begin;
+    int64_t width = std::min(cut.piece, floorToPowerOf2(left));
+    if (cut.overlap && width < left && 2 * width <= std::min(cut.piece, end)) {
+      width *= 2;
+      begin = wholeEnd - width;
+    } else if (cut.overlap && width < left && left < 2 * width &&
+               width < cut.piece) {
+      pieces.push_back({b.index(begin), width});
+      begin = wholeEnd - width;
+    }
+    pieces.push_back({b.index(begin), width});
+    begin += width;
+  }
+  return pieces;
+}
+
+Values TileBuilder::forEachStep(
+    Value columns, const Cut &cut, ValueRange state,
+    function_ref<Values(ArrayRef<Piece>, ValueRange)> body) {
+  Values current = state;
+  Value begin = index(0);
+  auto addLoop = [&](int64_t step, int64_t width) {
+    Value end = sub(columns, rem(sub(columns, begin), step));
+    current = loop(begin, end, step, current, [&](Value at, ValueRange inner) {
+      SmallVector<Piece> pieces;
+      for (int64_t offset = 0; offset < step; offset += width)
+        pieces.push_back({add(at, offset), width});
+      return body(pieces, inner);
+    });
+    begin = end;
+  };
+
+  std::optional<int64_t> known = getConstantIntValue(columns);
+  if (!known) {
+    addLoop(cut.step, cut.piece);
+    if (cut.step > cut.piece)
+      addLoop(cut.piece, cut.piece);
+    if (cut.piece > cut.lanes && cut.lanes > 1)
+      addLoop(cut.lanes, cut.lanes);
+    if (cut.piece > 1)
+      addLoop(1, 1);
+    return current;
+  }
+  int64_t looped = *known > cut.step ? *known - *known % cut.step : 0;
+  if (looped > 0)
+    addLoop(cut.step, cut.piece);
+  if (looped == *known)
+    return current;
+  return body(cutTail(*this, cut, looped, *known), current);
+}
+
+Values TileBuilder::forEachPiece(Value columns, const Cut &cut,
+                                 ValueRange state,
+                                 function_ref<Values(Piece, ValueRange)> body) {
+  return forEachStep(columns, cut, state,
+                     [&](ArrayRef<Piece> pieces, ValueRange before) {
+                       Values current = before;
+                       for (Piece piece : pieces)
+                         current = body(piece, current);
+                       return current;
+                     });
+}
+
+Values TileBuilder::createKernel(Value numTasks, int64_t lanes,
+                                 ValueRange outputs,
+                                 function_ref<SmallVector<Slice>(Value)> locate,
+                                 function_ref<Values(ValueRange)> fill,
+                                 int64_t tasksPerThread) {
+  // A static slice of an empty tensor would not verify, even if never taken.
+  if (llvm::all_of(outputs, [](Value output) {
+        return llvm::is_contained(getTensorType(output).getShape(), 0);
+      }))
+    return outputs;
+
+  auto mapping = kernel::TasksAttr::get(getContext(), lanes, tasksPerThread);
+  auto forall =
+      scf::ForallOp::create(*this, ArrayRef(getAsOpFoldResult(numTasks)),
+                            outputs, getArrayAttr(mapping));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(forall.getBody());
+  SmallVector<Slice> slices = locate(forall.getInductionVar(0));
+  auto getStrides = [&](const Slice &slice) {
+    return getTileSizes(*this, slice.sizes.size(), 1);
+  };
+  Values parts;
+  for (auto [output, slice] : llvm::zip(forall.getRegionOutArgs(), slices))
+    parts.push_back(tensor::ExtractSliceOp::create(
+        *this, output, slice.offsets, slice.sizes, getStrides(slice)));
+  parts = fill(parts);
+
+  setInsertionPointToStart(forall.getTerminator().getBody());
+  for (auto [part, output, slice] :
+       llvm::zip_equal(parts, forall.getRegionOutArgs(), slices))
+    tensor::ParallelInsertSliceOp::create(*this, part, output, slice.offsets,
+                                          slice.sizes, getStrides(slice));
+  return forall.getResults();
+}
+
+Values
+TileBuilder::forEachRow(ValueRange outputs, Term rowBytes, int64_t lanes,
+                        function_ref<Values(Value, Value, ValueRange)> body) {
+  Value numRows = size(outputs.front(), 0);
+  Value perTask =
+      max(div(index(tiling.getGrain()), max(index(rowBytes), 1)), 1);
+  Value first, count;
+  auto locate = [&](Value task) {
+    first = mul(task, perTask);
+    count = isOneInteger(perTask) ? perTask : min(sub(numRows, first), perTask);
+    return llvm::map_to_vector(outputs, [&](Value output) {
+      Slice slice{{first}, {count}};
+      if (getTensorType(output).getRank() == 2) {
+        slice.offsets.push_back(getIndexAttr(0));
+        slice.sizes.push_back(tensor::getMixedSize(*this, getLoc(), output, 1));
+      }
+      return slice;
+    });
+  };
+  return createKernel(
+      ceilDiv(numRows, perTask), lanes, outputs, locate, [&](ValueRange parts) {
+        return loop(0, count, 1, parts, [&](Value at, ValueRange inner) {
+          return body(add(first, at), at, inner);
+        });
+      });
+}

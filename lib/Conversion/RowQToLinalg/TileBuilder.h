@@ -1,0 +1,122 @@
+//===- TileBuilder.h - Kernels made of linalg ops on tiles ------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_TILEBUILDER_H
+#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_TILEBUILDER_H
+
+#include "rowq/Kernel/KernelOps.h"
+#include "rowq/Kernel/ScalarBuilder.h"
+
+namespace mlir::rowq {
+
+/// A run of columns that is handled at once. Its width is a power of two.
+struct Piece {
+  Value column;
+  int64_t width;
+};
+
+/// How a row is cut into pieces.
+struct Cut {
+  /// The width of the widest piece.
+  int64_t piece;
+  /// The columns in one step of a loop over the row: a multiple of `piece`.
+  int64_t step;
+  /// The codes in a byte. A piece is whole bytes, or else one column.
+  int64_t unit;
+  bool overlap;
+  /// The GPU threads that share the row.
+  int64_t lanes;
+
+  /// Applies `tiling` to rows of `columns`, which may be dynamic.
+  static Cut get(kernel::TilingAttr tiling, int64_t columns, int64_t unit = 1);
+  /// Keeps every piece inside one group of `group` columns.
+  void keepWithin(int64_t group);
+};
+
+/// The part of an output that one task writes.
+struct Slice {
+  SmallVector<OpFoldResult> offsets;
+  SmallVector<OpFoldResult> sizes;
+};
+
+/// Builds kernels. Wherever a tile is taken or returned, a scalar stands for a
+/// tile of width 1.
+class TileBuilder : public ScalarBuilder {
+public:
+  /// Inserts before `op`, and follows its tiling.
+  TileBuilder(Operation *op, Listener *listener);
+
+  kernel::TilingAttr getTiling() const { return tiling; }
+
+  // Whole tensors.
+
+  Value size(Value tensor, int64_t dim);
+  Values sizes(Value tensor);
+  Value product(ValueRange factors);
+  /// Views `tensor` with rank 1.
+  Value flatten(Value tensor);
+  /// Views `tensor` with rank 2, keeping its last dimension.
+  Value asMatrix(Value tensor);
+  /// Gives `view`, made by one of the above, the shape of `like`.
+  Value reshapeLike(Value view, Value like);
+  /// A tensor to fill for each result of the op being lowered.
+  Values createOutputs(Operation *op);
+
+  // Tiles.
+
+  /// Reads along the last dimension of `tensor`.
+  Value read(Value tensor, ValueRange indices, int64_t width = 1);
+  Value write(Value tile, Value tensor, ValueRange indices);
+  Value splat(Value scalar, int64_t width);
+  /// Applies `body` elementwise. Scalars among the operands are broadcast, and
+  /// null operands are passed on.
+  Value map(ArrayRef<Value> operands,
+            function_ref<Value(ArrayRef<Value>)> body);
+  Value map(Value operand, function_ref<Value(Value)> body);
+  Value reduce(Value tile, Value init,
+               function_ref<Value(Value, Value)> combine);
+  /// Regroups bytes into elements of type `element`, or the other way round.
+  Value reinterpret(Value tile, Type element);
+  /// Takes one element from each of a power-of-two number of tiles in turn.
+  Value interleave(ArrayRef<Value> tiles);
+
+  // Loops.
+
+  /// Calls `body` on runs of pieces that together cover a row of `columns`.
+  Values forEachStep(Value columns, const Cut &cut, ValueRange state,
+                     function_ref<Values(ArrayRef<Piece>, ValueRange)> body);
+  Values forEachPiece(Value columns, const Cut &cut, ValueRange state,
+                      function_ref<Values(Piece, ValueRange)> body);
+
+  /// Builds a kernel. For each task, `locate` says which slice of each output
+  /// it owns and `fill` returns those slices, written.
+  Values createKernel(Value numTasks, int64_t lanes, ValueRange outputs,
+                      function_ref<SmallVector<Slice>(Value)> locate,
+                      function_ref<Values(ValueRange)> fill,
+                      int64_t tasksPerThread = kTasksPerThread);
+
+  /// Builds a kernel over the first dimension of `outputs`, where one row costs
+  /// about `rowBytes`. `body` gets the row, its position in the slices, and the
+  /// slices.
+  Values forEachRow(ValueRange outputs, Term rowBytes, int64_t lanes,
+                    function_ref<Values(Value, Value, ValueRange)> body);
+
+  static constexpr int64_t kTasksPerThread = 2;
+
+private:
+  Value createTile(int64_t width, Type element);
+
+  kernel::TilingAttr tiling;
+};
+
+/// The number of elements in a tile.
+int64_t getWidth(Value tile);
+/// The bytes in one element of a tensor, tile or scalar.
+int64_t getElementBytes(Value value);
+
+} // namespace mlir::rowq
+
+#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_TILEBUILDER_H

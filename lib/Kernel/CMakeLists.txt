@@ -1,0 +1,4 @@
+rowq_add_library(RowQKernel
+  KernelOps.cpp
+  ScalarBuilder.cpp
+)

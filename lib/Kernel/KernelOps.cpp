@@ -1,0 +1,182 @@
+//===- KernelOps.cpp - Ops that live only during lowering -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rowq/Kernel/KernelOps.h"
+
+#include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "rowq/Runtime/Fault.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::rowq::kernel;
+
+#include "rowq/Kernel/KernelDialect.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "rowq/Kernel/KernelAttrs.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "rowq/Kernel/KernelOps.cpp.inc"
+
+namespace {
+using namespace bufferization;
+
+/// A prefetch observes nothing, so it never forces a copy.
+struct PrefetchBufferization
+    : BufferizableOpInterface::ExternalModel<PrefetchBufferization,
+                                             PrefetchOp> {
+  bool bufferizesToMemoryRead(Operation *, OpOperand &,
+                              const AnalysisState &) const {
+    return false;
+  }
+  bool bufferizesToMemoryWrite(Operation *, OpOperand &,
+                               const AnalysisState &) const {
+    return false;
+  }
+  AliasingValueList getAliasingValues(Operation *, OpOperand &,
+                                      const AnalysisState &) const {
+    return {};
+  }
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options,
+                          BufferizationState &state) const {
+    auto prefetch = cast<PrefetchOp>(op);
+    FailureOr<Value> buffer =
+        getBuffer(rewriter, prefetch.getSource(), options, state);
+    if (failed(buffer))
+      return failure();
+    rewriter.replaceOpWithNewOp<memref::PrefetchOp>(
+        op, *buffer, prefetch.getIndices(), /*isWrite=*/false,
+        /*localityHint=*/3, /*isDataCache=*/true);
+    return success();
+  }
+};
+} // namespace
+
+void KernelDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "rowq/Kernel/KernelAttrs.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "rowq/Kernel/KernelOps.cpp.inc"
+      >();
+  PrefetchOp::attachInterface<PrefetchBufferization>(*getContext());
+}
+
+TasksAttr rowq::kernel::getTasks(Operation *op) {
+  auto forall = dyn_cast<scf::ForallOp>(op);
+  ArrayAttr mapping = forall ? forall.getMappingAttr() : ArrayAttr();
+  if (!mapping || mapping.size() != 1 || !forall.isNormalized())
+    return {};
+  return dyn_cast<TasksAttr>(mapping[0]);
+}
+
+SmallVector<Operation *> rowq::kernel::getKernels(Operation *root) {
+  SmallVector<Operation *> kernels;
+  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (!getTasks(op))
+      return WalkResult::advance();
+    kernels.push_back(op);
+    return WalkResult::skip();
+  });
+  return kernels;
+}
+
+//===----------------------------------------------------------------------===//
+// Attributes
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifyRange(function_ref<InFlightDiagnostic()> emitError,
+                                 StringRef name, int64_t value, int64_t least,
+                                 int64_t most) {
+  if (value >= least && value <= most)
+    return success();
+  return emitError() << "expected '" << name << "' from " << least << " to "
+                     << most << ", found " << value;
+}
+
+static LogicalResult verifyWidth(function_ref<InFlightDiagnostic()> emitError,
+                                 StringRef name, int64_t value) {
+  constexpr int64_t kMost = 256;
+  if (value > 0 && value <= kMost && llvm::isPowerOf2_64(value))
+    return success();
+  return emitError() << "expected '" << name << "' to be a power of two up to "
+                     << kMost << ", found " << value;
+}
+
+LogicalResult TilingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 int64_t vector, int64_t lanes, int64_t unroll,
+                                 int64_t rows, int64_t prefetch, int64_t grain,
+                                 bool overlap) {
+  return success(
+      succeeded(verifyWidth(emitError, "vector", vector)) &&
+      succeeded(verifyWidth(emitError, "lanes", lanes)) &&
+      succeeded(verifyRange(emitError, "unroll", unroll, 1, 64)) &&
+      succeeded(verifyRange(emitError, "rows", rows, 1, 32)) &&
+      succeeded(verifyRange(emitError, "prefetch", prefetch, 0, 1024)) &&
+      succeeded(verifyRange(emitError, "grain", grain, 0, INT32_MAX)));
+}
+
+LogicalResult TasksAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                int64_t lanes, int64_t perThread) {
+  return success(
+      succeeded(verifyWidth(emitError, "lanes", lanes)) &&
+      succeeded(verifyRange(emitError, "per_thread", perThread, 1, INT32_MAX)));
+}
+
+int64_t TasksAttr::getMappingId() const { return 0; }
+bool TasksAttr::isLinearMapping() const { return true; }
+int64_t TasksAttr::getRelativeIndex() const { return 0; }
+
+//===----------------------------------------------------------------------===//
+// Ops
+//===----------------------------------------------------------------------===//
+
+LogicalResult ReportOp::verify() {
+  auto emitError = [&] { return emitOpError(); };
+  return success(
+      succeeded(verifyRange(emitError, "fault", getFault(), 1,
+                            static_cast<int64_t>(rowq::Fault::Last))) &&
+      succeeded(verifyRange(emitError, "details",
+                            llvm::range_size(getDetails()), 0, 3)));
+}
+
+LogicalResult PrefetchOp::verify() {
+  size_t rank = getSource().getType().getRank();
+  if (getIndices().size() == rank)
+    return success();
+  return emitOpError() << "expected " << rank << " indices, found "
+                       << getIndices().size();
+}
+
+static int64_t getNumBits(RankedTensorType type) {
+  return type.getNumElements() * type.getElementTypeBitWidth();
+}
+
+LogicalResult ReinterpretOp::verify() {
+  RankedTensorType from = getSource().getType(), to = getType();
+  if (from.getElementType().isInteger() && to.getElementType().isInteger() &&
+      getNumBits(from) == getNumBits(to) &&
+      from.getElementType() != to.getElementType() &&
+      (from.getElementType().isInteger(8) || to.getElementType().isInteger(8)))
+    return success();
+  return emitOpError() << "expected bytes and wider integers of one total "
+                       << "size, found " << from << " and " << to;
+}
+
+LogicalResult InterleaveOp::verify() {
+  RankedTensorType half = getEven().getType();
+  RankedTensorType whole = half.clone({2 * half.getNumElements()});
+  if (getType() == whole)
+    return success();
+  return emitOpError() << "expected the result " << whole << ", found "
+                       << getType();
+}

@@ -1,0 +1,55 @@
+//===- CPU.cpp - From vectors to the LLVM dialect -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Stages.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h"
+#include "mlir/Conversion/IndexToLLVM/IndexToLLVM.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/OpenMPToLLVM/ConvertOpenMPToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
+#include "mlir/Dialect/Linalg/Passes.h"
+#include "rowq/Codegen/Passes.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+void rowq::addHostLowering(OpPassManager &pm, const LoweringOptions &options) {
+  pm.addPass(createExpandFloatsPass());
+  pm.addPass(createConvertVectorToLLVMPass());
+  pm.addPass(createSCFToControlFlowPass());
+  if (options.entryPoints)
+    pm.addPass(createLowerToRuntimePass());
+  FinalizeMemRefToLLVMConversionPassOptions memrefs;
+  memrefs.useGenericFunctions = options.entryPoints;
+  pm.addPass(createFinalizeMemRefToLLVMConversionPass(memrefs));
+  pm.addPass(createConvertMathToLLVMPass());
+  pm.addPass(createArithToLLVMConversionPass());
+  pm.addPass(createConvertIndexToLLVMPass());
+  pm.addPass(createUBToLLVMConversionPass());
+  pm.addPass(createConvertFuncToLLVMPass());
+  pm.addPass(createConvertControlFlowToLLVMPass());
+  pm.addPass(createConvertOpenMPToLLVMPass());
+  pm.addPass(createReconcileUnrealizedCastsPass());
+}
+
+void rowq::buildLowerToCPUPipeline(OpPassManager &pm,
+                                   const LoweringOptions &options) {
+  std::string target =
+      options.target.empty() ? "cpu" : options.target.getValue();
+  addVectorStage(pm, options, target);
+  pm.addPass(createConvertLinalgToLoopsPass());
+  pm.addPass(createLowerReportsPass());
+  pm.addPass(createOptimizeForCPUPass({target}));
+  addAddressLowering(pm);
+  pm.addPass(createDistributeToThreadsPass({options.threads}));
+  addHostLowering(pm, options);
+}

@@ -1,0 +1,52 @@
+//===- GPU.cpp - From vectors to GPU kernels ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Stages.h"
+#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "rowq/Codegen/Passes.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+static void addNVVMLowering(OpPassManager &device) {
+  device.addPass(createExpandFloatsPass({/*bf16=*/false}));
+  device.addPass(createConvertVectorToLLVMPass());
+  device.addPass(createSCFToControlFlowPass());
+  // Otherwise the next pass would turn math into calls to a vendor's library.
+  device.addPass(createConvertMathToLLVMPass());
+  device.addPass(createConvertGpuOpsToNVVMOps());
+  device.addPass(createReconcileUnrealizedCastsPass());
+}
+
+void rowq::buildLowerToGPUPipeline(OpPassManager &pm,
+                                   const LoweringOptions &options) {
+  std::string name =
+      options.target.empty() ? "cuda:sm_90" : options.target.getValue();
+  // The passes report a target that is bad.
+  Target target =
+      llvm::expectedToOptional(Target::parse(name)).value_or(Target());
+
+  addVectorStage(pm, options, name);
+  pm.addPass(createFormKernelsPass());
+  pm.addPass(createLowerReportsPass());
+  pm.addPass(createDistributeToLanesPass({target.subgroupSize}));
+  pm.addPass(createOutlineKernelsPass());
+  addAddressLowering(pm);
+
+  OpPassManager &device = pm.nest<gpu::GPUModuleOp>();
+  device.addPass(createOptimizeForGPUPass({name}));
+  addCleanup(device);
+  addNVVMLowering(device);
+
+  pm.addPass(createSpecializeAlignmentPass());
+  if (options.entryPoints)
+    addHostLowering(pm, options);
+}

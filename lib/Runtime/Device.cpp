@@ -1,0 +1,35 @@
+//===- Device.cpp - Finds devices -----------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Drivers.h"
+
+#include <map>
+#include <mutex>
+
+using namespace mlir::rowq;
+
+static llvm::Expected<std::unique_ptr<Device>> open(llvm::StringRef driver,
+                                                    int ordinal) {
+  if (driver == "cuda")
+    return openCUDADevice(ordinal);
+  return makeError(RuntimeError::Kind::Device,
+                   "cannot run on '" + driver + "': expected cuda");
+}
+
+llvm::Expected<Device *> Device::get(llvm::StringRef driver, int ordinal) {
+  // Never destroyed: at exit, a driver may shut down before this would.
+  static auto &devices = *new std::map<std::pair<std::string, int>, Device *>;
+  static std::mutex mutex;
+  std::scoped_lock lock(mutex);
+  Device *&device = devices[{driver.str(), ordinal}];
+  if (!device) {
+    llvm::Expected<std::unique_ptr<Device>> opened = open(driver, ordinal);
+    if (!opened)
+      return opened.takeError();
+    device = opened->release();
+  }
+  return device;
+}

@@ -1,0 +1,18 @@
+//===- Drivers.h - The kinds of device --------------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_LIB_RUNTIME_DRIVERS_H
+#define ROWQ_LIB_RUNTIME_DRIVERS_H
+
+#include "rowq/Runtime/Device.h"
+
+namespace mlir::rowq {
+
+llvm::Expected<std::unique_ptr<Device>> openCUDADevice(int ordinal);
+
+} // namespace mlir::rowq
+
+#endif // ROWQ_LIB_RUNTIME_DRIVERS_H
