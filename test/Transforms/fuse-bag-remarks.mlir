@@ -194,3 +194,13 @@ func.func @quantized_in_a_branch(
   }
   return %y : tensor<?x8xi8>
 }
+
+func.func @quantized_on_both_sides(%c: tensor<?x8xi8>, %s: tensor<f32>, %i: tensor<?xi32>)
+    -> tensor<?x8xi8> {
+  // expected-remark @below {{table not fused: the table holds codes already}}
+  // expected-remark @below {{result not fused: the result is quantized already}}
+  %r = rowq.scaled_embedding_bag <none> %c code <i8> indices(%i) quantize <i8> (%s)
+      : (tensor<?x8xi8>, tensor<?xi32>, tensor<f32>) -> tensor<?x8xi8>
+  %twice = arith.addi %r, %r : tensor<?x8xi8>
+  return %twice : tensor<?x8xi8>
+}

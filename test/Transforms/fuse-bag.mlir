@@ -248,3 +248,15 @@ func.func @unrelated_ops_stay(
   %same = arith.addi %x, %zero : tensor<4xi32>
   return %r, %same : tensor<?x8xf32>, tensor<4xi32>
 }
+
+// CHECK-LABEL: @table_cast_to_dynamic_rows(
+// CHECK-NEXT: rowq.scaled_embedding_bag <none> %arg0 code <i8> scale(%arg1) indices
+// CHECK-NEXT: return
+func.func @table_cast_to_dynamic_rows(%c: tensor<4x8xi8>, %s: tensor<f32>, %i: tensor<?xi32>)
+    -> tensor<?x8xf32> {
+  %static = rowq.dequantize <i8> %c, %s : (tensor<4x8xi8>, tensor<f32>) -> tensor<4x8xf32>
+  %t = tensor.cast %static : tensor<4x8xf32> to tensor<?x8xf32>
+  %r = rowq.embedding_bag <none> %t indices(%i)
+      : (tensor<?x8xf32>, tensor<?xi32>) -> tensor<?x8xf32>
+  return %r : tensor<?x8xf32>
+}

@@ -1,4 +1,5 @@
 // RUN: rowq-opt %s --rowq-fuse | FileCheck %s
+// RUN: rowq-opt %s --rowq-fuse=remarks --verify-diagnostics -o /dev/null
 
 // CHECK-LABEL: @product(
 // CHECK-NEXT: rowq.mul <u8> %arg0(%arg1, %arg2), %arg3(%arg4, %arg5) to (%arg6, %arg7) :
@@ -11,6 +12,7 @@ func.func @product(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
+  // expected-remark @below {{fused into rowq.mul}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -31,6 +33,7 @@ func.func @relu(
   %so = arith.constant dense<0.5> : tensor<f32>
   %zero = arith.constant dense<0.0> : tensor<4x8xf32>
   %q = arith.maximumf %zero, %p : tensor<4x8xf32>
+  // expected-remark @below {{fused into rowq.mul}}
   %r = rowq.quantize <u8> %q, %so, %zo
       : (tensor<4x8xf32>, tensor<f32>, tensor<i32>) -> tensor<4x8xi8>
   return %r : tensor<4x8xi8>
@@ -46,6 +49,7 @@ func.func @absent_zero_point(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
+  // expected-remark @below {{fused into rowq.mul}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -62,6 +66,7 @@ func.func @constant_zero_point(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
+  // expected-remark @below {{fused into rowq.mul}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -81,6 +86,7 @@ func.func @zero_point_checked_by_quantize(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
+  // expected-remark @below {{fused into rowq.mul}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -100,6 +106,7 @@ func.func @chosen_zero_point(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
+  // expected-remark @below {{fused into rowq.mul}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -123,6 +130,7 @@ func.func @generic_with_broadcasts(
     %m = arith.mulf %x, %y : f32
     linalg.yield %m : f32
   } -> tensor<?x8xf32>
+  // expected-remark @below {{fused into rowq.mul}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -150,6 +158,7 @@ func.func @generic_with_relu(
     %q = arith.select %test, %m, %zero : f32
     linalg.yield %q : f32
   } -> tensor<?x8xf32>
+  // expected-remark @below {{fused into rowq.mul}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -168,6 +177,7 @@ func.func @named_ops(
       : (tensor<8xi8>, tensor<f32>, tensor<i8>) -> tensor<8xf32>
   %b = linalg.broadcast ins(%v : tensor<8xf32>) outs(%init : tensor<?x8xf32>) dimensions = [0]
   %p = linalg.mul ins(%a, %b : tensor<?x8xf32>, tensor<?x8xf32>) outs(%init : tensor<?x8xf32>) -> tensor<?x8xf32>
+  // expected-remark @below {{fused into rowq.mul}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -191,6 +201,7 @@ func.func @transposed(
     %m = arith.mulf %x, %y : f32
     linalg.yield %m : f32
   } -> tensor<?x8xf32>
+  // expected-remark @below {{not fused into rowq.mul: a factor is not a dequantize, broadcast as in NumPy}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -214,6 +225,7 @@ func.func @shape_from_init(
     %m = arith.mulf %x, %y : f32
     linalg.yield %m : f32
   } -> tensor<?x8xf32>
+  // expected-remark @below {{not fused into rowq.mul: the factors do not determine the result's shape}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -277,6 +289,7 @@ func.func @relu_with_unknown_scale(
   %p = arith.mulf %a, %b : tensor<4x8xf32>
   %zero = arith.constant dense<0.0> : tensor<4x8xf32>
   %q = arith.maximumf %zero, %p : tensor<4x8xf32>
+  // expected-remark @below {{not fused into rowq.mul: the scale after a ReLU may be negative}}
   %r = rowq.quantize <u8> %q, %so, %zo
       : (tensor<4x8xf32>, tensor<f32>, tensor<i32>) -> tensor<4x8xi8>
   return %r : tensor<4x8xi8>
@@ -296,6 +309,7 @@ func.func @relu_with_negative_scale(
   %so = arith.constant dense<-0.5> : tensor<f32>
   %zero = arith.constant dense<0.0> : tensor<4x8xf32>
   %q = arith.maximumf %zero, %p : tensor<4x8xf32>
+  // expected-remark @below {{not fused into rowq.mul: the scale after a ReLU may be negative}}
   %r = rowq.quantize <u8> %q, %so, %zo
       : (tensor<4x8xf32>, tensor<f32>, tensor<i32>) -> tensor<4x8xi8>
   return %r : tensor<4x8xi8>
@@ -312,6 +326,7 @@ func.func @unknown_zero_point(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
+  // expected-remark @below {{not fused into rowq.mul: a zero point may lie outside the range of the codes}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -329,6 +344,7 @@ func.func @zero_point_out_of_range(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
+  // expected-remark @below {{not fused into rowq.mul: a zero point may lie outside the range of the codes}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -345,6 +361,7 @@ func.func @float_zero_point(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
+  // expected-remark @below {{not fused into rowq.mul: a zero point may lie outside the range of the codes}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -361,6 +378,7 @@ func.func @mixed_codes(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
+  // expected-remark @below {{not fused into rowq.mul: the tensors have different code types}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -377,6 +395,7 @@ func.func @half_product(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf16>
   %p = arith.mulf %a, %b : tensor<?x8xf16>
+  // expected-remark @below {{not fused into rowq.mul: the input is not a product in f32}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf16>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -393,6 +412,7 @@ func.func @half_scale(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
+  // expected-remark @below {{not fused into rowq.mul: a scale is narrower than f32}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f16>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -409,6 +429,7 @@ func.func @narrowed_range(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
+  // expected-remark @below {{not fused into rowq.mul: the result has a narrowed range}}
   %r = rowq.quantize <u8> %p, %so, %zo range [0, 127]
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -425,6 +446,7 @@ func.func @wide_codes(
   %b = rowq.dequantize <i32> %cb, %sb, %zb
       : (tensor<?x8xi32>, tensor<f32>, tensor<i32>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
+  // expected-remark @below {{not fused into rowq.mul: only integer codes of up to 16 bits stay within one code}}
   %r = rowq.quantize <i32> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi32>
   return %r : tensor<?x8xi32>
@@ -441,6 +463,7 @@ func.func @per_token(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
+  // expected-remark @below {{not fused into rowq.mul: a tensor is not quantized per tensor}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>

@@ -1,4 +1,5 @@
 // RUN: rowq-opt %s --rowq-fuse | FileCheck %s
+// RUN: rowq-opt %s --rowq-fuse=remarks --verify-diagnostics -o /dev/null
 
 // CHECK-LABEL: @unpack_dequantize(
 // CHECK-NEXT: rowq.dequantize_rowwise <int4, columns = 8> %arg0 :
@@ -84,6 +85,7 @@ func.func @quantize_pack_scale_needed(
 func.func @per_token(%x: tensor<?x8xf32>) -> (tensor<?x8xi8>, tensor<?x1xf32>, tensor<?x1xi32>) {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [1, ?] range [-127, 127] eps 0.5
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
+  // expected-remark @below {{fused into rowq.dynamic_quantize}}
   %r = rowq.quantize <i8> %x, %s, %z block [1, ?] range [-127, 127] formula <zero_point_first>
       : (tensor<?x8xf32>, tensor<?x1xf32>, tensor<?x1xi32>) -> tensor<?x8xi8>
   return %r, %s, %z : tensor<?x8xi8>, tensor<?x1xf32>, tensor<?x1xi32>
@@ -95,6 +97,7 @@ func.func @per_token(%x: tensor<?x8xf32>) -> (tensor<?x8xi8>, tensor<?x1xf32>, t
 func.func @per_group(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [1, 4]
       : (tensor<?x8xf32>) -> (tensor<?x2xf32>, tensor<?x2xi32>)
+  // expected-remark @below {{fused into rowq.dynamic_quantize}}
   %r = rowq.quantize <i8> %x, %s, %z block [1, 4]
       : (tensor<?x8xf32>, tensor<?x2xf32>, tensor<?x2xi32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -106,6 +109,7 @@ func.func @per_group(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
 func.func @fp8(%x: tensor<?x8xf32>) -> tensor<?x8xf8E4M3FN> {
   %s, %z = rowq.choose_qparams <e4m3> <absmax> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
+  // expected-remark @below {{fused into rowq.dynamic_quantize}}
   %r = rowq.quantize <e4m3> %x, %s block [1, ?]
       : (tensor<?x8xf32>, tensor<?x1xf32>) -> tensor<?x8xf8E4M3FN>
   return %r : tensor<?x8xf8E4M3FN>
@@ -117,6 +121,7 @@ func.func @fp8(%x: tensor<?x8xf32>) -> tensor<?x8xf8E4M3FN> {
 func.func @symmetric_without_zero_point(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <symmetric> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
+  // expected-remark @below {{fused into rowq.dynamic_quantize}}
   %r = rowq.quantize <i8> %x, %s block [1, ?]
       : (tensor<?x8xf32>, tensor<?x1xf32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -128,6 +133,7 @@ func.func @symmetric_without_zero_point(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
 func.func @dropped_zero_point(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <u8> <symmetric> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
+  // expected-remark @below {{not fused into rowq.dynamic_quantize: the zero point is not the chosen one}}
   %r = rowq.quantize <u8> %x, %s block [1, ?]
       : (tensor<?x8xf32>, tensor<?x1xf32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -139,6 +145,7 @@ func.func @dropped_zero_point(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
 func.func @other_zero_point(%x: tensor<?x8xf32>, %other: tensor<?x1xi32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
+  // expected-remark @below {{not fused into rowq.dynamic_quantize: the zero point is not the chosen one}}
   %r = rowq.quantize <i8> %x, %s, %other block [1, ?]
       : (tensor<?x8xf32>, tensor<?x1xf32>, tensor<?x1xi32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -150,6 +157,7 @@ func.func @other_zero_point(%x: tensor<?x8xf32>, %other: tensor<?x1xi32>) -> ten
 func.func @other_input(%x: tensor<?x8xf32>, %y: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
+  // expected-remark @below {{not fused into rowq.dynamic_quantize: the scale is not chosen from the input}}
   %r = rowq.quantize <i8> %y, %s, %z block [1, ?]
       : (tensor<?x8xf32>, tensor<?x1xf32>, tensor<?x1xi32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -161,6 +169,7 @@ func.func @other_input(%x: tensor<?x8xf32>, %y: tensor<?x8xf32>) -> tensor<?x8xi
 func.func @other_code(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
+  // expected-remark @below {{not fused into rowq.dynamic_quantize: the parameters are chosen for another code type, range or block}}
   %r = rowq.quantize <u8> %x, %s, %z block [1, ?]
       : (tensor<?x8xf32>, tensor<?x1xf32>, tensor<?x1xi32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -172,6 +181,7 @@ func.func @other_code(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
 func.func @other_range(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
+  // expected-remark @below {{not fused into rowq.dynamic_quantize: the parameters are chosen for another code type, range or block}}
   %r = rowq.quantize <i8> %x, %s, %z block [1, ?] range [-127, 127]
       : (tensor<?x8xf32>, tensor<?x1xf32>, tensor<?x1xi32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -183,6 +193,7 @@ func.func @other_range(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
 func.func @per_channel(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [?, 1]
       : (tensor<?x8xf32>) -> (tensor<1x8xf32>, tensor<1x8xi32>)
+  // expected-remark @below {{not fused into rowq.dynamic_quantize: a block is strided or is the whole tensor}}
   %r = rowq.quantize <i8> %x, %s, %z block [?, 1]
       : (tensor<?x8xf32>, tensor<1x8xf32>, tensor<1x8xi32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -194,6 +205,7 @@ func.func @per_channel(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
 func.func @per_tensor(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x
       : (tensor<?x8xf32>) -> (tensor<f32>, tensor<i32>)
+  // expected-remark @below {{not fused into rowq.dynamic_quantize: a block is strided or is the whole tensor}}
   %r = rowq.quantize <i8> %x, %s, %z
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -205,6 +217,7 @@ func.func @per_tensor(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
 func.func @one_block(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [?, ?]
       : (tensor<?x8xf32>) -> (tensor<1x1xf32>, tensor<1x1xi32>)
+  // expected-remark @below {{not fused into rowq.dynamic_quantize: a block is strided or is the whole tensor}}
   %r = rowq.quantize <i8> %x, %s, %z block [?, ?]
       : (tensor<?x8xf32>, tensor<1x1xf32>, tensor<1x1xi32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -226,6 +239,7 @@ func.func @parameters_chosen_outside_a_region(%x: tensor<?x8xf32>) -> tensor<?x8
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
   %y = scf.execute_region -> tensor<?x8xi8> {
+    // expected-remark @below {{not fused into rowq.dynamic_quantize: the ops are in different blocks}}
     %r = rowq.quantize <i8> %x, %s, %z block [1, ?]
         : (tensor<?x8xf32>, tensor<?x1xf32>, tensor<?x1xi32>) -> tensor<?x8xi8>
     scf.yield %r : tensor<?x8xi8>

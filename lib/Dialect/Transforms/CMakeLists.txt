@@ -8,5 +8,6 @@ rowq_add_library(RowQTransforms
   FuseQuantize.cpp
   RaiseDequantize.cpp
   RaiseEmbeddingBag.cpp
+  Remarks.cpp
   Rewriting.cpp
   LINK RowQDialect)

@@ -4,11 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Bag.h"
-#include "Element.h"
+#include "Remarks.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "rowq/Dialect/Transforms/Passes.h"
 
@@ -50,45 +48,6 @@ void rowq::populateFusePatterns(RewritePatternSet &patterns) {
   patterns.add(resolveDim);
 }
 
-/// Says what stands between `op`, a bag, and its neighbours.
-static void explainBag(Operation *op, bool isFused) {
-  Bag bag = *Bag::get(op);
-  StringRef subject;
-  auto report = [&](const Twine &reason) {
-    emitRemark(op->getLoc()) << subject << ": " << reason;
-    return failure();
-  };
-  if (isFused)
-    emitRemark(op->getLoc()) << "fused into " << op->getName();
-
-  subject = "table not fused";
-  Operation *producer = bag.table.data.getDefiningOp();
-  bool isFloat =
-      bag.table.code && !isInteger(*bag.table.code) && !isFp8(*bag.table.code);
-  if (!isFused || (isFloat && producer) ||
-      isa_and_present<UnpackRowsOp>(producer))
-    (void)absorbProducer(bag.table, report);
-
-  subject = "result not fused";
-  if (llvm::any_of(op->getUsers(), [](Operation *user) {
-        return isa<QuantizeOp>(user) || isElementwise(user);
-      }))
-    (void)absorbUser(bag.output, op, report);
-
-  subject = "not batched";
-  if (llvm::any_of(op->getUsers(), llvm::IsaPred<tensor::ConcatOp>) &&
-      succeeded(checkBatchable(op, report)))
-    (void)report("no neighbour in the concatenation is a bag with the same "
-                 "mode, options and operand types");
-}
-
-static void explainBatch(BatchedEmbeddingBagOp op) {
-  Location loc = op.getLoc();
-  auto fused = dyn_cast<FusedLoc>(loc);
-  for (Location bag : fused ? fused.getLocations() : ArrayRef(loc))
-    emitRemark(bag) << "fused into " << op->getName();
-}
-
 namespace {
 struct NewOps final : RewriterBase::Listener {
   void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override {
@@ -113,15 +72,9 @@ struct FusePass final : rowq::impl::FusePassBase<FusePass> {
     NewOps created;
     if (failed(applyPatterns(created)))
       return signalPassFailure();
-    if (!remarks)
-      return;
-    getOperation()->walk([&](Operation *op) {
-      bool isNew = created.ops.contains(op);
-      if (isa<EmbeddingBagOp, ScaledEmbeddingBagOp>(op))
-        explainBag(op, isNew && isa<ScaledEmbeddingBagOp>(op));
-      else if (isNew && isa<BatchedEmbeddingBagOp>(op))
-        explainBatch(cast<BatchedEmbeddingBagOp>(op));
-    });
+    if (remarks)
+      getOperation()->walk(
+          [&](Operation *op) { emitRemarks(op, created.ops.contains(op)); });
   }
 
 private:

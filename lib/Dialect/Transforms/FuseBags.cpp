@@ -129,6 +129,9 @@ LogicalResult rowq::detail::absorbProducer(Bag::Table &table, Refuse refuse) {
   Type type = getElementTypeOrSelf(table.data);
   if (!isPooledFloat(type))
     return refuse("the table holds codes already");
+  if (auto shapeCast = dyn_cast_if_present<tensor::CastOp>(producer);
+      shapeCast && tensor::canFoldIntoConsumerOp(shapeCast))
+    producer = shapeCast.getSource().getDefiningOp();
   if (!isa_and_present<DequantizeOp, DequantizeRowwiseOp>(producer))
     return absorbCast(table, refuse);
 

@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Element.h"
-#include "Rewriting.h"
+#include "Remarks.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "rowq/Dialect/IR/RowQOps.h"
@@ -120,10 +120,15 @@ static bool broadcastsTo(RankedTensorType lhs, RankedTensorType rhs,
   return llvm::equal(llvm::reverse(shape), result.getShape());
 }
 
-static LogicalResult fuseMul(QuantizeOp op, PatternRewriter &rewriter) {
-  auto refuse = [&](const Twine &reason) {
-    return rewriter.notifyMatchFailure(op, reason);
-  };
+namespace {
+struct Product {
+  DequantizeOp lhs;
+  DequantizeOp rhs;
+  bool relu;
+};
+} // namespace
+
+static FailureOr<Product> matchProduct(QuantizeOp op, Refuse refuse) {
   Element input(op.getInput());
   std::optional<Element> rectified = matchRelu(input);
   Element product = rectified.value_or(input);
@@ -141,25 +146,42 @@ static LogicalResult fuseMul(QuantizeOp op, PatternRewriter &rewriter) {
     return refuse("the scale after a ReLU may be negative");
   FailureOr<DequantizeOp> lhs =
       matchFactor(product.getOperand(0), code, refuse);
+  if (failed(lhs))
+    return failure();
   FailureOr<DequantizeOp> rhs =
       matchFactor(product.getOperand(1), code, refuse);
-  if (failed(lhs) || failed(rhs))
+  if (failed(rhs))
     return failure();
   if (!broadcastsTo(lhs->getType(), rhs->getType(), op.getType()))
     return refuse("the factors do not determine the result's shape");
+  return Product{*lhs, *rhs, rectified.has_value()};
+}
 
+void rowq::detail::explainMul(QuantizeOp op, Refuse refuse) {
+  Element input(op.getInput());
+  if (matchRelu(input).value_or(input).getOp<arith::MulFOp>())
+    (void)matchProduct(op, refuse);
+}
+
+static LogicalResult fuseMul(QuantizeOp op, PatternRewriter &rewriter) {
+  FailureOr<Product> product = matchProduct(op, [&](const Twine &reason) {
+    return rewriter.notifyMatchFailure(op, reason);
+  });
+  if (failed(product))
+    return failure();
+  auto [lhs, rhs, relu] = *product;
   auto orZero = [&](Value zeroPoint) {
     return zeroPoint ? zeroPoint
                      : createScalarConstant(rewriter, op.getLoc(),
                                             rewriter.getI32IntegerAttr(0));
   };
-  Value lhsZero = orZero(lhs->getZeroPoint());
-  Value rhsZero = orZero(rhs->getZeroPoint());
+  Value lhsZero = orZero(lhs.getZeroPoint());
+  Value rhsZero = orZero(rhs.getZeroPoint());
   Value outZero = orZero(op.getZeroPoint());
-  Value fused = MulOp::create(
-      rewriter, op.getLoc(), op.getType(), lhs->getInput(), lhs->getScale(),
-      lhsZero, rhs->getInput(), rhs->getScale(), rhsZero, op.getScale(),
-      outZero, code, rectified.has_value());
+  Value fused =
+      MulOp::create(rewriter, op.getLoc(), op.getType(), lhs.getInput(),
+                    lhs.getScale(), lhsZero, rhs.getInput(), rhs.getScale(),
+                    rhsZero, op.getScale(), outZero, op.getCode(), relu);
   replaceWithProducers(rewriter, op, fused);
   return success();
 }

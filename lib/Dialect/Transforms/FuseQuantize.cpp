@@ -4,8 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Rewriting.h"
-#include "rowq/Dialect/IR/RowQOps.h"
+#include "Remarks.h"
 #include "rowq/Dialect/Transforms/Passes.h"
 
 using namespace mlir;
@@ -78,26 +77,37 @@ static bool hasZeroZeroPoint(ChooseQParamsOp op) {
                                        op.getScheme() == Scheme::AbsMax);
 }
 
-static LogicalResult fuseChooseAndQuantize(QuantizeOp op,
-                                           PatternRewriter &rewriter) {
+static FailureOr<ChooseQParamsOp> matchChoice(QuantizeOp op, Refuse refuse) {
   auto choose = op.getScale().getDefiningOp<ChooseQParamsOp>();
   if (!choose || choose.getInput() != op.getInput())
-    return rewriter.notifyMatchFailure(
-        op, "the scale is not chosen from the input");
+    return refuse("the scale is not chosen from the input");
   if (op.getZeroPoint() ? op.getZeroPoint() != choose.getZeroPoint()
                         : !hasZeroZeroPoint(choose))
-    return rewriter.notifyMatchFailure(op,
-                                       "the zero point is not the chosen one");
+    return refuse("the zero point is not the chosen one");
   if (choose.getCode() != op.getCode() || choose.getRange() != op.getRange() ||
       choose.getBlock() != op.getBlock())
-    return rewriter.notifyMatchFailure(
-        op, "the parameters are chosen for another code type, range or block");
+    return refuse(
+        "the parameters are chosen for another code type, range or block");
   if (!op.getBlock() || !isOneOfManyRuns(*op.getBlock()))
-    return rewriter.notifyMatchFailure(
-        op, "a block is strided or is the whole tensor");
+    return refuse("a block is strided or is the whole tensor");
   if (choose->getBlock() != op->getBlock())
-    return rewriter.notifyMatchFailure(op, "the ops are in different blocks");
+    return refuse("the ops are in different blocks");
+  return choose;
+}
 
+void rowq::detail::explainDynamicQuantize(QuantizeOp op, Refuse refuse) {
+  if (op.getScale().getDefiningOp<ChooseQParamsOp>())
+    (void)matchChoice(op, refuse);
+}
+
+static LogicalResult fuseChooseAndQuantize(QuantizeOp op,
+                                           PatternRewriter &rewriter) {
+  FailureOr<ChooseQParamsOp> choice = matchChoice(op, [&](const Twine &reason) {
+    return rewriter.notifyMatchFailure(op, reason);
+  });
+  if (failed(choice))
+    return failure();
+  ChooseQParamsOp choose = *choice;
   rewriter.setInsertionPoint(choose);
   auto fused = DynamicQuantizeOp::create(
       rewriter, op.getLoc(), op.getType(), choose.getScale().getType(),

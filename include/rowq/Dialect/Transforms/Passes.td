@@ -32,7 +32,7 @@ def FusePass : Pass<"rowq-fuse"> {
   }];
   let options = [
     Option<"remarks", "remarks", "bool", "false",
-           "Say at each bag what fused into it, or why nothing did">
+           "Say at each bag and quantize what fused, or why nothing did">
   ];
   let dependentDialects = ["::mlir::rowq::RowQDialect"];
 }
