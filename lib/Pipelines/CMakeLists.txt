@@ -3,5 +3,5 @@ rowq_add_library(RowQPipelines
   CPU.cpp
   GPU.cpp
   Registration.cpp
-  LINK RowQCodegen RowQToLinalg RowQTransforms
+  LINK RowQCodegen RowQFromQuant RowQToLinalg RowQTransforms
 )

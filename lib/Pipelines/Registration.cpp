@@ -15,6 +15,7 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/OpenMP/OpenMPToLLVMIRTranslation.h"
 #include "rowq/Codegen/Passes.h"
+#include "rowq/Conversion/QuantToRowQ/Passes.h"
 #include "rowq/Conversion/RowQToLinalg/Passes.h"
 #include "rowq/Dialect/IR/RowQDialect.h"
 #include "rowq/Dialect/Transforms/Passes.h"
@@ -39,6 +40,7 @@ void rowq::registerCompilerDialects(DialectRegistry &registry) {
 void rowq::registerPassesAndPipelines() {
   static std::once_flag once;
   std::call_once(once, [] {
+    registerRowQFromQuantPasses();
     registerRowQTransformsPasses();
     registerRowQToLinalgPasses();
     registerRowQCodegenPasses();

@@ -1,0 +1,1 @@
+rowq_add_library(RowQFromQuant QuantToRowQ.cpp LINK RowQDialect)
