@@ -1,4 +1,6 @@
+add_subdirectory(rowq-lsp-server)
 add_subdirectory(rowq-opt)
+add_subdirectory(rowq-plugin)
 if(TARGET RowQCompiler)
   add_subdirectory(Common)
   add_subdirectory(rowq-run)

@@ -1,0 +1,6 @@
+add_library(RowQPlugin MODULE RowQPlugin.cpp)
+set_target_properties(RowQPlugin PROPERTIES PREFIX "")
+target_compile_definitions(RowQPlugin PRIVATE ROWQ_VERSION="${PROJECT_VERSION}")
+target_link_libraries(RowQPlugin PRIVATE RowQPipelines)
+set_property(GLOBAL APPEND PROPERTY ROWQ_TOOLS RowQPlugin)
+install(TARGETS RowQPlugin DESTINATION lib COMPONENT Development)
