@@ -5,11 +5,12 @@ rowq_add_library(RowQCodegen
   Common/ExpandKernelOps.cpp
   Common/LowerReports.cpp
   Common/LowerToRuntime.cpp
-  Common/LowerTransfers.cpp
+  Common/LowerAccesses.cpp
   Common/PlaceBuffers.cpp
   Common/SelectTiling.cpp
   Common/VectorizeTiles.cpp
   CPU/DistributeToThreads.cpp
+  CPU/HideBFloat16.cpp
   CPU/OptimizeForCPU.cpp
   GPU/DistributeToLanes.cpp
   GPU/FormKernels.cpp

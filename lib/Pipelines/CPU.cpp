@@ -16,14 +16,26 @@
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "rowq/Codegen/Passes.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
 
+/// Has other dialects' ops on bf16 and fp8 compute in f32.
+static void addNarrowFloatEmulation(OpPassManager &pm) {
+  pm.addPass(math::createMathExtendToSupportedTypes());
+  pm.addPass(arith::createArithEmulateUnsupportedFloats(
+      {{"bf16", "f8E4M3FN", "f8E5M2"}, "f32"}));
+}
+
 void rowq::addHostLowering(OpPassManager &pm, const LoweringOptions &options) {
+  addNarrowFloatEmulation(pm);
   pm.addPass(createExpandFloatsPass());
+  if (options.entryPoints)
+    pm.addPass(createHideBFloat16Pass());
   pm.addPass(createConvertVectorToLLVMPass());
   pm.addPass(createSCFToControlFlowPass());
   if (options.entryPoints)

@@ -68,7 +68,7 @@ void rowq::addVectorStage(OpPassManager &pm, const LoweringOptions &options,
   addCleanup(pm);
   addCleanup(pm);
   pm.addPass(createPlaceBuffersPass());
-  pm.addPass(createLowerTransfersPass());
+  pm.addPass(createLowerAccessesPass());
 }
 
 void rowq::buildLowerToLinalgPipeline(OpPassManager &pm,

@@ -100,9 +100,12 @@ def PlaceBuffersPass : Pass<"rowq-place-buffers", "ModuleOp"> {
   ];
 }
 
-def LowerTransfersPass : Pass<"rowq-lower-transfers"> {
-  let summary = "Turns vector transfers on buffers into loads and stores";
-  let dependentDialects = ["::mlir::vector::VectorDialect"];
+def LowerAccessesPass : Pass<"rowq-lower-accesses"> {
+  let summary = "Leaves only loads, stores and strided views on buffers";
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::vector::VectorDialect"
+  ];
 }
 
 def LowerReportsPass : Pass<"rowq-lower-reports", "ModuleOp"> {
@@ -145,6 +148,14 @@ def DistributeToThreadsPass : Pass<"rowq-distribute-to-threads", "ModuleOp"> {
     "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
     "::mlir::omp::OpenMPDialect", "::mlir::scf::SCFDialect"
   ];
+}
+
+def HideBFloat16Pass : Pass<"rowq-hide-bf16", "ModuleOp"> {
+  let summary = "Retypes bf16 as i16, once nothing computes in it";
+  let description = [{
+    LLVM's x86 backend takes a bf16 that it merely moves through f32 and back, by
+    a library call or by an instruction that flushes subnormals.
+  }];
 }
 
 def OptimizeForCPUPass : Pass<"rowq-optimize-for-cpu"> {
