@@ -11,6 +11,7 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "rowq/Codegen/Passes.h"
+#include "rowq/Conversion/QuantToRowQ/Passes.h"
 #include "rowq/Dialect/Transforms/Passes.h"
 #include "rowq/Pipelines/Pipelines.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -26,6 +27,7 @@ static void buildPipeline(OpPassManager &pm, Stage stage, const Target &target,
   lowering.threads = options.threads;
   lowering.entryPoints = stage > Stage::Linalg;
   if (stage == Stage::Fused) {
+    pm.addPass(createConvertQuantToRowQPass());
     if (options.fuse)
       pm.addPass(createFusePass());
   } else if (stage == Stage::Linalg) {

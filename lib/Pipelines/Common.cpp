@@ -12,6 +12,7 @@
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
 #include "mlir/Transforms/Passes.h"
 #include "rowq/Codegen/Passes.h"
+#include "rowq/Conversion/QuantToRowQ/Passes.h"
 #include "rowq/Conversion/RowQToLinalg/Passes.h"
 #include "rowq/Dialect/Transforms/Passes.h"
 
@@ -26,6 +27,7 @@ static std::string getTarget(const LoweringOptions &options) {
 static void addKernelFormation(OpPassManager &pm,
                                const LoweringOptions &options, StringRef target,
                                bool checkForeignOps) {
+  pm.addPass(createConvertQuantToRowQPass());
   if (options.entryPoints)
     pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   if (options.fuse)
