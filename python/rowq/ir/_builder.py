@@ -51,6 +51,9 @@ class Function:
     def argument(self, dtype: DTypeLike, shape: Iterable[int | None]) -> Value:
         """Adds a tensor argument. None is a dynamic size."""
         value = Value(self, f"%arg{len(self._arguments)}", dtype, _to_sizes(shape))
+        for size in value.shape:
+            if size is not None and size < 0:
+                raise ValueError(f"a size must be None or at least 0, got {size}")
         self._arguments.append(value)
         return value
 
