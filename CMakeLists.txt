@@ -20,6 +20,7 @@ include(TableGen)
 include(AddLLVM)
 include(AddMLIR)
 include(AddRowQ)
+include(BuildOptions)
 
 add_subdirectory(include/rowq)
 add_subdirectory(lib)

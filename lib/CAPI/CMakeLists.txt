@@ -6,6 +6,7 @@ add_library(RowQ SHARED
   Support.cpp
   Version.cpp)
 add_dependencies(RowQ RowQIncGen)
+rowq_reuse_headers(RowQ)
 target_link_libraries(RowQ PRIVATE RowQCompiler RowQReference RowQRuntime)
 target_compile_definitions(RowQ PRIVATE ROWQ_VERSION="${PROJECT_VERSION}")
 # Tensors are cast between their C and C++ types.
