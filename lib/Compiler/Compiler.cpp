@@ -25,6 +25,7 @@ static void buildPipeline(OpPassManager &pm, Stage stage, const Target &target,
   lowering.target = target.name;
   lowering.fuse = options.fuse;
   lowering.threads = options.threads;
+  lowering.standalone = options.standalone;
   lowering.entryPoints = stage > Stage::Linalg;
   if (stage == Stage::Fused) {
     pm.addPass(createConvertQuantToRowQPass());
@@ -70,7 +71,7 @@ static FailureOr<Lowered> lower(ModuleOp module, Stage stage,
   }
 
   PassManager pm(module.getContext());
-  pm.enableVerifier(options.verifyEach);
+  pm.enableVerifier(options.verifyEach || LLVM_ADDRESS_SANITIZER_BUILD);
   buildPipeline(pm, stage, *target, options);
   if (failed(pm.run(*lowered.module)) || failed(verify(*lowered.module)))
     return failure();

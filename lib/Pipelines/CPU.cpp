@@ -39,9 +39,9 @@ void rowq::addHostLowering(OpPassManager &pm, const LoweringOptions &options) {
   pm.addPass(createConvertVectorToLLVMPass());
   pm.addPass(createSCFToControlFlowPass());
   if (options.entryPoints)
-    pm.addPass(createLowerToRuntimePass());
+    pm.addPass(createLowerToRuntimePass({options.standalone}));
   FinalizeMemRefToLLVMConversionPassOptions memrefs;
-  memrefs.useGenericFunctions = options.entryPoints;
+  memrefs.useGenericFunctions = options.entryPoints && !options.standalone;
   pm.addPass(createFinalizeMemRefToLLVMConversionPass(memrefs));
   pm.addPass(createConvertMathToLLVMPass());
   pm.addPass(createArithToLLVMConversionPass());

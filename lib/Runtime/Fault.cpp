@@ -46,6 +46,8 @@ llvm::StringRef mlir::rowq::getMessageTemplate(Fault fault) {
     return "a slice reaches position {1} of dimension {0}, which has size {2}";
   case Fault::Assertion:
     return "an assertion in the program failed";
+  case Fault::OutOfMemory:
+    return "there is no memory for a temporary";
   }
   return "unknown fault";
 }

@@ -124,6 +124,10 @@ def LowerToRuntimePass : Pass<"rowq-lower-to-runtime", "ModuleOp"> {
   let description = [{
     Both pass one array of 64-bit words; see docs/abi.md.
   }];
+  let options = [
+    Option<"standalone", "standalone", "bool", "false",
+           "Handle a failed allocation without the runtime's help">
+  ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
     "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect"

@@ -33,7 +33,10 @@ struct CompileOptions {
   bool fuse = true;
   /// Whether CPU code calls OpenMP.
   bool threads = true;
-  /// Whether to verify the IR after each pass.
+  /// Whether CPU code is for a program without RowQ's runtime.
+  bool standalone = false;
+  /// Whether to verify the IR after each pass. A build with sanitizers always
+  /// does.
   bool verifyEach = false;
 };
 

@@ -30,6 +30,11 @@ struct LoweringOptions : PassPipelineOptions<LoweringOptions> {
   Option<bool> threads{*this, "threads",
                        llvm::cl::desc("Run CPU kernels on OpenMP threads"),
                        llvm::cl::init(true)};
+  Option<bool> standalone{
+      *this, "standalone",
+      llvm::cl::desc(
+          "Let CPU entry points call the C library, not the runtime"),
+      llvm::cl::init(false)};
 };
 
 // Each starts from unfused rowq ops, and runs on a module.

@@ -27,7 +27,8 @@ enum class Fault : int32_t {
   SizeMultiple,       // size, factor, excess
   SliceBounds,        // dimension, last position, size
   Assertion,
-  Last = Assertion,
+  OutOfMemory,
+  Last = OutOfMemory,
 };
 
 /// The message for `fault`, with {0}, {1} and {2} in place of its details.

@@ -11,8 +11,10 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/Dominance.h"
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/ScalarBuilder.h"
+#include "rowq/Runtime/Fault.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace mlir::rowq {
@@ -82,9 +84,9 @@ static void unpackArguments(func::FuncOp func, const LLVMTypeConverter &types) {
   func->removeAttr(kEntryAttr);
 }
 
-/// Returns from the entry point if `alloc` gets no memory; the runtime's
-/// allocator has then noted why.
-static void returnIfNull(memref::AllocOp alloc) {
+/// Makes the entry point return if `alloc` gets no memory, and gives that
+/// return.
+static Operation *returnIfNull(memref::AllocOp alloc) {
   Block *before = alloc->getBlock();
   Operation *next = alloc->getNextNode();
   ScalarBuilder b(next);
@@ -92,9 +94,31 @@ static void returnIfNull(memref::AllocOp alloc) {
       b.eq(memref::ExtractAlignedPointerAsIndexOp::create(b, alloc), 0);
   Block *rest = before->splitBlock(next);
   Block *exit = b.createBlock(rest);
-  func::ReturnOp::create(b);
+  Operation *exitOp = func::ReturnOp::create(b);
   b.setInsertionPointToEnd(before);
   cf::CondBranchOp::create(b, isNull, exit, rest);
+  return exitOp;
+}
+
+/// Does at `exit`, where `allocs[failing]` got no memory, what the runtime's
+/// allocator would: records the fault, and frees the other temporaries.
+static void cleanUpAlone(Operation *exit, ArrayRef<memref::AllocOp> allocs,
+                         size_t failing, Value record,
+                         const DominanceInfo &dominance) {
+  ScalarBuilder b(exit);
+  int64_t position = 0;
+  for (int word : {/*claimed=*/1, static_cast<int>(Fault::OutOfMemory)})
+    memref::StoreOp::create(b, b.constant(b.getI32Type(), word), record,
+                            b.index(position++));
+  auto precedes = [&](Operation *op) {
+    return dominance.properlyDominates(op, allocs[failing]);
+  };
+  auto hasFreed = [&](Operation *user) {
+    return isa<memref::DeallocOp>(user) && precedes(user);
+  };
+  for (memref::AllocOp alloc : allocs)
+    if (precedes(alloc) && llvm::none_of(alloc->getUsers(), hasFreed))
+      memref::DeallocOp::create(b, alloc);
 }
 
 /// Calls the runtime with the kernel's arguments, in which each buffer is its
@@ -147,15 +171,22 @@ static void lowerLaunches(ModuleOp module, const LLVMTypeConverter &types) {
 
 namespace {
 struct LowerToRuntime : rowq::impl::LowerToRuntimePassBase<LowerToRuntime> {
+  using Base::Base;
+
   void runOnOperation() override {
     LLVMTypeConverter types(&getContext());
     lowerLaunches(getOperation(), types);
     for (auto func : getOperation().getOps<func::FuncOp>()) {
       if (!func->hasAttr(kEntryAttr))
         continue;
-      unpackArguments(func, types);
       SmallVector<memref::AllocOp> allocs(func.getOps<memref::AllocOp>());
-      llvm::for_each(allocs, returnIfNull);
+      auto exits = llvm::map_to_vector(allocs, returnIfNull);
+      if (standalone) {
+        DominanceInfo dominance(func);
+        for (auto [i, exit] : llvm::enumerate(exits))
+          cleanUpAlone(exit, allocs, i, func.getArguments().back(), dominance);
+      }
+      unpackArguments(func, types);
     }
   }
 };
