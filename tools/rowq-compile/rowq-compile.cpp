@@ -1,0 +1,141 @@
+//===- rowq-compile.cpp - Compiles a module ahead of time -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "AheadOfTime.h"
+#include "Source.h"
+#include "rowq/Compiler/Compiler.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Process.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+namespace cl = llvm::cl;
+using llvm::createStringError;
+using llvm::Error;
+
+namespace {
+/// A stage of the compiler, or what this tool makes after the last.
+enum class Output : uint8_t { Shared = uint8_t(Stage::Object) + 1, Header };
+} // namespace
+
+static cl::OptionCategory category("rowq-compile options");
+static cl::opt<std::string> sourcePath(cl::Positional, cl::Required,
+                                       cl::desc("<file>"), cl::cat(category));
+static cl::opt<std::string> outputPath("o", cl::init("-"), cl::cat(category),
+                                       cl::value_desc("file"),
+                                       cl::desc("Where to write the output"));
+static cl::opt<std::string>
+    target("target", cl::init("cpu"), cl::cat(category),
+           cl::desc("cpu (this machine, the default), cpu:x86-64-v3, "
+                    "cpu:aarch64, cuda:sm_90, rocm:gfx942, vulkan and so on"));
+static cl::opt<Output> output(
+    "emit", cl::desc("What to write"), cl::init(Output(Stage::Assembly)),
+    cl::cat(category),
+    cl::values(
+        clEnumValN(Stage::Fused, "fused", "rowq ops, after fusion"),
+        clEnumValN(Stage::Linalg, "linalg", "Loops over linalg ops"),
+        clEnumValN(Stage::Vector, "vector", "Loops over vectors"),
+        clEnumValN(Stage::Lowered, "lowered", "The LLVM or device dialect"),
+        clEnumValN(Stage::LLVMIR, "llvm", "LLVM IR"),
+        clEnumValN(Stage::Assembly, "asm", "Assembly or PTX (the default)"),
+        clEnumValN(Stage::Object, "obj", "An object file or a device image"),
+        clEnumValN(Output::Shared, "shared", "A shared library, for a CPU"),
+        clEnumValN(Output::Header, "header", "The C header, for a CPU")));
+static cl::opt<std::string>
+    headerPath("header", cl::value_desc("file"), cl::cat(category),
+               cl::desc("Also write the C header here"));
+static cl::opt<bool> noFuse("no-fuse", cl::cat(category),
+                            cl::desc("Compile the ops as they are written"));
+static cl::opt<bool>
+    openmp("openmp", cl::cat(category),
+           cl::desc("Use several threads; the code then needs LLVM's libomp"));
+static cl::opt<bool> verifyEach("verify-each", cl::cat(category),
+                                cl::desc("Verify the IR after each pass"));
+static cl::opt<std::string>
+    driver("cc", cl::init("cc"), cl::value_desc("program"), cl::cat(category),
+           cl::desc("The C compiler that links a shared library"));
+static cl::list<std::string>
+    linkFlags("link-flag", cl::value_desc("flag"), cl::cat(category),
+              cl::desc("One more argument for that compiler"));
+
+static bool isForCPU() { return StringRef(target).split(':').first == "cpu"; }
+
+static Error checkOptions() {
+  if (!isForCPU() &&
+      (output > Output(Stage::Object) || !headerPath.empty() || openmp))
+    return createStringError("shared libraries, headers and --openmp are for "
+                             "CPUs, but the target is '" +
+                             target + "'");
+  bool isBinary = output == Output(Stage::Object) || output == Output::Shared;
+  if (isBinary && outputPath == "-" &&
+      llvm::sys::Process::StandardOutIsDisplayed())
+    return createStringError("the output is binary; name a file with -o");
+  if (headerPath == outputPath)
+    return createStringError("--header and -o are both '" + headerPath + "'");
+  return resolveTarget(target).takeError();
+}
+
+static FailureOr<std::string> orReport(llvm::Expected<std::string> text) {
+  if (!text)
+    return report(text.takeError());
+  return std::move(*text);
+}
+
+static FailureOr<std::string> produce(ModuleOp module, Output what) {
+  if (what == Output::Header) {
+    FailureOr<std::vector<Signature>> signatures = getSignatures(module);
+    if (failed(signatures))
+      return failure();
+    return orReport(generateHeader(*signatures));
+  }
+
+  CompileOptions options;
+  options.target = target;
+  options.fuse = !noFuse;
+  options.threads = openmp;
+  options.standalone = isForCPU();
+  options.verifyEach = verifyEach;
+  if (what != Output::Shared)
+    return emit(module, Stage(what), options);
+  FailureOr<std::string> object = emit(module, Stage::Object, options);
+  if (failed(object))
+    return failure();
+  std::vector<std::string> flags = linkFlags;
+  if (openmp)
+    flags.emplace_back("-l:libomp.so.5");
+  return orReport(linkShared(*object, driver, flags));
+}
+
+/// Replaces the file whole or not at all.
+static LogicalResult write(StringRef path, StringRef bytes) {
+  return report(llvm::writeToOutput(path, [&](raw_ostream &os) {
+    os << bytes;
+    return Error::success();
+  }));
+}
+
+static LogicalResult run() {
+  Source source;
+  if (failed(report(checkOptions())) || failed(source.load(sourcePath)))
+    return failure();
+  FailureOr<std::string> header =
+      headerPath.empty() ? std::string()
+                         : produce(source.getModule(), Output::Header);
+  if (failed(header))
+    return failure();
+  FailureOr<std::string> bytes = produce(source.getModule(), output);
+  if (failed(bytes) || failed(write(outputPath, *bytes)))
+    return failure();
+  return headerPath.empty() ? success() : write(headerPath, *header);
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  cl::HideUnrelatedOptions(category);
+  cl::ParseCommandLineOptions(argc, argv, "Compiles an MLIR file\n");
+  return failed(run()) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
