@@ -5,6 +5,7 @@ name, and it runs for several rounds with different sizes, values and planted fa
 """
 
 import itertools
+import random
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -154,7 +155,23 @@ LARGE = [
     *case(mul, rank=1, columns=300001, rounds=1),
 ]
 
-CASES = KNOWN + AFFINE + ROWS + BAGS + FAULTS + LARGE
+# Every way that a row can end. Half of the bags' rounds have a bad index or offset.
+ENDS = list(range(1, 66))
+LOOKUP = {
+    "table": "rowwise",
+    "bounds": "error",
+    "stored": "packed",
+    "align": 1,
+    "unfused": False,
+    "faults": 2,
+}
+TAILS = [
+    *grid(bag, format=["int8", "int4", "int2", "fp8"], columns=ENDS, **LOOKUP),
+    *grid(quantize_rowwise, format=["int8", "int4", "int2"], columns=ENDS, align=1, form="packed"),
+    *grid(dequantize_rowwise, format=["int4", "int2"], columns=ENDS, align=1, form="packed"),
+    *grid(quantize, granularity="token", columns=ENDS, static_columns=True),
+    *grid(mul, rank=2, columns=ENDS),
+]
 
 # What the fuzzer draws from.
 GENERATORS = [
@@ -163,3 +180,21 @@ GENERATORS = [
     *[dequantize, dequantize_rowwise, pack_rows, unpack_rows, repack_rows],
     *[mul, mul_scalar, float_mul],
 ]
+
+
+def random_case(seed):
+    return Case(random.Random(seed).choice(GENERATORS), seed)
+
+
+RANDOM = [random_case(seed) for seed in range(40)]
+MAIN = AFFINE + ROWS + BAGS + FAULTS + LARGE
+CASES = KNOWN + MAIN + TAILS + RANDOM
+
+
+def quick_cases(share, phase):
+    """One case in `share`, and among those of a share of 1 a tail of every width.
+
+    Targets in different phases take different cases.
+    """
+    # The step has no factor in common with the number of widths.
+    return (KNOWN + MAIN + TAILS[::11] + RANDOM)[phase % share :: share]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import targets
+from . import ptxas, targets
 from .program import Dynamic
 
 
@@ -83,20 +83,30 @@ def check_misfit(program, rng, function, interpreter):
         )
 
 
+def check_round(program, rng, target, fuse):
+    if target == "ptxas":
+        return ptxas.assemble(program.text, fuse)
+    interpreter = targets.load(program.text, "interpreter")
+    reference = attempt(interpreter, program.arrays)
+    function = targets.load(program.text, target, fuse)
+    like = None if isinstance(reference, Exception) else reference
+    if like is not None or targets.reports_faults(target):
+        check_outcome(program, attempt(function, program.arrays, like), reference)
+    if targets.reports_faults(target):
+        check_misfit(program, rng, function, interpreter)
+    return None
+
+
 def check(case, target):
     """The first failure, or None."""
     for round in case.rounds:
         program, choices = case.generate(round)
         # Only a function of several ops can compile in two ways.
-        for fuse in [True, False][: 1 + (len(program.ops) > 1 and target != "interpreter")]:
+        has_two_ways = len(program.ops) > 1 and targets.can_skip_fusion(target)
+        for fuse in [True, False][: 1 + has_two_ways]:
             try:
                 with np.errstate(all="ignore"):
-                    interpreter = targets.load(program.text, "interpreter")
-                    reference = attempt(interpreter, program.arrays)
-                    function = targets.load(program.text, target, fuse)
-                    like = None if isinstance(reference, Exception) else reference
-                    check_outcome(program, attempt(function, program.arrays, like), reference)
-                    check_misfit(program, choices.rng, function, interpreter)
+                    check_round(program, choices.rng, target, fuse)
             except Exception as error:
                 return Failure(f"{type(error).__name__}: {error}", round, fuse)
     return None

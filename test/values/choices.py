@@ -54,5 +54,5 @@ class Choices:
         pinned = [key for key in self.pins if key.startswith("bad_")]
         if pinned and f"bad_{name}" not in pinned:
             return False
-        self.has_fault = self.flag(f"bad_{name}", 12, per_round=True)
+        self.has_fault = self.flag(f"bad_{name}", self.pick("faults", [12]), per_round=True)
         return self.has_fault

@@ -1,24 +1,47 @@
 import pytest
 
+from .cases import CASES, quick_cases
 from .reduce import as_lit_test
-from .targets import TARGETS, why_unavailable
+from .targets import why_unavailable
 from .worker import Worker
+
+# Without --targets, a target with n here takes one in n of the quick cases.
+SHARES = {
+    "interpreter": 1,
+    "cpu": 1,
+    "cuda": 1,
+    "ptxas": 1,
+    "qemu:aarch64": 4,
+    "qemu:x86-64-v2": 4,
+    "qemu:x86-64-v3": 4,
+    "upstream": 4,
+    "vulkan": 4,
+}
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--targets",
-        help="the targets of the value tests, such as cpu,cuda; these fail if they cannot run",
+        help="run the value tests on these, such as cpu,cuda; one that cannot run then fails",
     )
+    parser.addoption("--all-cases", action="store_true", help="also run the slow value tests")
 
 
 def pytest_generate_tests(metafunc):
-    if "target" in metafunc.fixturenames:
-        chosen = metafunc.config.getoption("targets", None)
-        metafunc.parametrize("target", chosen.split(",") if chosen else TARGETS, indirect=True)
+    if not {"case", "target"} <= set(metafunc.fixturenames):
+        return
+    chosen = metafunc.config.getoption("targets", None)
+    shares = dict.fromkeys(chosen.split(","), 1) if chosen else SHARES
+    is_complete = metafunc.config.getoption("all_cases", False)
+    pairs = [
+        pytest.param(target, case, id=f"{target}-{case.seed}")
+        for phase, (target, share) in enumerate(shares.items())
+        for case in (CASES if is_complete else quick_cases(share, phase))
+    ]
+    metafunc.parametrize(("target", "case"), pairs, indirect=["target"])
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def target(request):
     if reason := why_unavailable(request.param):
         give_up = pytest.fail if request.config.getoption("targets", None) else pytest.skip

@@ -2,18 +2,13 @@
 
 import argparse
 import pathlib
-import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from .cases import GENERATORS, Case
+from .cases import random_case
 from .reduce import as_lit_test, shrink
 from .targets import why_unavailable
 from .worker import Worker
-
-
-def random_case(seed):
-    return Case(random.Random(seed).choice(GENERATORS), seed)
 
 
 def run_seeds(seeds, options, failures):

@@ -9,6 +9,8 @@ from . import targets
 from .check import attempt, widen
 from .program import listed
 
+_RUNS_AS = {"interpreter": "cpu", "ptxas": "cuda", "qemu:aarch64": "cpu", "upstream": "cpu"}
+
 
 def _kind(failure):
     return re.sub(r"-?\d+", "", failure.message)[:30]
@@ -54,9 +56,12 @@ def _attribute(value):
 
 
 def as_lit_test(case, target, failure):
+    origin = f"Seed {case.seed}, round {failure.round}, on {target}."
     with np.errstate(all="ignore"):
         program, _ = case.generate(failure.round)
         reference = attempt(targets.load(program.text, "interpreter"), program.arrays)
+        # rowq-run has no emulator and no stock passes. This CPU may or may not show the fault.
+        target = _RUNS_AS.get(target, target.replace("qemu:", "cpu:"))
         command = f"rowq-run %s --target={target}{'' if failure.fuse else ' --no-fuse'}"
         inputs = [f"--input='{_attribute(value)}'" for value in program.inputs]
         if isinstance(reference, Exception):
@@ -72,6 +77,6 @@ def as_lit_test(case, target, failure):
                 [f"{command} --check --tolerance={max(allowed, default=0):g}", *inputs],
                 [],
             )
-    lines = [f"Seed {case.seed}, round {failure.round}.", *failure.message.splitlines()[:3]]
+    lines = [origin, *failure.message.splitlines()[:3]]
     lines += [*("RUN: " + " \\\nRUN:   ".join(run)).splitlines(), *checks]
     return "".join(f"// {line}\n" for line in lines) + "\n" + program.text

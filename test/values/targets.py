@@ -1,58 +1,85 @@
-"""Loads a program on a target, as a function from NumPy arrays to a tuple of them."""
+"""Loads a program on a target, as a function from NumPy arrays to a tuple of them.
+
+A target is one that `rowq.compile` takes, "qemu:" and a chip of emulated.py, "upstream", or
+"ptxas", which runs nothing.
+"""
 
 import functools
 
 import rowq
 
+from . import commands, emulated, upstream
 from .guard import Guarded
 
-TARGETS = ["interpreter", "cpu", "cpu:x86-64-v2", "cpu:x86-64-v3", "cuda", "vulkan"]
-
 _PROBE = "func.func @main(%x: tensor<4xi32>) -> tensor<4xi32> { return %x : tensor<4xi32> }"
-_CPU_FLAGS = {"cpu:x86-64-v2": "sse4_2", "cpu:x86-64-v3": "avx2", "cpu:x86-64-v4": "avx512vl"}
 
 
+@functools.cache
 def why_unavailable(target):
     """None if `target` can run here."""
-    if target in _CPU_FLAGS:
-        with open("/proc/cpuinfo") as info:
-            flag = _CPU_FLAGS[target]
-            return None if flag in info.read().split() else f"this CPU lacks {flag}"
-    if target in ("cuda", "vulkan"):
-        try:
-            rowq.compile(_PROBE, target)([1, 2, 3, 4])
-        except (rowq.DeviceError, rowq.CompileError) as error:
-            return str(error).splitlines()[0]
+    family, _, chip = target.partition(":")
+    if family == "qemu":
+        return emulated.why_unavailable(chip)
+    if family == "upstream":
+        return upstream.why_unavailable()
+    if family == "ptxas":
+        return commands.why_missing("ptxas")
+    try:
+        rowq.compile(_PROBE, target)([1, 2, 3, 4])
+    except (rowq.DeviceError, rowq.CompileError) as error:
+        # Anything else would skip the tests of a target that is broken.
+        if target in ("cpu", "interpreter"):
+            raise
+        return str(error).splitlines()[0]
     return None
+
+
+def reports_faults(target):
+    """Stock MLIR turns a report into an assertion, which ends the process."""
+    return target != "upstream"
+
+
+def can_skip_fusion(target):
+    return target not in ("interpreter", "upstream", "ptxas")
 
 
 def _as_tuple(results):
     return results if isinstance(results, tuple) else (results,)
 
 
+def _call_between_guard_pages(function, arrays, like, at_start):
+    inputs = [Guarded.read_only(a, at_start).array if a.flags.c_contiguous else a for a in arrays]
+    if like is None:
+        return _as_tuple(function(*inputs))
+    outputs = [Guarded(array.shape, array.dtype, at_start) for array in like]
+    function(*inputs, out=tuple(output.array for output in outputs))
+    assert all(output.is_intact() for output in outputs), "wrote outside a result"
+    return tuple(output.array for output in outputs)
+
+
+def _on_both_sides(call):
+    """Calls with each array against the page after it, then the one before it."""
+    try:
+        first = call(False)
+    except (IndexError, ValueError):
+        call(True)
+        raise AssertionError("only one of two calls reported bad input") from None
+    assert all(a.tobytes() == b.tobytes() for a, b in zip(first, call(True))), "two calls disagree"
+    return first
+
+
 @functools.lru_cache(maxsize=8)
 def load(text, target, fuse=True):
     """The function takes the inputs and, if they are known, arrays like the results."""
+    family, _, chip = target.partition(":")
+    if family == "qemu":
+        call = emulated.load(text, chip, fuse, rowq.compile(text, "interpreter")["main"])
+        return lambda arrays, like=None: _on_both_sides(functools.partial(call, arrays))
+    if family == "upstream":
+        call = upstream.load(text, rowq.compile(text, "interpreter")["main"])
+        return lambda arrays, like=None: call(arrays)
     function = rowq.compile(text, target, fuse=fuse)["main"]
-
-    def call(arrays, like=None):
-        return _as_tuple(function(*arrays))
-
-    def call_between_guard_pages(arrays, like=None):
-        # With each array against the page after it, then the one before it. Both calls must agree.
-        runs = []
-        for at_start in (False, True):
-            inputs = [
-                Guarded.read_only(array, at_start).array if array.flags.c_contiguous else array
-                for array in arrays
-            ]
-            if like is None:
-                return call(inputs)
-            outputs = [Guarded(array.shape, array.dtype, at_start) for array in like]
-            function(*inputs, out=tuple(output.array for output in outputs))
-            assert all(output.is_intact() for output in outputs), "wrote outside a result"
-            runs.append(tuple(output.array for output in outputs))
-        assert all(a.tobytes() == b.tobytes() for a, b in zip(*runs)), "two calls disagree"
-        return runs[0]
-
-    return call_between_guard_pages if target.startswith("cpu") else call
+    if family == "cpu":
+        call = functools.partial(_call_between_guard_pages, function)
+        return lambda arrays, like=None: _on_both_sides(functools.partial(call, arrays, like))
+    return lambda arrays, like=None: _as_tuple(function(*arrays))

@@ -1,19 +1,22 @@
 import pytest
 
 from . import targets
-from .cases import CASES, FAULTS
+from .cases import ENDS, FAULTS, TAILS, quick_cases
 from .check import attempt
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.seed)
 def test_case(case, target, expect_pass):
     expect_pass(case, target)
 
 
 def test_each_case_is_about_what_it_pins():
-    for case in CASES:
+    for case in quick_cases(1, 0):
         asked = {name for round in case.rounds for name in case.generate(round)[1].answers}
         assert asked >= set(case.pins), case.seed
+
+
+def test_quick_cases_have_a_tail_of_every_width():
+    assert {case.pins["columns"] for case in quick_cases(1, 0) if case in TAILS} == set(ENDS)
 
 
 @pytest.mark.parametrize("case", FAULTS, ids=lambda case: case.seed)

@@ -3,15 +3,17 @@
 import dataclasses
 import multiprocessing
 import os
+import tempfile
 
 from .check import Failure, check
 
 TIME_LIMIT = 300
 
 
-def _serve(connection):
+def _serve(connection, directory):
     # Kernels that are used once would only push others out of the disk cache.
     os.environ["ROWQ_CACHE"] = "0"
+    tempfile.tempdir = os.environ["TMPDIR"] = directory
     while request := connection.recv():
         connection.send(check(*request))
 
@@ -31,7 +33,10 @@ class Worker:
         if self._process is None:
             context = multiprocessing.get_context("spawn")
             self._connection, child = context.Pipe()
-            self._process = context.Process(target=_serve, args=(child,), daemon=True)
+            # The child's files are removed from here, because it may not live to do so.
+            self._directory = tempfile.TemporaryDirectory(prefix="rowq-values-")
+            arguments = child, self._directory.name
+            self._process = context.Process(target=_serve, args=arguments, daemon=True)
             self._process.start()
             child.close()
         self._connection.send((case, target))
@@ -50,4 +55,5 @@ class Worker:
             self._process.kill()
             self._process.join()
             self._connection.close()
+            self._directory.cleanup()
             self._process = None
