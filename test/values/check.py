@@ -71,7 +71,8 @@ def check_misfit(program, rng, function, interpreter):
         for axis, size in enumerate(value.shape)
         if isinstance(size, Dynamic) and size > 0
     ]
-    if not places:
+    # A shorter table could make an index bad.
+    if not places or "bounds <unchecked>" in program.text:
         return
     index, axis = places[rng.integers(len(places))]
     arrays = program.arrays
