@@ -201,7 +201,7 @@ func.func @transposed(
     %m = arith.mulf %x, %y : f32
     linalg.yield %m : f32
   } -> tensor<?x8xf32>
-  // expected-remark @below {{not fused into rowq.mul: a factor is not a dequantize, broadcast as in NumPy}}
+  // expected-remark @below {{product not fused: a factor is not a dequantize, broadcast as in NumPy}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -225,7 +225,7 @@ func.func @shape_from_init(
     %m = arith.mulf %x, %y : f32
     linalg.yield %m : f32
   } -> tensor<?x8xf32>
-  // expected-remark @below {{not fused into rowq.mul: the factors do not determine the result's shape}}
+  // expected-remark @below {{product not fused: the factors do not determine the result's shape}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -289,7 +289,7 @@ func.func @relu_with_unknown_scale(
   %p = arith.mulf %a, %b : tensor<4x8xf32>
   %zero = arith.constant dense<0.0> : tensor<4x8xf32>
   %q = arith.maximumf %zero, %p : tensor<4x8xf32>
-  // expected-remark @below {{not fused into rowq.mul: the scale after a ReLU may be negative}}
+  // expected-remark @below {{product not fused: the scale after a ReLU may be negative}}
   %r = rowq.quantize <u8> %q, %so, %zo
       : (tensor<4x8xf32>, tensor<f32>, tensor<i32>) -> tensor<4x8xi8>
   return %r : tensor<4x8xi8>
@@ -309,7 +309,7 @@ func.func @relu_with_negative_scale(
   %so = arith.constant dense<-0.5> : tensor<f32>
   %zero = arith.constant dense<0.0> : tensor<4x8xf32>
   %q = arith.maximumf %zero, %p : tensor<4x8xf32>
-  // expected-remark @below {{not fused into rowq.mul: the scale after a ReLU may be negative}}
+  // expected-remark @below {{product not fused: the scale after a ReLU may be negative}}
   %r = rowq.quantize <u8> %q, %so, %zo
       : (tensor<4x8xf32>, tensor<f32>, tensor<i32>) -> tensor<4x8xi8>
   return %r : tensor<4x8xi8>
@@ -326,7 +326,7 @@ func.func @unknown_zero_point(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
-  // expected-remark @below {{not fused into rowq.mul: a zero point may lie outside the range of the codes}}
+  // expected-remark @below {{product not fused: a zero point may lie outside the range of the codes}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -344,7 +344,7 @@ func.func @zero_point_out_of_range(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
-  // expected-remark @below {{not fused into rowq.mul: a zero point may lie outside the range of the codes}}
+  // expected-remark @below {{product not fused: a zero point may lie outside the range of the codes}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -361,7 +361,7 @@ func.func @float_zero_point(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
-  // expected-remark @below {{not fused into rowq.mul: a zero point may lie outside the range of the codes}}
+  // expected-remark @below {{product not fused: a zero point may lie outside the range of the codes}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -378,7 +378,7 @@ func.func @mixed_codes(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
-  // expected-remark @below {{not fused into rowq.mul: the tensors have different code types}}
+  // expected-remark @below {{product not fused: the tensors have different code types}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -395,7 +395,7 @@ func.func @half_product(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf16>
   %p = arith.mulf %a, %b : tensor<?x8xf16>
-  // expected-remark @below {{not fused into rowq.mul: the input is not a product in f32}}
+  // expected-remark @below {{product not fused: the input is not a product in f32}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf16>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -412,7 +412,7 @@ func.func @half_scale(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
-  // expected-remark @below {{not fused into rowq.mul: a scale is narrower than f32}}
+  // expected-remark @below {{product not fused: a scale is narrower than f32}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f16>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -429,7 +429,7 @@ func.func @narrowed_range(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
-  // expected-remark @below {{not fused into rowq.mul: the result has a narrowed range}}
+  // expected-remark @below {{product not fused: the result has a narrowed range}}
   %r = rowq.quantize <u8> %p, %so, %zo range [0, 127]
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -446,7 +446,7 @@ func.func @wide_codes(
   %b = rowq.dequantize <i32> %cb, %sb, %zb
       : (tensor<?x8xi32>, tensor<f32>, tensor<i32>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
-  // expected-remark @below {{not fused into rowq.mul: only integer codes of up to 16 bits stay within one code}}
+  // expected-remark @below {{product not fused: only integer codes of up to 16 bits stay within one code}}
   %r = rowq.quantize <i32> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi32>
   return %r : tensor<?x8xi32>
@@ -463,7 +463,7 @@ func.func @per_token(
   %b = rowq.dequantize <u8> %cb, %sb, %zb
       : (tensor<?x8xi8>, tensor<f32>, tensor<i8>) -> tensor<?x8xf32>
   %p = arith.mulf %a, %b : tensor<?x8xf32>
-  // expected-remark @below {{not fused into rowq.mul: a tensor is not quantized per tensor}}
+  // expected-remark @below {{product not fused: a tensor is not quantized per tensor}}
   %r = rowq.quantize <u8> %p, %so, %zo
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>

@@ -133,7 +133,7 @@ func.func @symmetric_without_zero_point(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
 func.func @dropped_zero_point(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <u8> <symmetric> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
-  // expected-remark @below {{not fused into rowq.dynamic_quantize: the zero point is not the chosen one}}
+  // expected-remark @below {{parameters not fused: the zero point is not the chosen one}}
   %r = rowq.quantize <u8> %x, %s block [1, ?]
       : (tensor<?x8xf32>, tensor<?x1xf32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -145,7 +145,7 @@ func.func @dropped_zero_point(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
 func.func @other_zero_point(%x: tensor<?x8xf32>, %other: tensor<?x1xi32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
-  // expected-remark @below {{not fused into rowq.dynamic_quantize: the zero point is not the chosen one}}
+  // expected-remark @below {{parameters not fused: the zero point is not the chosen one}}
   %r = rowq.quantize <i8> %x, %s, %other block [1, ?]
       : (tensor<?x8xf32>, tensor<?x1xf32>, tensor<?x1xi32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -157,7 +157,7 @@ func.func @other_zero_point(%x: tensor<?x8xf32>, %other: tensor<?x1xi32>) -> ten
 func.func @other_input(%x: tensor<?x8xf32>, %y: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
-  // expected-remark @below {{not fused into rowq.dynamic_quantize: the scale is not chosen from the input}}
+  // expected-remark @below {{parameters not fused: the scale is not chosen from the input}}
   %r = rowq.quantize <i8> %y, %s, %z block [1, ?]
       : (tensor<?x8xf32>, tensor<?x1xf32>, tensor<?x1xi32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -169,7 +169,7 @@ func.func @other_input(%x: tensor<?x8xf32>, %y: tensor<?x8xf32>) -> tensor<?x8xi
 func.func @other_code(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
-  // expected-remark @below {{not fused into rowq.dynamic_quantize: the parameters are chosen for another code type, range or block}}
+  // expected-remark @below {{parameters not fused: the parameters are chosen for another code type, range or block}}
   %r = rowq.quantize <u8> %x, %s, %z block [1, ?]
       : (tensor<?x8xf32>, tensor<?x1xf32>, tensor<?x1xi32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -181,7 +181,7 @@ func.func @other_code(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
 func.func @other_range(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
-  // expected-remark @below {{not fused into rowq.dynamic_quantize: the parameters are chosen for another code type, range or block}}
+  // expected-remark @below {{parameters not fused: the parameters are chosen for another code type, range or block}}
   %r = rowq.quantize <i8> %x, %s, %z block [1, ?] range [-127, 127]
       : (tensor<?x8xf32>, tensor<?x1xf32>, tensor<?x1xi32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -193,7 +193,7 @@ func.func @other_range(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
 func.func @per_channel(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [?, 1]
       : (tensor<?x8xf32>) -> (tensor<1x8xf32>, tensor<1x8xi32>)
-  // expected-remark @below {{not fused into rowq.dynamic_quantize: a block is strided or is the whole tensor}}
+  // expected-remark @below {{parameters not fused: a block is strided or is the whole tensor}}
   %r = rowq.quantize <i8> %x, %s, %z block [?, 1]
       : (tensor<?x8xf32>, tensor<1x8xf32>, tensor<1x8xi32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -205,7 +205,7 @@ func.func @per_channel(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
 func.func @per_tensor(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x
       : (tensor<?x8xf32>) -> (tensor<f32>, tensor<i32>)
-  // expected-remark @below {{not fused into rowq.dynamic_quantize: a block is strided or is the whole tensor}}
+  // expected-remark @below {{parameters not fused: a block is strided or is the whole tensor}}
   %r = rowq.quantize <i8> %x, %s, %z
       : (tensor<?x8xf32>, tensor<f32>, tensor<i32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -217,7 +217,7 @@ func.func @per_tensor(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
 func.func @one_block(%x: tensor<?x8xf32>) -> tensor<?x8xi8> {
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [?, ?]
       : (tensor<?x8xf32>) -> (tensor<1x1xf32>, tensor<1x1xi32>)
-  // expected-remark @below {{not fused into rowq.dynamic_quantize: a block is strided or is the whole tensor}}
+  // expected-remark @below {{parameters not fused: a block is strided or is the whole tensor}}
   %r = rowq.quantize <i8> %x, %s, %z block [?, ?]
       : (tensor<?x8xf32>, tensor<1x1xf32>, tensor<1x1xi32>) -> tensor<?x8xi8>
   return %r : tensor<?x8xi8>
@@ -239,7 +239,7 @@ func.func @parameters_chosen_outside_a_region(%x: tensor<?x8xf32>) -> tensor<?x8
   %s, %z = rowq.choose_qparams <i8> <asymmetric> %x block [1, ?]
       : (tensor<?x8xf32>) -> (tensor<?x1xf32>, tensor<?x1xi32>)
   %y = scf.execute_region -> tensor<?x8xi8> {
-    // expected-remark @below {{not fused into rowq.dynamic_quantize: the ops are in different blocks}}
+    // expected-remark @below {{parameters not fused: the ops are in different blocks}}
     %r = rowq.quantize <i8> %x, %s, %z block [1, ?]
         : (tensor<?x8xf32>, tensor<?x1xf32>, tensor<?x1xi32>) -> tensor<?x8xi8>
     scf.yield %r : tensor<?x8xi8>

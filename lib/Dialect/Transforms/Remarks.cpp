@@ -54,14 +54,14 @@ static void explainBatch(BatchedEmbeddingBagOp op) {
 }
 
 static void explainQuantize(QuantizeOp op) {
-  StringRef fused;
+  StringRef subject;
   auto report = [&](const Twine &reason) {
-    emitRemark(op.getLoc()) << "not fused into " << fused << ": " << reason;
+    emitRemark(op.getLoc()) << subject << ": " << reason;
     return failure();
   };
-  fused = MulOp::getOperationName();
+  subject = "product not fused";
   explainMul(op, report);
-  fused = DynamicQuantizeOp::getOperationName();
+  subject = "parameters not fused";
   explainDynamicQuantize(op, report);
 }
 
