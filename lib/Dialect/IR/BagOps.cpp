@@ -78,7 +78,9 @@ static ResultShapes getResultShapes(EmbeddingBagOp op) {
 }
 
 LogicalResult EmbeddingBagOp::verify() {
-  if (checkPlainTable(*this, getTable()) || checkLookup(*this))
+  if (checkRequired(*this, "table", getODSOperands(0)) ||
+      checkRequired(*this, "indices", getODSOperands(1)) ||
+      checkPlainTable(*this, getTable()) || checkLookup(*this))
     return failure();
   return verifyShapes(*this, getResultShapes(*this));
 }
@@ -190,8 +192,9 @@ static ParseResult checkOutput(ScaledEmbeddingBagOp op) {
 }
 
 LogicalResult ScaledEmbeddingBagOp::verify() {
-  if (checkTable(*this) || checkTableParams(*this) || checkLookup(*this) ||
-      checkOutput(*this))
+  if (checkRequired(*this, "table", getODSOperands(0)) ||
+      checkRequired(*this, "indices", getODSOperands(4)) || checkTable(*this) ||
+      checkTableParams(*this) || checkLookup(*this) || checkOutput(*this))
     return failure();
   return verifyShapes(*this, getResultShapes(*this));
 }

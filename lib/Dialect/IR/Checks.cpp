@@ -10,6 +10,13 @@ namespace mlir::rowq::detail {
 
 static constexpr int64_t kMaxBlockSize = std::numeric_limits<int32_t>::max();
 
+ParseResult checkRequired(Operation *op, StringRef name, ValueRange operands) {
+  if (operands.size() == 1)
+    return success();
+  return op->emitOpError() << "expected one operand as the " << name
+                           << ", found " << operands.size();
+}
+
 ParseResult checkRank(Operation *op, StringRef name, Value value,
                       int64_t rank) {
   if (!value || getRank(value) == rank)

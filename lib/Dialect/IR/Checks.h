@@ -17,6 +17,10 @@ namespace mlir::rowq::detail {
 
 using OptionalSizes = std::optional<ArrayRef<int64_t>>;
 
+/// `operands`, the segment of a required operand, has just one. ODS counts only
+/// the optional ones, so this must come before any use of an accessor.
+ParseResult checkRequired(Operation *op, StringRef name, ValueRange operands);
+
 /// A null `value` passes.
 ParseResult checkRank(Operation *op, StringRef name, Value value, int64_t rank);
 

@@ -66,7 +66,8 @@ static ResultShapes getResultShapes(QuantizeRowwiseOp op) {
 
 LogicalResult QuantizeRowwiseOp::verify() {
   RowFormatAttr format = getFormat();
-  if (checkHasParams(*this, format) ||
+  if (checkRequired(*this, "input", getODSOperands(0)) ||
+      checkHasParams(*this, format) ||
       checkWidth(*this, "an input", getInput(), format.getColumns()) ||
       checkEitherForm(*this, getData(), getParams(), format))
     return failure();
