@@ -12,6 +12,7 @@ rowq_add_library(RowQCodegen
   CPU/DistributeToThreads.cpp
   CPU/HideBFloat16.cpp
   CPU/OptimizeForCPU.cpp
+  GPU/ConvertToNVVM.cpp
   GPU/DistributeToLanes.cpp
   GPU/FormKernels.cpp
   GPU/OptimizeForGPU.cpp

@@ -5,8 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Stages.h"
-#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
-#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
@@ -20,9 +18,7 @@ static void addNVVMLowering(OpPassManager &device) {
   device.addPass(createExpandFloatsPass({/*bf16=*/false}));
   device.addPass(createConvertVectorToLLVMPass());
   device.addPass(createSCFToControlFlowPass());
-  // Otherwise the next pass would turn math into calls to a vendor's library.
-  device.addPass(createConvertMathToLLVMPass());
-  device.addPass(createConvertGpuOpsToNVVMOps());
+  device.addPass(createConvertToNVVMPass());
   device.addPass(createReconcileUnrealizedCastsPass());
 }
 

@@ -226,6 +226,16 @@ def OptimizeForGPUPass : Pass<"rowq-optimize-for-gpu"> {
   ];
 }
 
+def ConvertToNVVMPass : Pass<"rowq-convert-to-nvvm"> {
+  let summary = "Upstream's conversion to NVVM, without any call to libdevice";
+  let description = [{
+    Runs on a GPU module. So neither building nor running needs a CUDA toolkit.
+  }];
+  let dependentDialects = [
+    "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"
+  ];
+}
+
 def SpecializeAlignmentPass : Pass<"rowq-specialize-alignment", "ModuleOp"> {
   let summary = "Adds a version of each kernel for buffers aligned to 16 bytes";
   let description = [{

@@ -48,9 +48,12 @@ struct HideBFloat16 : rowq::impl::HideBFloat16PassBase<HideBFloat16> {
         return dense.bitcast(word);
       return std::nullopt;
     });
-    replacer.recursivelyReplaceElementsIn(getOperation(), /*replaceAttrs=*/true,
-                                          /*replaceLocs=*/false,
-                                          /*replaceTypes=*/true);
+    // A nested module is for a device.
+    for (Operation &op : getOperation())
+      if (!op.hasTrait<OpTrait::SymbolTable>())
+        replacer.recursivelyReplaceElementsIn(&op, /*replaceAttrs=*/true,
+                                              /*replaceLocs=*/false,
+                                              /*replaceTypes=*/true);
   }
 };
 } // namespace

@@ -36,10 +36,12 @@ struct OutlineKernels : rowq::impl::OutlineKernelsPassBase<OutlineKernels> {
     host.insert(merged);
     SymbolTable device(merged);
     int numKernels = 0;
-    module.walk([&](gpu::LaunchFuncOp launch) {
+    SmallVector<gpu::LaunchFuncOp> launches;
+    module.walk([&](gpu::LaunchFuncOp op) { launches.push_back(op); });
+    for (gpu::LaunchFuncOp launch : launches) {
       auto own = host.lookup<gpu::GPUModuleOp>(launch.getKernelModuleName());
       if (!own)
-        return;
+        continue;
       for (Operation &op : llvm::make_early_inc_range(*own.getBody())) {
         // A constant that two kernels use was copied for each.
         if (!isa<gpu::GPUFuncOp>(op) &&
@@ -55,7 +57,7 @@ struct OutlineKernels : rowq::impl::OutlineKernelsPassBase<OutlineKernels> {
               merged.getNameAttr(), FlatSymbolRefAttr::get(name)));
       }
       host.erase(own);
-    });
+    }
   }
 };
 } // namespace
