@@ -1,1 +1,1 @@
-rowq_add_tool(rowq-lsp-server rowq-lsp-server.cpp LINK RowQDialect)
+rowq_add_tool(rowq-lsp-server rowq-lsp-server.cpp LINK RowQPipelines)
