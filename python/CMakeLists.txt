@@ -18,7 +18,8 @@ add_compile_options(-O2 -frtti)
 nanobind_add_module(RowQPython NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN rowq
   native/Arrays.cpp
   native/Calls.cpp
-  native/Module.cpp)
+  native/Module.cpp
+  native/Torch.cpp)
 target_link_libraries(RowQPython PRIVATE RowQ)
 set_target_properties(RowQPython PROPERTIES OUTPUT_NAME _native)
 

@@ -16,41 +16,9 @@
 using namespace rowq::python;
 using namespace nb::literals;
 
-namespace {
-// The parts of the DLPack 1.x ABI that are needed to read a tensor in place.
-struct DLTensor {
-  void *data;
-  int32_t deviceType;
-  int32_t deviceId;
-  int32_t rank;
-  uint8_t code;
-  uint8_t bits;
-  uint16_t lanes;
-  int64_t *sizes;
-  int64_t *strides;
-  uint64_t byteOffset;
-};
-
-struct DLExchange {
-  uint32_t major;
-  uint32_t minor;
-  void *previous;
-  void *owningFunctions[3];
-  int (*borrowTensor)(void *object, DLTensor *tensor);
-};
-
-/// The types that are read here, exactly: a subclass can mean anything.
-struct KnownTypes {
-  nb::handle ndarray, numpyScalar, tensor, parameter;
-  nb::handle requiresGrad, isNegated;
-  const DLExchange *exchange = nullptr;
-};
-
-// A view brings its own place, from 0 up. Torch's are below these.
-enum Place : int8_t { NumPy = -1, Number = -2 };
-} // namespace
-
-static KnownTypes known;
+/// A subclass of an array can mean anything, so only this type itself is read.
+static nb::handle ndarray;
+static nb::handle numpyScalar;
 
 static std::optional<RowqElementType> getInteger(bool isSigned, int64_t bits) {
   switch (bits) {
@@ -88,41 +56,6 @@ static std::optional<RowqElementType> getType(const Py_buffer &buffer) {
   }
 }
 
-static std::optional<RowqElementType> getType(const DLTensor &tensor) {
-  enum : uint8_t {
-    Int,
-    UInt,
-    Float,
-    BFloat = 4,
-    Bool = 6,
-    E4M3 = 10,
-    E5M2 = 12
-  };
-  if (tensor.lanes != 1)
-    return std::nullopt;
-  switch (tensor.code) {
-  case Int:
-  case UInt:
-    return getInteger(tensor.code == Int, tensor.bits);
-  case Float:
-    return tensor.bits == 16 ? RowqF16 : tensor.bits == 32 ? RowqF32 : RowqF64;
-  case BFloat:
-    return RowqBF16;
-  case Bool:
-    return RowqBool;
-  case E4M3:
-    return RowqF8E4M3FN;
-  case E5M2:
-    return RowqF8E5M2;
-  default:
-    return std::nullopt;
-  }
-}
-
-static bool isAligned(const void *data, int64_t width) {
-  return (reinterpret_cast<uintptr_t>(data) & (width - 1)) == 0;
-}
-
 static bool readBuffer(nb::handle object, bool isWritten, Py_buffer &buffer,
                        RowqTensor &tensor) {
   int flags = PyBUF_ND | PyBUF_FORMAT | (isWritten ? PyBUF_WRITABLE : 0);
@@ -138,36 +71,6 @@ static bool readBuffer(nb::handle object, bool isWritten, Py_buffer &buffer,
   tensor = {buffer.buf, *type, buffer.ndim, {}};
   std::copy_n(buffer.shape, buffer.ndim, tensor.sizes);
   return true;
-}
-
-static bool readTorch(nb::handle object, RowqTensor &tensor, int32_t &place) {
-  DLTensor source;
-  if (known.exchange->borrowTensor(object.ptr(), &source) != 0) {
-    PyErr_Clear();
-    return false;
-  }
-  std::optional<RowqElementType> type = getType(source);
-  if (!type || source.rank > ROWQ_MAX_RANK)
-    return false;
-
-  int64_t elements = 1;
-  bool isDense = true;
-  for (int32_t dim = source.rank - 1; dim >= 0; --dim) {
-    if (source.strides && source.sizes[dim] != 1)
-      isDense &= source.strides[dim] == elements;
-    elements *= source.sizes[dim];
-  }
-  void *data = static_cast<char *>(source.data) + source.byteOffset;
-  if (elements != 0 && !(isDense && data && isAligned(data, source.bits / 8)))
-    return false;
-  tensor = {data, *type, source.rank, {}};
-  std::copy_n(source.sizes, source.rank, tensor.sizes);
-  place = Number - 1 - (source.deviceType << 16) - (source.deviceId & 0xffff);
-
-  // DLPack tells of neither gradients nor a negation that is yet to be done.
-  return *type < RowqF8E4M3FN ||
-         (object.attr(known.requiresGrad).is(Py_False) &&
-          object.attr(known.isNegated)().is(Py_False));
 }
 
 Arrays::Arrays(size_t capacity) {
@@ -191,19 +94,18 @@ bool Arrays::add(nb::handle object, bool isWritten) {
   Slot &slot = slots[index];
   slot.buffer.obj = nullptr;
 
-  nb::handle type = object.type();
-  if (type.is(known.tensor) || type.is(known.parameter))
+  if (isTorchTensor(object))
     return readTorch(object, tensor, slot.place);
   if (PyFloat_CheckExact(object.ptr())) {
     slot.number = PyFloat_AS_DOUBLE(object.ptr());
-    slot.place = Number;
+    slot.place = kNumberPlace;
     tensor = {&slot.number, RowqF64, 0, {}};
     return !isWritten;
   }
-  if (type.is(known.ndarray) ||
-      PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject *>(
-                                           known.numpyScalar.ptr()))) {
-    slot.place = NumPy;
+  if (object.type().is(ndarray) ||
+      PyObject_TypeCheck(object.ptr(),
+                         reinterpret_cast<PyTypeObject *>(numpyScalar.ptr()))) {
+    slot.place = kNumPyPlace;
     return readBuffer(object, isWritten, slot.buffer, tensor);
   }
   const View *view = nullptr;
@@ -214,6 +116,11 @@ bool Arrays::add(nb::handle object, bool isWritten) {
   if (view->isScattered && index < 64)
     scattered |= uint64_t{1} << index;
   return true;
+}
+
+void Arrays::add(const RowqTensor &tensor) {
+  slots[count].buffer.obj = nullptr;
+  tensors[count++] = tensor;
 }
 
 nb::tuple rowq::python::makeShape(const int64_t *sizes, int32_t rank) {
@@ -237,16 +144,6 @@ static void createView(View *view, nb::object owner, uintptr_t address,
   for (int32_t dim = 0; dim < tensor.rank; ++dim)
     tensor.sizes[dim] = nb::cast<int64_t>(shape[dim]);
   new (view) View{tensor, place, isScattered, std::move(owner)};
-}
-
-static void registerTorch(nb::object tensor, nb::object parameter,
-                          const nb::capsule &capsule) {
-  const auto *exchange = static_cast<const DLExchange *>(capsule.data());
-  if (exchange->major != 1 || !exchange->borrowTensor)
-    return;
-  known.exchange = exchange;
-  known.tensor = tensor.release();
-  known.parameter = parameter.release();
 }
 
 /// Where each of `objects` is now and how many rows it has, or None.
@@ -274,10 +171,8 @@ static void adviseHugePages(uintptr_t address, size_t bytes) {
 
 void rowq::python::bindArrays(nb::module_ &module) {
   nb::module_ numpy = nb::module_::import_("numpy");
-  known.ndarray = nb::getattr(numpy, "ndarray").release();
-  known.numpyScalar = nb::getattr(numpy, "number").release();
-  known.requiresGrad = PyUnicode_InternFromString("requires_grad");
-  known.isNegated = PyUnicode_InternFromString("is_neg");
+  ndarray = nb::getattr(numpy, "ndarray").release();
+  numpyScalar = nb::getattr(numpy, "number").release();
 
   nb::list types;
   for (int i = RowqBool; i <= RowqF64; ++i) {
@@ -299,7 +194,6 @@ void rowq::python::bindArrays(nb::module_ &module) {
       .def_prop_ro("shape", [](const View &view) {
         return makeShape(view.tensor.sizes, view.tensor.rank);
       });
-  module.def("register_torch", registerTorch);
   module.def("locations", getLocations);
   module.def("advise_huge_pages", adviseHugePages);
 }

@@ -49,8 +49,12 @@ struct Operands {
     size_t index = arrays.size() - 1;
     const RowqTensor &tensor = arrays.getTensors()[index];
     append(1 + tensor.type * (ROWQ_MAX_RANK + 1) + tensor.rank);
-    for (int shift = 0; shift < 32; shift += 8)
-      append(arrays.getPlace(index) >> shift);
+    // Places are seldom mixed, and a short key needs no allocation.
+    if (int32_t next = arrays.getPlace(index); next != place) {
+      place = next;
+      append(kNewPlace);
+      description.append(reinterpret_cast<const char *>(&place), sizeof(place));
+    }
     return true;
   }
 
@@ -61,7 +65,10 @@ struct Operands {
                           nb::bytes(description.data(), description.size()));
   }
 
+  static constexpr int kNewPlace = 255;
+
   Arrays arrays;
+  int32_t place = kNumPyPlace;
   size_t numArguments = 0;
   bool isUsable = true;
   /// Each array's type, rank and place, but none of its sizes.
@@ -69,36 +76,44 @@ struct Operands {
 };
 } // namespace
 
-static bool isLarge(const RowqTensor &tensor) {
+/// Allocates the result that `tensor` describes, and adds it to `arrays`.
+static nb::object allocate(nb::handle small, nb::handle large,
+                           RowqTensor tensor, Arrays &arrays) {
   constexpr int64_t kLargeBytes = int64_t{1} << 18;
   int64_t bytes = rowqElementTypeGetSize(tensor.type);
   for (int32_t dim = 0; dim < tensor.rank; ++dim)
     bytes *= tensor.sizes[dim];
-  return bytes >= kLargeBytes;
+  bool isSmall = tensor.rank != 0 && bytes != 0 && bytes < kLargeBytes;
+  if (isSmall && small.is_none()) {
+    nb::object result = allocateTorch(tensor, bytes);
+    arrays.add(tensor);
+    return result;
+  }
+
+  nb::tuple shape = makeShape(tensor.sizes, tensor.rank);
+  nb::object result =
+      isSmall ? nb::steal(PyObject_Call(small.ptr(), shape.ptr(), nullptr))
+              : large(shape);
+  if (!result)
+    throw nb::python_error();
+  if (!arrays.add(result, /*isWritten=*/true))
+    nb::raise_type_error("a new %s has no memory that a kernel can write",
+                         nb::inst_name(result).c_str());
+  return result.type().is(nb::type<View>()) ? nb::cast<View &>(result).owner
+                                            : result;
 }
 
-/// Allocates the results of `request`, and adds them to `arrays`.
-static nb::tuple allocate(const Call &call, RowqCall request, Arrays &arrays) {
+static nb::tuple allocateResults(const Call &call, RowqCall request,
+                                 Arrays &arrays) {
   // Each inferred tensor is read before `add` replaces it.
   request.results = arrays.getTensors();
   check(rowqExecutableInferResults(call.executable, &request));
   auto results = nb::steal<nb::tuple>(
       PyTuple_New(static_cast<Py_ssize_t>(request.numResults)));
   for (size_t i = 0; i < request.numResults; ++i) {
-    const RowqTensor &tensor = request.results[i];
-    nb::tuple shape = makeShape(tensor.sizes, tensor.rank);
     nb::object result =
-        tensor.rank == 0 || isLarge(tensor)
-            ? call.allocators[2 * i + 1](shape)
-            : nb::steal(PyObject_Call(call.allocators[2 * i].ptr(), shape.ptr(),
-                                      nullptr));
-    if (!result)
-      throw nb::python_error();
-    if (!arrays.add(result, /*isWritten=*/true))
-      nb::raise_type_error("a new %s has no memory that a kernel can write",
-                           nb::inst_name(result).c_str());
-    if (result.type().is(nb::type<View>()))
-      result = nb::cast<View &>(result).owner;
+        allocate(call.allocators[2 * i], call.allocators[2 * i + 1],
+                 request.results[i], arrays);
     PyTuple_SET_ITEM(results.ptr(), i, result.release().ptr());
   }
   return results;
@@ -112,7 +127,7 @@ static nb::object run(const Call &call, Operands &operands, nb::tuple results) {
   Arrays allocated(call.getNumResults());
   if (results.empty()) {
     request.numResults = call.getNumResults();
-    results = allocate(call, request, allocated);
+    results = allocateResults(call, request, allocated);
     request.results = allocated.getTensors();
   }
   if (!call.getStream.is_none())

@@ -232,6 +232,7 @@ NB_MODULE(_native, module) {
   module.attr("DeviceError") = deviceError;
 
   bindArrays(module);
+  bindTorch(module);
   bindCalls(module);
   bindModule(module);
   bindExecutable(module);

@@ -40,6 +40,20 @@ struct Executable {
   std::unique_ptr<RowqExecutable, Deleter> handle;
 };
 
+// A view brings its own place, from 0 up. Torch's are below these two.
+inline constexpr int32_t kNumPyPlace = -1, kNumberPlace = -2;
+
+inline bool isAligned(const void *data, int64_t width) {
+  return (reinterpret_cast<uintptr_t>(data) & (width - 1)) == 0;
+}
+
+/// Whether `object` is a plain tensor or parameter, once torch is registered.
+bool isTorchTensor(nb::handle object);
+/// Describes such a tensor, if a kernel can use its memory as it is.
+bool readTorch(nb::handle object, RowqTensor &tensor, int32_t &place);
+/// Gives `tensor` host memory, and returns the torch tensor that owns it.
+nb::object allocateTorch(RowqTensor &tensor, size_t bytes);
+
 /// An array that Python has described, for kinds that `Arrays` cannot read.
 struct View {
   RowqTensor tensor;
@@ -58,6 +72,9 @@ public:
 
   /// Adds `object` if a kernel can use its memory as it is.
   bool add(nb::handle object, bool isWritten);
+
+  /// Adds memory that the caller keeps valid.
+  void add(const RowqTensor &tensor);
 
   size_t size() const { return count; }
   RowqTensor *getTensors() { return tensors; }
@@ -86,6 +103,7 @@ private:
 nb::tuple makeShape(const int64_t *sizes, int32_t rank);
 
 void bindArrays(nb::module_ &module);
+void bindTorch(nb::module_ &module);
 void bindCalls(nb::module_ &module);
 
 } // namespace rowq::python

@@ -86,7 +86,10 @@ class Caller(abc.ABC):
 
     def run(self, options: Hashable, operands: tuple[Any, ...], out: Any = None) -> Any:
         """Gives the one result, or a tuple of them. `out` is the same, or None."""
-        out = () if out is None else out if isinstance(out, tuple) else (out,)
+        if out is None:
+            result = dispatch(self._calls, options, operands, ())
+            return self._run_checked(options, operands, ()) if result is None else result
+        out = out if isinstance(out, tuple) else (out,)
         try:
             result = dispatch(self._calls, options, operands, out)
             if result is None:
@@ -110,7 +113,7 @@ class Caller(abc.ABC):
     def _find_entry(self, options: Any, arrays: Sequence[Array], place: Place) -> Entry: ...
 
     def _reword(self, message: str, operands: Sequence[Any]) -> str | None:
-        """An error of the runtime in the caller's terms, if those differ."""
+        """An error of the runtime about `out` in the caller's terms, if those differ."""
         return None
 
     def _settle(self, found: Place) -> Place:

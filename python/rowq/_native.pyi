@@ -48,7 +48,7 @@ class Call:
         self,
         executable: Executable,
         function: int,
-        allocators: tuple[Callable[..., object], ...],
+        allocators: tuple[Callable[..., object] | None, ...],
         device: int,
         get_stream: Callable[[], int] | None,
     ) -> None: ...

@@ -16,7 +16,7 @@ from ._dtypes import ITEM_SIZE, TYPE_INDEX, name_of, to_numpy_dtype
 #: A NumPy array, a torch tensor or a `DeviceArray`; as an input, also a list.
 Array = Any
 Shape = tuple[int, ...]
-Allocators = tuple[Callable[..., Array], Callable[[Shape], Array]]
+Allocators = tuple[Callable[..., Array] | None, Callable[[Shape], Array]]
 
 _CACHE_LINE = 64
 _HUGE_PAGE = 2 << 20
@@ -73,7 +73,7 @@ class Place(abc.ABC):
         """Two makers of arrays that the native module can read.
 
         The first is for small ones, and takes one argument per size because torch parses
-        those fastest. The second takes any shape.
+        those fastest; None leaves host tensors to the native module. The second takes any shape.
         """
 
     def is_capturing(self) -> bool:
@@ -133,8 +133,9 @@ class NumPyPlace(Place):
 
         if _native.locations((small(),)) is not None:
             return small, large
-        return lambda *sizes: self.readable(small(*sizes)), lambda shape: self.readable(
-            large(shape)
+        return (
+            lambda *sizes: self.readable(small(*sizes)),
+            lambda shape: self.readable(large(shape)),
         )
 
 
@@ -190,9 +191,9 @@ class TorchPlace(Place):
 
         if _native.locations((model,)) is None:
             return lambda *sizes: large(sizes), large
-        return model.new_empty, (
-            lambda shape: model.new_empty(*shape or ((),))
-        ) if self.driver else large
+        if not self.driver:
+            return None, large
+        return model.new_empty, lambda shape: model.new_empty(*shape or ((),))
 
     def is_capturing(self) -> bool:
         if not self.driver:

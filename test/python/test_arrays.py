@@ -1,6 +1,7 @@
 """What can be passed as an array, and what comes back."""
 
 import array
+import pickle
 import sys
 
 import numpy as np
@@ -121,6 +122,15 @@ def test_torch_in_gives_torch_out(torch):
             assert type(found) is torch.Tensor
             assert_array_equal(found, EXPECTED)
     assert type(bag(W, indices.numpy(), offsets.numpy())) is np.ndarray
+
+
+@pytest.mark.parametrize("count", [0, 3, 100_000])
+def test_results_are_ordinary_tensors(torch, count):
+    found = rowq.embedding(torch.tensor(W), torch.ones(count, dtype=torch.int64))
+    assert found.is_contiguous() and found.data_ptr() % 64 == 0
+    assert found.untyped_storage().nbytes() == count * 16
+    copy = pickle.loads(pickle.dumps(found.neg_().share_memory_()))
+    assert_array_equal(copy, -W[[1] * count])
 
 
 def test_torch_dtypes(torch):
