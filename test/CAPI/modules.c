@@ -1,0 +1,90 @@
+// RUN: %{cc-rowq} %s -o %t && %t | FileCheck %s
+
+#include "Inputs/Expect.h"
+
+static void testVersions(void) {
+  // CHECK: versions: 1 0 0
+  printf("versions: %d %d %d\n",
+         rowqSupportsApiVersion(ROWQ_API_VERSION_MAJOR, ROWQ_API_VERSION_MINOR),
+         rowqSupportsApiVersion(ROWQ_API_VERSION_MAJOR + 1, 0),
+         rowqSupportsApiVersion(ROWQ_API_VERSION_MAJOR,
+                                ROWQ_API_VERSION_MINOR + 1));
+}
+
+static void testParsing(void) {
+  RowqModule *module = NULL;
+  // CHECK: cut short: compile error: input:1:{{[0-9]+}}: error:
+  // CHECK-NEXT: func.func @lookup(
+  show("cut short", rowqModuleParse(NULL, kLookup, 30, &module));
+
+  RowqBytes bytecode;
+  module = parseLookup(NULL);
+  require(rowqModuleWriteBytecode(module, &bytecode));
+  rowqModuleDestroy(module);
+  require(rowqModuleParse(NULL, bytecode.data, bytecode.size, &module));
+  rowqBytesDestroy(bytecode);
+  // CHECK-LABEL: generic:
+  // CHECK: "rowq.dequantize"(
+  showBytes("generic", rowqModulePrint(module, true));
+  rowqModuleDestroy(module);
+  rowqModuleDestroy(NULL);
+}
+
+static void testPipelines(void) {
+  RowqModule *module = parseLookup(NULL);
+  // CHECK: unknown pass: value error: bad pipeline 'rowq-fuse,nothing'
+  show("unknown pass", rowqModuleRunPipeline(module, "rowq-fuse,nothing"));
+  // CHECK: failing pass: compile error:
+  show("failing pass",
+       rowqModuleRunPipeline(module, "rowq-fuse,transform-interpreter"));
+  // CHECK-LABEL: unchanged:
+  // CHECK: rowq.dequantize
+  showBytes("unchanged", rowqModulePrint(module, false));
+
+  require(rowqModuleRunPipeline(module, "rowq-fuse{remarks}"));
+  // CHECK: diagnostics: input:6:{{[0-9]+}}: remark: fused
+  printf("diagnostics: %s\n", rowqModuleGetDiagnostics(module));
+  // CHECK-LABEL: fused:
+  // CHECK-NOT: rowq.dequantize
+  // CHECK: rowq.scaled_embedding_bag
+  showBytes("fused", rowqModulePrint(module, false));
+  rowqModuleDestroy(module);
+}
+
+static void testStages(void) {
+  RowqModule *module = parseLookup(NULL);
+  RowqCompileOptions options = {"cpu:x86-64-v3", false};
+  RowqBytes output;
+  require(rowqModuleEmit(module, RowqStageAssembly, options, &output));
+  // CHECK-LABEL: assembly:
+  // CHECK: lookup
+  // CHECK: retq
+  showBytes("assembly", output);
+  // CHECK: pipeline: {{.*}}x86-64-v3
+  showBytes("pipeline", rowqGetPipelineText(options));
+  // CHECK: bad stage: value error: there is no stage 7
+  show("bad stage", rowqModuleEmit(module, (RowqStage)7, options, &output));
+  options.target = "tpu";
+  // CHECK: bad target: compile error: {{.*}}tpu
+  show("bad target", rowqModuleEmit(module, RowqStageObject, options, &output));
+  rowqModuleDestroy(module);
+}
+
+static void testRowFormats(void) {
+  RowqRowFormat format;
+  require(
+      rowqDescribeRowFormat("#rowq.row_format<int4, columns = 9>", &format));
+  // CHECK: format: u4 with 2 f16 in 9 bytes
+  printf("format: %s with %d %s in %d bytes\n", format.code,
+         (int)format.numParams, format.paramType, (int)format.rowBytes);
+  // CHECK: no format: value error: expected a #rowq.row_format
+  show("no format", rowqDescribeRowFormat("unit", &format));
+}
+
+int main(void) {
+  testVersions();
+  testParsing();
+  testPipelines();
+  testStages();
+  testRowFormats();
+}
