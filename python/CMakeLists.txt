@@ -30,3 +30,14 @@ if(ROWQ_PYTHON_IN_PLACE)
   set_target_properties(RowQPython PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/rowq)
 endif()
+
+# The install component Wheel is all that a wheel holds besides Python sources.
+set(programs rowq-compile rowq-lsp-server rowq-opt rowq-run)
+if(NOT SKBUILD_SCRIPTS_DIR)
+  set(SKBUILD_SCRIPTS_DIR bin)
+endif()
+add_custom_target(RowQWheel DEPENDS RowQPython ${programs})
+set_property(GLOBAL APPEND PROPERTY ROWQ_TOOLS RowQPython)
+set_target_properties(RowQPython PROPERTIES INSTALL_RPATH $ORIGIN)
+install(TARGETS RowQ RowQPython DESTINATION rowq COMPONENT Wheel EXCLUDE_FROM_ALL)
+install(TARGETS ${programs} DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT Wheel EXCLUDE_FROM_ALL)
