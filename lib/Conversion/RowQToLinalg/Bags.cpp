@@ -158,9 +158,11 @@ static Value pick(TileBuilder &b, ValueRange tensors, Value at) {
   return op.getResult(0);
 }
 
-/// Finds table number `at` in the bytes `data`. A bad extent has no rows.
+/// Finds table number `at` in the bytes `data`. If its extent is bad, moves
+/// `end` back to `begin`: unchecked indices would read even an empty table.
 static Table locateTable(TileBuilder &b, BatchedEmbeddingBagOp op,
-                         RowFormatAttr format, Value data, Value at) {
+                         RowFormatAttr format, Value data, Value at,
+                         Value begin, Value &end) {
   Value bytes = b.size(data, 0);
   Table table{{data, format.getCode(), format, {}, b.index(0)},
               b.div(bytes, format.getRowBytes()),
@@ -177,7 +179,8 @@ static Table locateTable(TileBuilder &b, BatchedEmbeddingBagOp op,
   Value isBad = b.bitOr(b.bitOr(b.below(bytes, offset), b.below(room, rows)),
                         b.bitNot(b.eq(table.rows.base, offset)));
   b.reportIf(isBad, Fault::TableExtent, {at, offset, rows});
-  table.numRows = b.select(isBad, b.index(0), rows);
+  table.numRows = rows;
+  end = b.select(isBad, begin, end);
   return table;
 }
 
@@ -241,10 +244,12 @@ Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
     Values current = slice;
     for (std::pair<RowFormatAttr, int64_t> candidate : kinds) {
       auto pool = [&]() -> Values {
-        return {buildBags(b, lookup,
-                          locateTable(b, op, candidate.first, data, at),
-                          op.getMode(), {op.getType().getElementType()}, begin,
-                          end, current[0])};
+        Value last = end;
+        Table table =
+            locateTable(b, op, candidate.first, data, at, begin, last);
+        return {buildBags(b, lookup, table, op.getMode(),
+                          {op.getType().getElementType()}, begin, last,
+                          current[0])};
       };
       current =
           b.branch(b.eq(kind, candidate.second), pool, [&] { return current; });
