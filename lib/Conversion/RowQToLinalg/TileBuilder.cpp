@@ -95,6 +95,14 @@ static Value viewWithRank(TileBuilder &b, Value tensor, int64_t viewRank) {
   int64_t rank = type.getRank();
   if (rank == viewRank)
     return tensor;
+  // Upstream cannot bufferize a collapse of a static 0 with a dynamic size.
+  if (rank > viewRank && viewRank > 0 &&
+      llvm::is_contained(type.getShape().drop_back(viewRank - 1), 0)) {
+    SmallVector<OpFoldResult> sizes = {b.getIndexAttr(0)};
+    for (int64_t dim : llvm::seq(rank - viewRank + 1, rank))
+      sizes.push_back(tensor::getMixedSize(b, b.getLoc(), tensor, dim));
+    return tensor::EmptyOp::create(b, sizes, type.getElementType());
+  }
   if (rank > viewRank)
     return tensor::CollapseShapeOp::create(b, tensor,
                                            groupDims(rank, viewRank));
@@ -117,6 +125,8 @@ Value TileBuilder::reshapeLike(Value view, Value like) {
   int64_t rank = type.getRank(), viewRank = getTensorType(view).getRank();
   if (rank == viewRank)
     return view;
+  if (llvm::is_contained(type.getShape(), 0))
+    return like;
   if (rank < viewRank)
     return tensor::CollapseShapeOp::create(*this, type, view,
                                            groupDims(viewRank, rank));
