@@ -51,7 +51,10 @@ def _start(chip):
     architecture, cpu = MACHINES[chip]
     emulator = [commands.find(f"qemu-{architecture}"), "-cpu", cpu, "-L", _root(architecture)]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    return subprocess.Popen([*emulator, _build_runner(chip)], cwd=tempfile.gettempdir(), **pipes)
+    # Unlike a real CPU, qemu 7.2 faults on the lanes that an AVX2 load masks off.
+    slack = "32" if chip == "x86-64-v3" else "0"
+    command = [*emulator, _build_runner(chip), slack]
+    return subprocess.Popen(command, cwd=tempfile.gettempdir(), **pipes)
 
 
 def _words(*values):
@@ -89,10 +92,9 @@ def _dynamic_sizes(spec, shape):
 
 def load(text, chip, fuse, signature):
     library = commands.new_path(".so")
-    options = [f"--target=cpu:{chip}", f"--cc={commands.find('clang')}"] + ["--no-fuse"] * (
-        not fuse
-    )
-    options += ["--verify-each"] + [f"--link-flag={flag}" for flag in _link_flags(chip)]
+    options = [f"--target=cpu:{chip}", f"--cc={commands.find('clang')}"]
+    options += ["--verify-each"] if fuse else ["--verify-each", "--no-fuse"]
+    options += [f"--link-flag={flag}" for flag in _link_flags(chip)]
     commands.run("rowq-compile", "-", "--emit=shared", "-o", library, *options, input=text.encode())
 
     def call(arrays, at_start):

@@ -5,7 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 // It runs under an emulator, and answers one request after another. Numbers are
-// 64-bit words, and a text is its length and then its bytes.
+// 64-bit words, and a text is its length and then its bytes. The one argument
+// is how many bytes to leave between a buffer and the guard page after it.
 //
 // A request is a library, a symbol, whether buffers start at a guard page
 // rather than end at one, and a count of words. Each word is a kind and a
@@ -52,13 +53,16 @@ static char *receiveText(void) {
   return text;
 }
 
+static size_t slack;
+
 static void place(Buffer *buffer, int atStart, size_t page) {
-  buffer->room = (buffer->size + page - 1) / page * page;
+  buffer->room = (buffer->size + slack + page - 1) / page * page;
   unsigned char *pages = mmap(NULL, buffer->room + 2 * page, PROT_NONE,
                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   require(pages != MAP_FAILED, "mmap failed");
   buffer->inside = pages + page;
-  buffer->data = buffer->inside + (atStart ? 0 : buffer->room - buffer->size);
+  buffer->data =
+      buffer->inside + (atStart ? 0 : buffer->room - slack - buffer->size);
   mprotect(buffer->inside, buffer->room, PROT_READ | PROT_WRITE);
   memset(buffer->inside, Filler, buffer->room);
   if (buffer->kind == Input) {
@@ -108,7 +112,9 @@ static void serve(void (*entry)(const uint64_t *)) {
   free(buffers);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+  require(argc == 2, "expected the slack");
+  slack = strtoul(argv[1], NULL, 10);
   void *previous = NULL;
   for (;;) {
     char *path = receiveText(), *symbol = receiveText();
