@@ -6,8 +6,10 @@ rowq_add_library(RowQTransforms
   FuseBags.cpp
   FuseMul.cpp
   FuseQuantize.cpp
+  FuseReshapes.cpp
   RaiseDequantize.cpp
   RaiseEmbeddingBag.cpp
+  RaiseGather.cpp
   Remarks.cpp
   Rewriting.cpp
   LINK RowQDialect)

@@ -41,6 +41,8 @@ static LogicalResult resolveDim(tensor::DimOp op, PatternRewriter &rewriter) {
 void rowq::populateFusePatterns(RewritePatternSet &patterns) {
   populateRaiseDequantizePatterns(patterns);
   populateRaiseEmbeddingBagPatterns(patterns);
+  populateRaiseGatherPatterns(patterns);
+  populateFuseReshapePatterns(patterns);
   populateFuseBagPatterns(patterns);
   populateBatchBagPatterns(patterns);
   populateFuseQuantizePatterns(patterns);

@@ -118,6 +118,9 @@ private:
   }
 
   bool isEnd(Value value) const {
+    if (cast<ShapedType>(offsets.getType()).getDimSize(0) == 1 &&
+        isLength(value, indices))
+      return true;
     auto select = getProducer<arith::SelectOp>(value);
     if (!select || !isLastBag(select.getCondition()) ||
         !isLength(select.getTrueValue(), indices))

@@ -39,6 +39,14 @@ class TwoTables(torch.nn.Module):
         return torch.relu(torch.cat(pooled, dim=1) @ weight)
 
 
+class GroupedEmbedding(torch.nn.Module):
+    """An unpooled lookup in signed codes with a scale for each 16 columns."""
+
+    def forward(self, codes, scale, indices):
+        table = codes.unflatten(1, (4, 16)).to(torch.float32) * scale
+        return torch.nn.functional.embedding(indices, table.flatten(1))
+
+
 def export(name, model, arguments, dynamic_shapes=None):
     program = torch.export.export(model, arguments, dynamic_shapes=dynamic_shapes)
     module = fx.export_and_import(program, output_type="linalg-on-tensors")
@@ -57,6 +65,13 @@ def main():
         QuantizedBag(),
         (codes.to(torch.uint8), column, column.to(torch.uint8), indices, offsets),
         (rows, rows, rows, *lookup),
+    )
+    export("one-bag", FloatBag(), (codes.float(), indices, offsets[:1]))
+    export(
+        "grouped-embedding",
+        GroupedEmbedding(),
+        (codes, torch.ones(10, 4, 1), indices),
+        (rows, rows, lookup[0]),
     )
     scales = (torch.tensor(0.5), torch.tensor(0.25))
     export(

@@ -24,6 +24,12 @@ void populateRaiseDequantizePatterns(RewritePatternSet &patterns);
 /// Raises torch-mlir's dense embedding bag to `rowq.embedding_bag`.
 void populateRaiseEmbeddingBagPatterns(RewritePatternSet &patterns);
 
+/// Raises torch-mlir's gather of dequantized rows to `rowq.embedding_bag`.
+void populateRaiseGatherPatterns(RewritePatternSet &patterns);
+
+/// Turns the reshapes around a `rowq.dequantize` into its block shape.
+void populateFuseReshapePatterns(RewritePatternSet &patterns);
+
 /// Fuses into each bag the ops that make its table and convert its result.
 void populateFuseBagPatterns(RewritePatternSet &patterns);
 

@@ -18,6 +18,7 @@ def FusePass : Pass<"rowq-fuse"> {
 
     | Chain | Becomes |
     |---|---|
+    | `dequantize`; `tensor.collapse_shape` | `rowq.dequantize` in groups |
     | unpack, dequantize or casts; a bag; casts or quantize | `rowq.scaled_embedding_bag` |
     | bags over packed rows; `tensor.concat` | `rowq.batched_embedding_bag` |
     | `quantize_rowwise`; `pack_rows` | packed `rowq.quantize_rowwise` |
