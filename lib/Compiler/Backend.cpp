@@ -78,6 +78,9 @@ FailureOr<std::string> rowq::runBackend(Operation *module, const Target &target,
   } else {
     // The driver assembles PTX.
     bool isText = stage == Stage::Assembly || target.kind == Target::Kind::CUDA;
+    // Comments mark the loops and the spills.
+    machine->Options.MCOptions.AsmVerbose =
+        isText && target.kind == Target::Kind::CPU;
     llvm::legacy::PassManager passes;
     if (machine->addPassesToEmitFile(passes, stream, nullptr,
                                      isText

@@ -96,7 +96,8 @@ static Work describe(Operation *op) {
 static Tiling selectForCPU(const Work &work, const Target &target) {
   bool hasAVX512 = target.hasFeature("avx512bw");
   int64_t floats = hasAVX512 ? 16 : target.hasFeature("avx2") ? 8 : 4;
-  int64_t registers = hasAVX512 || target.hasFeature("neon") ? 32 : 16;
+  // NEON has 32 too, but LLVM decodes all pieces side by side there.
+  int64_t registers = hasAVX512 ? 32 : 16;
 
   Tiling tiling;
   tiling.overlap = true;
