@@ -24,6 +24,7 @@ from .gen_affine import (
     quantize,
 )
 from .gen_bags import BOUNDS, MODES, bag, batched_bag
+from .gen_mixed import STEPS, chain, several
 from .gen_rowwise import dequantize_rowwise, pack_rows, quantize_rowwise, repack_rows, unpack_rows
 from .gen_tables import SCALINGS
 from .program import Program
@@ -41,6 +42,9 @@ class Case:
         program, choices = Program(), Choices(self.seed, round, self.pins, self.preferred)
         with np.errstate(all="ignore"):
             self.generator(program, choices)
+        if choices.flag("strided", 8, per_round=True):
+            for value in program.inputs:
+                value.data = data.strided(value.data)
         return program, choices
 
 
@@ -131,6 +135,8 @@ BAGS = [
     *sweep(batched_bag, form="tbe", one_buffer=True, allow_pruned=True, bounds=BOUNDS),
 ]
 
+MIXED = [*sweep(chain, step0=STEPS, steps=3), *sweep(several, parts=[2, 3])]
+
 FAULTS = [
     *sweep(bag, bad_index=True, bounds="error", indices=["i32", "i64"], mode=["sum", "none"]),
     *sweep(bag, bad_offset=True, square=False, mode="sum", include_last_offset=[False, True]),
@@ -177,9 +183,9 @@ TAILS = [
 # What the fuzzer draws from.
 GENERATORS = [
     *[bag] * 8,
-    *[batched_bag, quantize, choose_qparams, quantize_rowwise] * 2,
+    *[batched_bag, quantize, choose_qparams, quantize_rowwise, chain] * 2,
     *[dequantize, dequantize_rowwise, pack_rows, unpack_rows, repack_rows],
-    *[mul, mul_scalar, float_mul],
+    *[mul, mul_scalar, float_mul, several],
 ]
 
 
@@ -188,7 +194,7 @@ def random_case(seed):
 
 
 RANDOM = [random_case(seed) for seed in range(40)]
-MAIN = AFFINE + ROWS + BAGS + FAULTS + LARGE
+MAIN = AFFINE + ROWS + BAGS + MIXED + FAULTS + LARGE
 CASES = KNOWN + MAIN + TAILS + RANDOM
 
 

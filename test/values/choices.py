@@ -23,12 +23,14 @@ class Choices:
         # Like pins, but ignored where other answers rule them out.
         self.preferred = preferred or {}
         self.has_fault = False
+        # Goes before each name, so that one program can ask the same question twice.
+        self.prefix = ""
         self.answers = {}
         self.options = {}
         self.rng = np.random.default_rng([zlib.crc32(str(seed).encode()), round])
 
     def pick(self, name, options, *, per_round=False):
-        options = list(options)
+        name, options = self.prefix + name, list(options)
         if name in self.pins:
             answer = self.pins[name]
         elif name in self.preferred and self.preferred[name] in options:

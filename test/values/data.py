@@ -43,6 +43,11 @@ def cast(values, element):
     return np.asarray(values).astype(DTYPES[element])
 
 
+def strided(array):
+    """The same elements, column-major and with gaps."""
+    return np.repeat(array.T, 2, -1)[..., ::2].T if array.ndim else array
+
+
 def sprinkle(rng, values, specials, share=0.15):
     chosen = rng.random(np.shape(values)) < share
     return np.where(chosen, rng.choice(specials, np.shape(values)), values)

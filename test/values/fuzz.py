@@ -18,6 +18,8 @@ def run_seeds(seeds, options, failures):
         if len(failures) >= options.max_failures:
             break
         count += 1
+        if seed > options.seed and (seed - options.seed) % 500 == 0:
+            print(f"at seed {seed}, after {len(failures)} failures", flush=True)
         for target in options.targets:
             case = random_case(seed)
             if not (failure := worker.check(case, target)):

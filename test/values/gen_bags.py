@@ -140,7 +140,7 @@ def bag(p, c):
     shape = (*lookup.shape, table.magnitudes.shape[1])
 
     # f16 would overflow on 16- and 32-bit codes, and a sum of infinities has no error bound.
-    code = c.answers.get("code", "i8")
+    code = c.answers.get(f"{c.prefix}code", "i8")
     is_wide = code in data.INTEGER_CODES and data.bits(code) > 8 and lookup.error is not None
     narrow = ["bf16"] if is_wide else ["f16", "bf16"]
     table_type = c.pick("round_table", ["f32"] * 4 + narrow)
