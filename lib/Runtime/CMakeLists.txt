@@ -11,6 +11,14 @@ add_library(RowQRuntime STATIC
   Program.cpp
   Target.cpp
   Tensor.cpp
-  Threads.cpp)
+  Threads.cpp
+  VulkanContext.cpp
+  VulkanDevice.cpp
+  VulkanDriver.cpp
+  VulkanMemory.cpp
+  VulkanModule.cpp)
+# Only the headers: the loader is opened at run time.
+find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
+target_include_directories(RowQRuntime SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
 target_link_libraries(RowQRuntime PUBLIC LLVM ${CMAKE_DL_LIBS})
 target_compile_definitions(RowQRuntime PRIVATE ROWQ_VERSION="${PROJECT_VERSION}")

@@ -15,8 +15,10 @@ static llvm::Expected<std::unique_ptr<Device>> open(llvm::StringRef driver,
                                                     int ordinal) {
   if (driver == "cuda")
     return openCUDADevice(ordinal);
+  if (driver == "vulkan")
+    return openVulkanDevice(ordinal);
   return makeError(RuntimeError::Kind::Device,
-                   "cannot run on '" + driver + "': expected cuda");
+                   "cannot run on '" + driver + "': expected cuda or vulkan");
 }
 
 llvm::Expected<Device *> Device::get(llvm::StringRef driver, int ordinal) {

@@ -103,8 +103,25 @@ Expected<RowQTarget> RowQTarget::parse(StringRef text) {
       return refuse(text, "cuda:sm_80 or later");
     // 8.1 has fp8 conversions and long parameter lists. Later chips imply more.
     target.features = target.generation <= 90 ? "+ptx81" : "";
+  } else if (family == "rocm") {
+    target.kind = Kind::ROCm;
+    target.triple = "amdgcn-amd-amdhsa";
+    if (!chip.starts_with("gfx9") || !isChip(target.triple, chip) ||
+        chip.contains('-'))
+      return refuse(text, "a gfx9 chip, such as rocm:gfx90a or rocm:gfx942");
+    target.subgroupSize = 64;
+  } else if (family == "vulkan") {
+    target.kind = Kind::Vulkan;
+    target.subgroupSize = 8;
+    if (text != family &&
+        (!chip.consume_front("subgroup") ||
+         chip.getAsInteger(10, target.subgroupSize) ||
+         !isPowerOf2_32(target.subgroupSize) || target.subgroupSize < 1 ||
+         target.subgroupSize > 128))
+      return refuse(text, "vulkan, or vulkan:subgroupN for a power of two N up "
+                          "to 128");
   } else {
-    return refuse(text, "cpu or cuda");
+    return refuse(text, "cpu, cuda, rocm or vulkan");
   }
   return target;
 }
