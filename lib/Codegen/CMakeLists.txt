@@ -13,6 +13,7 @@ rowq_add_library(RowQCodegen
   CPU/HideBFloat16.cpp
   CPU/OptimizeForCPU.cpp
   GPU/ConvertToNVVM.cpp
+  GPU/ConvertToROCDL.cpp
   GPU/DistributeToLanes.cpp
   GPU/FormKernels.cpp
   GPU/OptimizeForGPU.cpp

@@ -4,5 +4,6 @@ rowq_add_library(RowQSignatures Signatures.cpp LINK RowQDialect RowQRuntime)
 rowq_add_library(RowQCompiler
   Backend.cpp
   Compiler.cpp
+  DeviceImages.cpp
   LINK RowQPipelines RowQSignatures
 )

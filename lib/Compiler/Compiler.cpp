@@ -7,6 +7,7 @@
 #include "rowq/Compiler/Compiler.h"
 
 #include "Backend.h"
+#include "DeviceImages.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
@@ -78,6 +79,17 @@ static FailureOr<Lowered> lower(ModuleOp module, Stage stage,
   return lowered;
 }
 
+static FailureOr<std::string> emitKernels(gpu::GPUModuleOp device,
+                                          const Target &target, Stage stage) {
+  if (target.kind == Target::Kind::Vulkan)
+    return emitSPIRV(device, stage);
+  FailureOr<std::string> code = runBackend(device, target, stage);
+  if (succeeded(code) && target.kind == Target::Kind::ROCm &&
+      stage == Stage::Object)
+    return linkCodeObject(device.getLoc(), *code);
+  return code;
+}
+
 FailureOr<Program> rowq::compile(ModuleOp module,
                                  const CompileOptions &options) {
   FailureOr<Lowered> lowered = lower(module, Stage::Object, options);
@@ -89,9 +101,11 @@ FailureOr<Program> rowq::compile(ModuleOp module,
 
   if (gpu::GPUModuleOp device = lowered->getDeviceModule()) {
     FailureOr<std::string> image =
-        runBackend(device, lowered->target, Stage::Object);
+        emitKernels(device, lowered->target, Stage::Object);
     if (failed(image))
       return failure();
+    if (lowered->target.kind == Target::Kind::Vulkan)
+      *image = getDescription(device).str() + '\0' + *image;
     device.erase();
     program.driver = StringRef(program.target).split(':').first;
     program.deviceImage = std::move(*image);
@@ -114,13 +128,25 @@ FailureOr<std::string> rowq::emit(ModuleOp module, Stage stage,
   if (failed(lowered))
     return failure();
   if (stage > Stage::Lowered) {
-    Operation *device = lowered->getDeviceModule();
-    return runBackend(device ? device : lowered->module->getOperation(),
-                      lowered->target, stage);
+    gpu::GPUModuleOp device = lowered->getDeviceModule();
+    return device ? emitKernels(device, lowered->target, stage)
+                  : runBackend(*lowered->module, lowered->target, stage);
   }
   std::string text;
   llvm::raw_string_ostream(text) << *lowered->module << "\n";
   return text;
+}
+
+FailureOr<std::string> rowq::describeKernels(ModuleOp module,
+                                             const CompileOptions &options) {
+  FailureOr<Lowered> lowered = lower(module, Stage::Lowered, options);
+  if (failed(lowered))
+    return failure();
+  if (lowered->target.kind != Target::Kind::Vulkan)
+    return emitError(module.getLoc())
+           << "only Vulkan kernels have a description, but the target is '"
+           << options.target << "'";
+  return getDescription(lowered->getDeviceModule()).str();
 }
 
 std::string rowq::getPipelineText(const CompileOptions &options) {

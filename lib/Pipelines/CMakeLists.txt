@@ -3,5 +3,7 @@ rowq_add_library(RowQPipelines
   CPU.cpp
   GPU.cpp
   Registration.cpp
-  LINK RowQCodegen RowQFromQuant RowQToLinalg RowQTransforms
+  ROCm.cpp
+  Vulkan.cpp
+  LINK RowQCodegen RowQSPIRV RowQFromQuant RowQToLinalg RowQTransforms
 )

@@ -40,9 +40,15 @@ void rowq::buildLowerToGPUPipeline(OpPassManager &pm,
   OpPassManager &device = pm.nest<gpu::GPUModuleOp>();
   device.addPass(createOptimizeForGPUPass({name}));
   addCleanup(device);
-  addNVVMLowering(device);
+  if (target.kind == Target::Kind::Vulkan) {
+    addVulkanLowering(pm, target);
+  } else if (target.kind == Target::Kind::ROCm) {
+    addROCmLowering(pm, target);
+  } else {
+    addNVVMLowering(device);
+    pm.addPass(createSpecializeAlignmentPass());
+  }
 
-  pm.addPass(createSpecializeAlignmentPass());
   if (options.entryPoints)
     addHostLowering(pm, options);
 }

@@ -14,7 +14,9 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/OpenMP/OpenMPToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h"
 #include "rowq/Codegen/Passes.h"
+#include "rowq/Codegen/SPIRV/Passes.h"
 #include "rowq/Conversion/QuantToRowQ/Passes.h"
 #include "rowq/Conversion/RowQToLinalg/Passes.h"
 #include "rowq/Dialect/IR/RowQDialect.h"
@@ -35,6 +37,7 @@ void rowq::registerCompilerDialects(DialectRegistry &registry) {
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);
   registerOpenMPDialectTranslation(registry);
+  registerROCDLDialectTranslation(registry);
 }
 
 void rowq::registerPassesAndPipelines() {
@@ -44,6 +47,7 @@ void rowq::registerPassesAndPipelines() {
     registerRowQTransformsPasses();
     registerRowQToLinalgPasses();
     registerRowQCodegenPasses();
+    registerRowQSPIRVPasses();
     registerLoweringPipelines();
   });
 }

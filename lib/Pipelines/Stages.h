@@ -21,6 +21,12 @@ void addCleanup(OpPassManager &pm);
 /// Leaves no views or affine ops, only address arithmetic.
 void addAddressLowering(OpPassManager &pm);
 
+struct Target;
+
+// These take outlined kernels to a device's dialect.
+void addROCmLowering(OpPassManager &pm, const Target &target);
+void addVulkanLowering(OpPassManager &pm, const Target &target);
+
 /// Takes host code from loops on buffers to the LLVM dialect.
 void addHostLowering(OpPassManager &pm, const LoweringOptions &options);
 

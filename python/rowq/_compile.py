@@ -134,5 +134,7 @@ def compile(ir: Source, target: str = "cpu", *, fuse: bool = True) -> CompiledMo
     `target` is "cpu", "cuda", "vulkan", "interpreter", or a chip as in "cpu:x86-64-v3".
     Bad IR raises `CompileError`.
     """
-    executable = _cache.load(to_bytes(ir), check_text(target, "target"), bool(fuse))
+    if check_text(target, "target") == "vulkan":
+        target = device_place("vulkan").target
+    executable = _cache.load(to_bytes(ir), target, bool(fuse))
     return CompiledModule(executable, target)

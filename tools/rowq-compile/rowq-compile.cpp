@@ -19,7 +19,11 @@ using llvm::Error;
 
 namespace {
 /// A stage of the compiler, or what this tool makes after the last.
-enum class Output : uint8_t { Shared = uint8_t(Stage::Object) + 1, Header };
+enum class Output : uint8_t {
+  Shared = uint8_t(Stage::Object) + 1,
+  Header,
+  Description
+};
 } // namespace
 
 static cl::OptionCategory category("rowq-compile options");
@@ -44,7 +48,9 @@ static cl::opt<Output> output(
         clEnumValN(Stage::Assembly, "asm", "Assembly or PTX (the default)"),
         clEnumValN(Stage::Object, "obj", "An object file or a device image"),
         clEnumValN(Output::Shared, "shared", "A shared library, for a CPU"),
-        clEnumValN(Output::Header, "header", "The C header, for a CPU")));
+        clEnumValN(Output::Header, "header", "The C header, for a CPU"),
+        clEnumValN(Output::Description, "description",
+                   "Bindings and dispatches as JSON, for Vulkan")));
 static cl::opt<std::string>
     headerPath("header", cl::value_desc("file"), cl::cat(category),
                cl::desc("Also write the C header here"));
@@ -65,8 +71,8 @@ static cl::list<std::string>
 static bool isForCPU() { return StringRef(target).split(':').first == "cpu"; }
 
 static Error checkOptions() {
-  if (!isForCPU() &&
-      (output > Output(Stage::Object) || !headerPath.empty() || openmp))
+  if (!isForCPU() && (output == Output::Shared || output == Output::Header ||
+                      !headerPath.empty() || openmp))
     return createStringError("shared libraries, headers and --openmp are for "
                              "CPUs, but the target is '" +
                              target + "'");
@@ -99,6 +105,8 @@ static FailureOr<std::string> produce(ModuleOp module, Output what) {
   options.threads = openmp;
   options.standalone = isForCPU();
   options.verifyEach = verifyEach;
+  if (what == Output::Description)
+    return describeKernels(module, options);
   if (what != Output::Shared)
     return emit(module, Stage(what), options);
   FailureOr<std::string> object = emit(module, Stage::Object, options);

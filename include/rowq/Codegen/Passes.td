@@ -236,6 +236,19 @@ def ConvertToNVVMPass : Pass<"rowq-convert-to-nvvm"> {
   ];
 }
 
+def ConvertToROCDLPass : Pass<"rowq-convert-to-rocdl"> {
+  let summary = "Upstream's conversion to ROCDL, without any call to OCML";
+  let description = [{
+    Runs on a GPU module. So compiling needs no installation of ROCm.
+  }];
+  let options = [
+    Option<"chip", "chip", "std::string", "\"gfx942\"", "The AMD chip">
+  ];
+  let dependentDialects = [
+    "::mlir::LLVM::LLVMDialect", "::mlir::ROCDL::ROCDLDialect"
+  ];
+}
+
 def SpecializeAlignmentPass : Pass<"rowq-specialize-alignment", "ModuleOp"> {
   let summary = "Adds a version of each kernel for buffers aligned to 16 bytes";
   let description = [{

@@ -48,6 +48,11 @@ FailureOr<Program> compile(ModuleOp module, const CompileOptions &options = {});
 FailureOr<std::string> emit(ModuleOp module, Stage stage,
                             const CompileOptions &options = {});
 
+/// For Vulkan, the bindings, push constants and workgroup size of each kernel,
+/// and the dispatches of each function, as the JSON of docs/vulkan.md.
+FailureOr<std::string> describeKernels(ModuleOp module,
+                                       const CompileOptions &options);
+
 /// The `rowq-opt` pass pipeline that `compile` runs, for repeating a failure.
 std::string getPipelineText(const CompileOptions &options);
 

@@ -141,7 +141,7 @@ struct OptimizeForGPU : rowq::impl::OptimizeForGPUPassBase<OptimizeForGPU> {
     if (failed(gpu))
       return signalPassFailure();
     RewritePatternSet patterns(&getContext());
-    if (gpu->kind == Target::Kind::CUDA)
+    if (gpu->kind != Target::Kind::ROCm)
       patterns.add<ConvertBySubtraction<arith::UIToFPOp>,
                    ConvertBySubtraction<arith::SIToFPOp>>(&getContext());
     if (gpu->kind == Target::Kind::CUDA && gpu->generation >= 89)

@@ -5,11 +5,17 @@
 //===----------------------------------------------------------------------===//
 
 #include "BagParts.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 #include <limits>
 
 using namespace mlir;
 using namespace mlir::rowq;
+
+/// An fma that a target may round twice: the error bound of a bag allows it.
+static Value addProduct(ScalarBuilder &b, Value x, Value y, Value sum) {
+  return math::FmaOp::create(b, x, y, sum, arith::FastMathFlags::contract);
+}
 
 namespace {
 class AccumulatorBase : public Accumulator {
@@ -72,7 +78,8 @@ public:
             b.map({plane, state[next.size()]}, [&](ArrayRef<Value> v) {
               Value x = b.toF32(v[0], isUnsigned(code));
               return keepIf(isValid,
-                            factor ? b.fma(x, factor, v[1]) : b.add(v[1], x),
+                            factor ? addProduct(b, x, factor, v[1])
+                                   : b.add(v[1], x),
                             v[1]);
             }));
       }
@@ -139,7 +146,7 @@ private:
       return x;
     if (mode == Pooling::Max)
       return arith::MaximumFOp::create(b, old, x);
-    return weight ? b.fma(x, weight, old) : b.add(old, x);
+    return weight ? addProduct(b, x, weight, old) : b.add(old, x);
   }
 
   Pooling mode;

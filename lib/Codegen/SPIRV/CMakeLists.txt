@@ -1,0 +1,11 @@
+rowq_add_library(RowQSPIRV
+  BindBuffers.cpp
+  ConvertToSPIRV.cpp
+  DescribeKernels.cpp
+  MakeFloatsExact.cpp
+  ScalarizeVectors.cpp
+  SoftFloat.cpp
+  Storage.cpp
+  Views.cpp
+  LINK RowQKernel RowQRuntime
+)

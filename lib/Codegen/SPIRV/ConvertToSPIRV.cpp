@@ -1,0 +1,207 @@
+//===- ConvertToSPIRV.cpp - Scalar kernels to a SPIR-V module -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Features.h"
+#include "mlir/Conversion/ArithToSPIRV/ArithToSPIRV.h"
+#include "mlir/Conversion/FuncToSPIRV/FuncToSPIRV.h"
+#include "mlir/Conversion/GPUToSPIRV/GPUToSPIRV.h"
+#include "mlir/Conversion/MathToSPIRV/MathToSPIRV.h"
+#include "mlir/Conversion/SCFToSPIRV/SCFToSPIRV.h"
+#include "mlir/Conversion/UBToSPIRV/UBToSPIRV.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
+#include "mlir/Dialect/SPIRV/Transforms/SPIRVConversion.h"
+#include "rowq/Codegen/SPIRV/Passes.h"
+
+namespace mlir::rowq {
+#define GEN_PASS_DEF_CONVERTTOSPIRVPASS
+#include "rowq/Codegen/SPIRV/Passes.h.inc"
+} // namespace mlir::rowq
+
+using namespace mlir;
+using namespace mlir::rowq;
+using spirv::Capability;
+
+namespace {
+template <typename From, typename To>
+struct ConvertOneToOne : OpConversionPattern<From> {
+  ConvertOneToOne(const TypeConverter &types, MLIRContext *context)
+      : OpConversionPattern<From>(types, context, /*benefit=*/2) {}
+
+  LogicalResult
+  matchAndRewrite(From op, typename From::Adaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    rewriter.replaceOpWithNewOp<To>(
+        op, TypeRange(adaptor.getOperands().front().getType()),
+        adaptor.getOperands(), ArrayRef<NamedAttribute>());
+    return success();
+  }
+};
+} // namespace
+
+/// All that a kernel may use. What it does use is found afterwards.
+static spirv::TargetEnvAttr getEnvironment(MLIRContext *context,
+                                           int subgroupSize) {
+  SmallVector<Capability> capabilities = {Capability::Shader};
+  for (const Feature &feature : kFeatures)
+    capabilities.push_back(feature.capability);
+  spirv::ResourceLimitsAttr base = spirv::getDefaultResourceLimits(context);
+  auto limits = spirv::ResourceLimitsAttr::get(
+      context, base.getMaxComputeSharedMemorySize(),
+      base.getMaxComputeWorkgroupInvocations(),
+      base.getMaxComputeWorkgroupSize(), subgroupSize, std::nullopt,
+      std::nullopt, nullptr, nullptr);
+  // These are all part of SPIR-V 1.5.
+  auto triple = spirv::VerCapExtAttr::get(
+      spirv::Version::V_1_5, capabilities,
+      {spirv::Extension::SPV_KHR_storage_buffer_storage_class,
+       spirv::Extension::SPV_KHR_8bit_storage,
+       spirv::Extension::SPV_KHR_16bit_storage},
+      context);
+  return spirv::TargetEnvAttr::get(triple, limits);
+}
+
+static LogicalResult convertOps(spirv::ModuleOp module, int subgroupSize) {
+  MLIRContext *context = module.getContext();
+  spirv::TargetEnvAttr environment = getEnvironment(context, subgroupSize);
+  SPIRVConversionOptions options;
+  options.use64bitIndex = true;
+  SPIRVTypeConverter types(environment, options);
+
+  RewritePatternSet patterns(context);
+  ScfToSPIRVContext loops;
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  arith::populateArithToSPIRVPatterns(types, patterns);
+  populateBuiltinFuncToSPIRVPatterns(types, patterns);
+  populateFuncToSPIRVPatterns(types, patterns);
+  populateGPUToSPIRVPatterns(types, patterns);
+  populateMathToSPIRVPatterns(types, patterns);
+  populateSCFToSPIRVPatterns(types, loops, patterns);
+  ub::populateUBToSPIRVConversionPatterns(types, patterns);
+  patterns.add<ConvertOneToOne<math::FmaOp, spirv::GLFmaOp>,
+               ConvertOneToOne<math::RoundEvenOp, spirv::GLRoundEvenOp>>(
+      types, context);
+  return applyFullConversion(module, *SPIRVConversionTarget::get(environment),
+                             std::move(patterns));
+}
+
+/// Mesa 22 miscompiles comparisons of a constant with a sign-extended i32, so
+/// this extends with zeros, and moves the value to and from that range.
+static void hideSignExtension(spirv::SConvertOp op) {
+  Type from = op.getOperand().getType(), to = op.getType();
+  if (!from.isInteger(32) || !to.isInteger(64))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto getSignBit = [&](Type type) {
+    APInt bit = APInt::getOneBitSet(type.getIntOrFloatBitWidth(), 31);
+    return spirv::ConstantOp::create(b, type, b.getIntegerAttr(type, bit));
+  };
+  Value moved = spirv::UConvertOp::create(
+      b, to, spirv::BitwiseXorOp::create(b, op.getOperand(), getSignBit(from)));
+  op->replaceAllUsesWith(spirv::ISubOp::create(b, moved, getSignBit(to)));
+  op.erase();
+}
+
+static bool isRounded(Operation *op) {
+  return isa<spirv::FAddOp, spirv::FSubOp, spirv::FMulOp, spirv::FDivOp,
+             spirv::GLFmaOp>(op);
+}
+
+static SetVector<Capability> findCapabilities(spirv::ModuleOp module) {
+  SetVector<Capability> found;
+  found.insert_range(ArrayRef({Capability::Shader, Capability::RoundingModeRTE,
+                               Capability::SignedZeroInfNanPreserve}));
+  auto addIf = [&](bool isUsed, Capability capability) {
+    if (isUsed)
+      found.insert(capability);
+  };
+  module.walk([&](Operation *op) {
+    addIf(isa<spirv::GroupNonUniformShuffleXorOp>(op),
+          Capability::GroupNonUniformShuffle);
+    for (Type type : op->getResultTypes()) {
+      addIf(type.isInteger(8), Capability::Int8);
+      addIf(type.isInteger(16), Capability::Int16);
+      addIf(type.isInteger(64), Capability::Int64);
+      addIf(type.isF64(), Capability::Float64);
+      auto pointer = dyn_cast<spirv::PointerType>(type);
+      if (!pointer ||
+          pointer.getStorageClass() != spirv::StorageClass::StorageBuffer)
+        continue;
+      addIf(pointer.getPointeeType().isInteger(8),
+            Capability::StorageBuffer8BitAccess);
+      addIf(pointer.getPointeeType().isInteger(16),
+            Capability::StorageBuffer16BitAccess);
+    }
+  });
+  return found;
+}
+
+static void addEntryPoint(OpBuilder &b, spirv::FuncOp kernel, int32_t threads,
+                          bool usesF64) {
+  Location loc = kernel.getLoc();
+  SetVector<Attribute> variables;
+  kernel.walk(
+      [&](spirv::AddressOfOp op) { variables.insert(op.getVariableAttr()); });
+  spirv::EntryPointOp::create(b, loc, spirv::ExecutionModel::GLCompute, kernel,
+                              variables.getArrayRef());
+  auto setMode = [&](spirv::ExecutionMode mode, ArrayRef<int32_t> values) {
+    spirv::ExecutionModeOp::create(b, loc, kernel, mode, values);
+  };
+  setMode(spirv::ExecutionMode::LocalSize, {threads, 1, 1});
+  for (int32_t width = 32; width <= (usesF64 ? 64 : 32); width *= 2) {
+    setMode(spirv::ExecutionMode::RoundingModeRTE, width);
+    setMode(spirv::ExecutionMode::SignedZeroInfNanPreserve, width);
+  }
+}
+
+namespace {
+struct ConvertToSPIRV : rowq::impl::ConvertToSPIRVPassBase<ConvertToSPIRV> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    Block &outside = *getOperation().getBody();
+    OpBuilder b(&getContext());
+    auto module = spirv::ModuleOp::create(b, getOperation().getLoc(),
+                                          spirv::AddressingModel::Logical,
+                                          spirv::MemoryModel::GLSL450);
+    module.getBody()->getOperations().splice(module.getBody()->end(),
+                                             outside.getOperations());
+    outside.push_back(module);
+    b.setInsertionPoint(module);
+    SmallVector<func::FuncOp> declarations;
+    for (auto func : module.getOps<func::FuncOp>()) {
+      if (!func->hasAttr(kInterfaceAttr))
+        continue;
+      declarations.push_back(b.cloneWithoutRegions(func));
+      declarations.back().setPrivate();
+      func->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+    }
+    if (failed(convertOps(module, subgroupSize)))
+      return signalPassFailure();
+
+    module.walk(hideSignExtension);
+    module.walk([&](Operation *op) {
+      if (isRounded(op))
+        op->setAttr("no_contraction", b.getUnitAttr());
+    });
+    SetVector<Capability> capabilities = findCapabilities(module);
+    module.setVceTripleAttr(spirv::VerCapExtAttr::get(
+        spirv::Version::V_1_5, capabilities.getArrayRef(), {}, &getContext()));
+    SymbolTable functions(module);
+    b.setInsertionPointToEnd(module.getBody());
+    for (func::FuncOp declaration : declarations) {
+      auto threads = declaration->getAttrOfType<DictionaryAttr>(kInterfaceAttr)
+                         .getAs<IntegerAttr>("workgroup_size");
+      addEntryPoint(b, functions.lookup<spirv::FuncOp>(declaration.getName()),
+                    static_cast<int32_t>(threads.getInt()),
+                    capabilities.contains(Capability::Float64));
+    }
+  }
+};
+} // namespace

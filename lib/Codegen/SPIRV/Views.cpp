@@ -1,0 +1,242 @@
+//===- Views.cpp - Memrefs as offsets into whole buffers ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Views.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+static bool isMemRef(Value value) {
+  return isa<BaseMemRefType>(value.getType());
+}
+
+Value View::getPosition(ScalarBuilder &b, ValueRange indices) const {
+  Value position = offset;
+  for (auto [index, stride] : llvm::zip_equal(indices, strides))
+    position = b.add(position, b.mul(index, stride));
+  return position;
+}
+
+//===----------------------------------------------------------------------===//
+// Finding views
+//===----------------------------------------------------------------------===//
+
+/// Replaces a branch or switch that only picks memrefs by selects.
+static void speculate(Operation *op) {
+  if (!isa<scf::IfOp, scf::IndexSwitchOp>(op) || !isPure(op) ||
+      llvm::none_of(op->getResults(), isMemRef))
+    return;
+  ScalarBuilder b(op);
+  auto hoist = [&](Region &region) -> Values {
+    Block &body = region.front();
+    op->getBlock()->getOperations().splice(op->getIterator(),
+                                           body.getOperations(), body.begin(),
+                                           body.getTerminator()->getIterator());
+    return body.getTerminator()->getOperands();
+  };
+  Values results;
+  auto pickIf = [&](Value condition, Region &region) {
+    for (auto [result, picked] : llvm::zip_equal(results, hoist(region)))
+      result = b.select(condition, picked, result);
+  };
+  if (auto branch = dyn_cast<scf::IfOp>(op)) {
+    results = hoist(branch.getElseRegion());
+    pickIf(branch.getCondition(), branch.getThenRegion());
+  } else {
+    auto choice = cast<scf::IndexSwitchOp>(op);
+    results = hoist(choice.getDefaultRegion());
+    for (auto [label, region] :
+         llvm::zip_equal(choice.getCases(), choice.getCaseRegions()))
+      pickIf(b.eq(choice.getArg(), label), region);
+  }
+  op->replaceAllUsesWith(results);
+  op->erase();
+}
+
+void Views::addBuffer(ScalarBuilder &b, Value memref) {
+  auto type = cast<MemRefType>(memref.getType());
+  ScalarBuilder host(launch);
+  auto pass = [&](Value operand) -> Value {
+    Value argument = kernel.front().addArgument(b.getIndexType(), b.getLoc());
+    onHost[argument] = operand;
+    return argument;
+  };
+
+  View view;
+  view.candidates = {static_cast<unsigned>(buffers.size())};
+  view.buffer = b.index(view.candidates.front());
+  for (auto [dim, size] : llvm::enumerate(type.getShape()))
+    view.sizes.push_back(
+        ShapedType::isStatic(size)
+            ? b.index(size)
+            : pass(memref::DimOp::create(host, getOnHost(memref), dim)));
+
+  if (type.getLayout().isIdentity()) {
+    view.offset = b.index(0);
+    view.strides.resize(type.getRank());
+    Value stride = b.index(1);
+    for (int64_t dim : llvm::reverse(llvm::seq(type.getRank()))) {
+      view.strides[dim] = stride;
+      stride = b.mul(stride, view.sizes[dim]);
+    }
+  } else {
+    auto layout =
+        memref::ExtractStridedMetadataOp::create(host, getOnHost(memref));
+    view.offset = pass(layout.getOffset());
+    view.strides = llvm::map_to_vector(layout.getStrides(), pass);
+  }
+  buffers.push_back(memref);
+  views[memref] = view;
+}
+
+static View select(ScalarBuilder &b, Value condition, View view,
+                   const View &other) {
+  for (unsigned candidate : other.candidates)
+    if (!llvm::is_contained(view.candidates, candidate))
+      view.candidates.push_back(candidate);
+  auto pick = [&](Value &x, Value y) { x = b.select(condition, x, y); };
+  pick(view.buffer, other.buffer);
+  pick(view.offset, other.offset);
+  for (size_t dim : llvm::seq(view.sizes.size())) {
+    pick(view.sizes[dim], other.sizes[dim]);
+    pick(view.strides[dim], other.strides[dim]);
+  }
+  return view;
+}
+
+LogicalResult Views::visit(Operation *op) {
+  ScalarBuilder b(op);
+  auto toValues = [&](ArrayRef<OpFoldResult> sizes) {
+    return llvm::map_to_vector(sizes,
+                               [&](OpFoldResult x) { return b.index(x); });
+  };
+  auto define = [&](View view) {
+    views[op->getResult(0)] = std::move(view);
+    return success();
+  };
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case([&](memref::GetGlobalOp global) {
+        addBuffer(b, global);
+        return success();
+      })
+      .Case(
+          [&](memref::CastOp cast) { return define(lookUp(cast.getSource())); })
+      .Case([&](arith::SelectOp pick) {
+        return define(select(b, pick.getCondition(),
+                             lookUp(pick.getTrueValue()),
+                             lookUp(pick.getFalseValue())));
+      })
+      .Case([&](memref::ReinterpretCastOp cast) {
+        View view = lookUp(cast.getSource());
+        view.offset = b.index(cast.getMixedOffsets().front());
+        view.sizes = toValues(cast.getMixedSizes());
+        view.strides = toValues(cast.getMixedStrides());
+        return define(view);
+      })
+      .Case([&](memref::ExtractStridedMetadataOp layout) {
+        View view = lookUp(layout.getSource());
+        layout.getOffset().replaceAllUsesWith(view.offset);
+        layout.getSizes().replaceAllUsesWith(view.sizes);
+        layout.getStrides().replaceAllUsesWith(view.strides);
+        return define({view.candidates, view.buffer, b.index(0), {}, {}});
+      })
+      .Case([&](memref::DimOp dim) {
+        Value size = b.index(0);
+        for (auto [i, its] : llvm::enumerate(lookUp(dim.getSource()).sizes))
+          size = b.select(b.eq(dim.getIndex(), static_cast<int64_t>(i)), its,
+                          size);
+        dim.replaceAllUsesWith(size);
+        return success();
+      })
+      .Case<memref::LoadOp, memref::StoreOp, memref::AtomicRMWOp,
+            vector::LoadOp, vector::StoreOp>([](auto) { return success(); })
+      .Default([](Operation *other) {
+        return other->emitOpError("cannot handle a buffer on Vulkan");
+      });
+}
+
+LogicalResult Views::resolve() {
+  kernel.walk(speculate);
+  Block &body = kernel.front();
+  for (auto [argument, operand] :
+       llvm::zip(body.getArguments(), launch.getKernelOperands()))
+    onHost[argument] = operand;
+  ScalarBuilder b(&body.front());
+  for (Value argument : llvm::filter_to_vector(body.getArguments(), isMemRef))
+    addBuffer(b, argument);
+
+  WalkResult walk = kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (llvm::none_of(op->getOperands(), isMemRef) &&
+        llvm::none_of(op->getResults(), isMemRef))
+      return WalkResult::advance();
+    return WalkResult(visit(op));
+  });
+  return failure(walk.wasInterrupted());
+}
+
+//===----------------------------------------------------------------------===//
+// Alignment
+//===----------------------------------------------------------------------===//
+
+/// More than any access needs.
+static constexpr unsigned kPlenty = 8;
+
+unsigned Views::countZeroBits(Value value) {
+  if (auto known = zeroBits.find(value); known != zeroBits.end())
+    return known->second;
+  unsigned count = std::min(kPlenty, deriveZeroBits(value));
+  return zeroBits[value] = count;
+}
+
+unsigned Views::deriveZeroBits(Value value) {
+  if (APInt constant; matchPattern(value, m_ConstantInt(&constant)))
+    return constant.countr_zero();
+  if (Value operand = getOnHost(value))
+    return countZeroBits(operand);
+  auto least = [&](Value x, Value y) {
+    return std::min(countZeroBits(x), countZeroBits(y));
+  };
+  if (scf::ForOp loop = scf::getForInductionVarOwner(value))
+    return least(loop.getLowerBound(), loop.getStep());
+  if (!value.getDefiningOp())
+    return 0;
+
+  return TypeSwitch<Operation *, unsigned>(value.getDefiningOp())
+      .Case([&](arith::SubIOp op) {
+        // Taking away a remainder rounds down to a multiple.
+        auto rest = op.getRhs().getDefiningOp<arith::RemUIOp>();
+        if (rest && rest.getLhs() == op.getLhs())
+          return countZeroBits(rest.getRhs());
+        return least(op.getLhs(), op.getRhs());
+      })
+      .Case<arith::AddIOp, arith::OrIOp, arith::RemUIOp, arith::MinSIOp,
+            arith::MaxSIOp>(
+          [&](auto op) { return least(op.getLhs(), op.getRhs()); })
+      .Case([&](arith::SelectOp op) {
+        return least(op.getTrueValue(), op.getFalseValue());
+      })
+      .Case([&](arith::MulIOp op) {
+        return countZeroBits(op.getLhs()) + countZeroBits(op.getRhs());
+      })
+      .Case([&](arith::AndIOp op) {
+        return std::max(countZeroBits(op.getLhs()), countZeroBits(op.getRhs()));
+      })
+      .Case([&](arith::DivUIOp op) -> unsigned {
+        APInt divisor;
+        if (!matchPattern(op.getRhs(), m_ConstantInt(&divisor)) ||
+            !divisor.isPowerOf2())
+          return 0;
+        unsigned count = countZeroBits(op.getLhs());
+        return count - std::min(count, divisor.logBase2());
+      })
+      .Default(0U);
+}
