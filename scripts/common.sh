@@ -1,9 +1,11 @@
-# Sourced by the other scripts. ROWQ_BUILD and ROWQ_VENV move what they make.
+# Sourced by the other scripts. ROWQ_BUILD and ROWQ_VENV move what they make, and
+# ROWQ_JOBS is how many processes they run at once.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build=${ROWQ_BUILD:-$PWD/build}
 venv=${ROWQ_VENV:-$PWD/.venv}
 python=$venv/bin/python
+jobs=${ROWQ_JOBS:-$(nproc)}
 
 step() { printf '\n== %s\n' "$*"; }
 

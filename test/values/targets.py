@@ -48,6 +48,7 @@ def _as_tuple(results):
 
 
 def _call_between_guard_pages(function, arrays, like, at_start):
+    rowq.set_num_threads(1 if at_start else 3)
     inputs = [Guarded.read_only(a, at_start).array if a.flags.c_contiguous else a for a in arrays]
     if like is None:
         return _as_tuple(function(*inputs))
@@ -58,7 +59,10 @@ def _call_between_guard_pages(function, arrays, like, at_start):
 
 
 def _on_both_sides(call):
-    """Calls with each array against the page after it, then the one before it."""
+    """Calls with each array against the page after it, then the one before it.
+
+    The two must agree to the bit, though on this CPU they have different numbers of threads.
+    """
     try:
         first = call(False)
     except (IndexError, ValueError):

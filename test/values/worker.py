@@ -13,6 +13,8 @@ TIME_LIMIT = 300
 def _serve(connection, directory):
     # Kernels that are used once would only push others out of the disk cache.
     os.environ["ROWQ_CACHE"] = "0"
+    # Several workers share the CPUs.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     tempfile.tempdir = os.environ["TMPDIR"] = directory
     while request := connection.recv():
         connection.send(check(*request))
