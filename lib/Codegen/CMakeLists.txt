@@ -1,5 +1,6 @@
 rowq_add_library(RowQCodegen
   Common/CheckSizes.cpp
+  Common/CopyStridedOperands.cpp
   Common/CreateEntryPoints.cpp
   Common/ExpandFloats.cpp
   Common/ExpandKernelOps.cpp

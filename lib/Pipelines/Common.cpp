@@ -26,18 +26,20 @@ static std::string getTarget(const LoweringOptions &options) {
 /// Leaves kernels of linalg ops on tiles.
 static void addKernelFormation(OpPassManager &pm,
                                const LoweringOptions &options, StringRef target,
-                               bool checkForeignOps) {
+                               bool lowersForeignOps) {
   pm.addPass(createConvertQuantToRowQPass());
   if (options.entryPoints)
     pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   if (options.fuse)
     pm.addPass(createFusePass());
-  if (checkForeignOps)
+  if (lowersForeignOps)
     pm.addPass(createConvertElementwiseToLinalgPass());
   if (options.entryPoints)
     pm.addPass(createCreateEntryPointsPass());
   else
-    pm.addPass(createCheckSizesPass({checkForeignOps}));
+    pm.addPass(createCheckSizesPass({lowersForeignOps}));
+  if (lowersForeignOps)
+    pm.addPass(createCopyStridedOperandsPass());
   pm.addPass(createSelectTilingPass({target.str()}));
   pm.addPass(createConvertRowQToLinalgPass());
 }
@@ -54,7 +56,7 @@ void rowq::addAddressLowering(OpPassManager &pm) {
 
 void rowq::addVectorStage(OpPassManager &pm, const LoweringOptions &options,
                           StringRef target) {
-  addKernelFormation(pm, options, target, /*checkForeignOps=*/true);
+  addKernelFormation(pm, options, target, /*lowersForeignOps=*/true);
   pm.addPass(createVectorizeTilesPass());
   pm.addPass(createConvertTensorToLinalgPass());
   // Before any CSE, which would make two results share one empty tensor.
@@ -76,7 +78,7 @@ void rowq::addVectorStage(OpPassManager &pm, const LoweringOptions &options,
 void rowq::buildLowerToLinalgPipeline(OpPassManager &pm,
                                       const LoweringOptions &options) {
   addKernelFormation(pm, options, getTarget(options),
-                     /*checkForeignOps=*/false);
+                     /*lowersForeignOps=*/false);
   pm.addPass(createExpandKernelOpsPass());
   pm.addPass(createExpandFloatsPass({/*bf16=*/false}));
 }

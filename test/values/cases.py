@@ -135,7 +135,13 @@ BAGS = [
     *sweep(batched_bag, form="tbe", one_buffer=True, allow_pruned=True, bounds=BOUNDS),
 ]
 
-MIXED = [*sweep(chain, step0=STEPS, steps=3), *sweep(several, parts=[2, 3])]
+MIXED = [
+    *sweep(chain, step0=STEPS, steps=3),
+    *sweep(several, parts=[2, 3]),
+    *sweep(
+        chain, steps=2, step0="columns", step0_step=2, step1=["rowwise", "lookup"], step1_back=0
+    ),
+]
 
 FAULTS = [
     *sweep(bag, bad_index=True, bounds="error", indices=["i32", "i64"], mode=["sum", "none"]),

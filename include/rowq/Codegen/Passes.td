@@ -56,6 +56,14 @@ def CreateEntryPointsPass : Pass<"rowq-create-entry-points", "ModuleOp"> {
   ];
 }
 
+def CopyStridedOperandsPass : Pass<"rowq-copy-strided-operands"> {
+  let summary = "Copies operands of rowq ops whose rows would not be dense";
+  let description = [{
+    Kernels load vectors along the last dimension. Other slices stay views.
+  }];
+  let dependentDialects = ["::mlir::bufferization::BufferizationDialect"];
+}
+
 def ExpandKernelOpsPass : Pass<"rowq-expand-kernel-ops"> {
   let summary = "Leaves only upstream dialects in kernels on tensors";
   let description = [{
