@@ -1,6 +1,6 @@
 """Quantized tables and the lookups that read them, compiled with MLIR."""
 
-from . import _native, ir
+from . import _native, checkpoint, ir
 from ._affine import Quantized, choose_qparams, dynamic_quantize, quantize
 from ._bags import embedding, embedding_bag
 from ._batch import TableBatch
@@ -12,11 +12,13 @@ from ._native import DeviceError
 from ._places import synchronize
 from ._rows import PackedRows, RowCodes, pack_rows, quantize_rows
 from ._threads import get_num_threads, set_num_threads
+from .checkpoint import CheckpointError, load, save
 from .ir import CompileError, RowFormat
 
 __version__ = _native.VERSION
 
 __all__ = [
+    "CheckpointError",
     "CompileError",
     "CompiledFunction",
     "CompiledModule",
@@ -28,6 +30,7 @@ __all__ = [
     "RowFormat",
     "TableBatch",
     "cache_info",
+    "checkpoint",
     "choose_qparams",
     "compile",
     "dynamic_quantize",
@@ -35,10 +38,12 @@ __all__ = [
     "embedding_bag",
     "get_num_threads",
     "ir",
+    "load",
     "mul",
     "pack_rows",
     "quantize",
     "quantize_rows",
+    "save",
     "set_num_threads",
     "synchronize",
     "to_device",

@@ -1,0 +1,182 @@
+"""The `rowq` command: quantizes checkpoints and lists what they hold."""
+
+import argparse
+import json
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from . import __version__, checkpoint
+from .checkpoint._entry import DTYPES, Entry
+from .checkpoint._read import open_checkpoint
+
+_SOURCE_HELP = "a .safetensors or .npy file, a shard index, or a directory that holds one"
+
+
+def _show_size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
+        if count < 1024 or unit == "TiB":
+            break
+        count /= 1024
+    return f"{count:.{unit != 'B':d}f} {unit}"
+
+
+def _show_text(text: str) -> str:
+    """Text from a file must not steer the terminal."""
+    return text if text.isprintable() else ascii(text)
+
+
+def _show_shape(shape: Sequence[int]) -> str:
+    return " x ".join(map(str, shape)) or "scalar"
+
+
+def _print_table(*rows: Sequence[str]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for name, *cells in rows:
+        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
+
+
+class _Progress:
+    """One line on a terminal. A log gets a new line now and then."""
+
+    def __init__(self) -> None:
+        self._is_terminal = sys.stderr.isatty()
+        self._start = self._shown = time.monotonic()
+
+    def __call__(self, done: int, total: int) -> None:
+        now = time.monotonic()
+        if done < total and now - self._shown < (0.1 if self._is_terminal else 5):
+            return
+        self._shown = now
+        rate = _show_size(done / max(now - self._start, 1e-6))
+        line = f"{100 * done // total:3}%  {_show_size(done)} of {_show_size(total)}, {rate}/s"
+        print(f"\r\033[K{line}" if self._is_terminal else line + "\n", end="", file=sys.stderr)
+        sys.stderr.flush()
+
+    def clear(self) -> None:
+        if self._is_terminal:
+            print("\r\033[K", end="", file=sys.stderr, flush=True)
+
+
+def _quantize(options: argparse.Namespace) -> None:
+    progress = _Progress()
+    try:
+        reports = checkpoint.quantize(
+            options.source,
+            options.destination,
+            options.format,
+            tensors=options.tensors,
+            exclude=options.exclude,
+            align=options.align,
+            progress=None if options.quiet else progress,
+        )
+    finally:
+        progress.clear()
+    if options.json:
+        print(json.dumps([report._asdict() for report in reports], indent=1))
+    elif not options.quiet:
+        rows = (
+            (
+                _show_text(report.name),
+                _show_shape(report.shape),
+                _show_size(report.bytes_before),
+                _show_size(report.bytes_after),
+                f"{report.max_error:.3g}",
+                f"{report.relative_error:.2%}",
+            )
+            for report in reports
+        )
+        _print_table(("table", "shape", "before", "after", "max error", "relative error"), *rows)
+        print(f"wrote {options.destination}: {_show_size(os.path.getsize(options.destination))}")
+
+
+def _describe(entry: Entry) -> dict[str, Any]:
+    fields = {"name": entry.name, "shape": entry.shape, "bytes": entry.nbytes}
+    if row := entry.format:
+        shape = (*entry.shape[:-1], row.columns)
+        return {**fields, "shape": shape, "format": row.name, "align": row.align}
+    return {**fields, "dtype": DTYPES[entry.dtype][0]}
+
+
+def _show_type(fields: dict[str, Any]) -> str:
+    if "dtype" in fields:
+        return str(fields["dtype"])
+    return f"{fields['format']} rows" + (
+        f", align {fields['align']}" if fields["align"] > 1 else ""
+    )
+
+
+def _inspect(options: argparse.Namespace) -> None:
+    with open_checkpoint(options.source) as (entries, metadata, _):
+        tensors = [_describe(entry) for entry in entries.values()]
+    if options.json:
+        print(json.dumps({"tensors": tensors, "metadata": metadata}, indent=1))
+        return
+    rows = (
+        (_show_text(t["name"]), _show_shape(t["shape"]), _show_type(t), _show_size(t["bytes"]))
+        for t in tensors
+    )
+    total = ("total", "", "", _show_size(sum(tensor["bytes"] for tensor in tensors)))
+    _print_table(("tensor", "shape", "type", "size"), *rows, total)
+    for key, value in metadata.items():
+        print(f"{_show_text(key)}: {_show_text(value):.200}")
+
+
+def _make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="rowq", description=__doc__)
+    parser.add_argument("--version", action="version", version=f"rowq {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    quantize = commands.add_parser("quantize", help="pack the tables of a checkpoint")
+    quantize.set_defaults(run=_quantize)
+    quantize.add_argument("source", help=_SOURCE_HELP)
+    quantize.add_argument("destination", help="the .safetensors file to write")
+    quantize.add_argument(
+        "--format", required=True, help="int8, int4, int2, fp8, tbe_int8, tbe_int4 or tbe_int2"
+    )
+    patterns: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "PATTERN"}
+    quantize.add_argument(
+        "--tensors", help="names or shell patterns (default: every 2-D float tensor)", **patterns
+    )
+    quantize.add_argument("--exclude", default=[], help="tensors to copy unchanged", **patterns)
+    quantize.add_argument("--align", type=int, default=1, help="pad rows to a multiple of this")
+    quantize.add_argument("--quiet", action="store_true", help="show no progress and no table")
+
+    inspect = commands.add_parser("inspect", help="check a checkpoint's headers and list it")
+    inspect.set_defaults(run=_inspect)
+    inspect.add_argument("source", help=_SOURCE_HELP)
+    for command in (quantize, inspect):
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command, and gives its exit status."""
+    options = _make_parser().parse_args(arguments)
+    try:
+        options.run(options)
+    except KeyboardInterrupt:
+        print("rowq: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except (OSError, ValueError) as error:
+        has_file = isinstance(error, OSError) and error.filename
+        message = f"{error.filename}: {error.strerror}" if has_file else str(error)  # type: ignore[union-attr]
+        print(f"rowq: error: {_show_text(message)}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def main() -> int:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        # Unwinding removes the partial file.
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    return run()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,87 @@
+"""Where one tensor lies in a file, and how to read a part of it."""
+
+import dataclasses
+import math
+import os
+from typing import BinaryIO
+
+from ..ir import RowFormat
+
+PathLike = str | os.PathLike[str]
+
+#: The safetensors dtypes: their names in NumPy and torch, and their bits.
+DTYPES = {
+    "BOOL": ("bool", 8),
+    **{f"I{bits}": (f"int{bits}", bits) for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": (f"uint{bits}", bits) for bits in (8, 16, 32, 64)},
+    **{f"F{bits}": (f"float{bits}", bits) for bits in (16, 32, 64)},
+    "BF16": ("bfloat16", 16),
+    "C64": ("complex64", 64),
+    "F8_E4M3": ("float8_e4m3fn", 8),
+    "F8_E4M3FNUZ": ("float8_e4m3fnuz", 8),
+    "F8_E5M2": ("float8_e5m2", 8),
+    "F8_E5M2FNUZ": ("float8_e5m2fnuz", 8),
+    "F8_E8M0": ("float8_e8m0fnu", 8),
+    "F6_E2M3": ("float6_e2m3fn", 6),
+    "F6_E3M2": ("float6_e3m2fn", 6),
+    "F4": ("float4_e2m1fn", 4),
+}
+TAGS = {name: tag for tag, (name, _) in DTYPES.items()}
+
+_MAX_RANK = 32
+
+
+class CheckpointError(ValueError):
+    """A file that cannot be read or quantized. The message names the file and the cause."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Tensor:
+    """What a header says of a tensor."""
+
+    name: str
+    #: A key of `DTYPES`.
+    dtype: str
+    shape: tuple[int, ...]
+    #: Set for a packed table, whose shape is [rows, bytes per row].
+    format: RowFormat | None = None
+
+    @property
+    def bits(self) -> int:
+        return DTYPES[self.dtype][1]
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.bits // 8
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Entry(Tensor):
+    """A tensor in an open file."""
+
+    file: BinaryIO
+    offset: int
+    is_big_endian: bool = False
+    is_column_major: bool = False
+
+    def read_into(self, buffer: memoryview, start: int) -> None:
+        """Fills `buffer` from `start` bytes into the tensor."""
+        done = 0
+        while done < len(buffer):
+            count = os.preadv(self.file.fileno(), [buffer[done:]], self.offset + start + done)
+            if count == 0:
+                raise CheckpointError(f"{self.file.name}: was truncated while it was being read")
+            done += count
+
+
+def is_count(value: object) -> bool:
+    return type(value) is int and 0 <= value < 1 << 63
+
+
+def to_shape(value: object, name: str) -> tuple[int, ...]:
+    if not isinstance(value, list | tuple) or not all(map(is_count, value)):
+        raise CheckpointError(f"the shape of {name!r} is not a list of sizes: {value!r:.80}")
+    # Even an empty array must have strides that fit 64 bits.
+    if len(value) > _MAX_RANK or math.prod(size or 1 for size in value) >= 1 << 60:
+        raise CheckpointError(f"the shape of {name!r} is too large: {value!r:.80}")
+    return tuple(value)

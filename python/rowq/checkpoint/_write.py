@@ -1,0 +1,123 @@
+"""Writes a safetensors file whole or not at all."""
+
+import contextlib
+import errno
+import os
+import secrets
+import stat
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._dtypes import name_of
+from .._places import is_tensor
+from .._rows import PackedRows
+from . import _safetensors
+from ._entry import DTYPES, TAGS, PathLike, Tensor
+
+#: Takes the name of a tensor, a byte offset into it, and the values that go there.
+Write = Callable[[str, int, NDArray[Any]], None]
+
+
+@contextlib.contextmanager
+def _blaming(path: PathLike) -> Iterator[None]:
+    """Makes an `OSError` name the file that the caller asked for, not the temporary one."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def _write_at(descriptor: int, data: memoryview, offset: int) -> None:
+    while data:
+        count = os.pwrite(descriptor, data, offset)
+        data, offset = data[count:], offset + count
+
+
+def _reserve(descriptor: int, size: int) -> None:
+    """Finds a full disk before the work, where the file system can tell."""
+    try:
+        os.posix_fallocate(descriptor, 0, size)
+    except OSError as error:
+        if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL):
+            raise OSError(error.errno, f"{error.strerror} for its {size} bytes") from None
+
+
+def _sync_directory(directory: Path) -> None:
+    # The file is in place by now, and not every file system can do this.
+    with contextlib.suppress(OSError):
+        descriptor = os.open(directory, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextlib.contextmanager
+def writing(
+    path: PathLike, tensors: Sequence[Tensor], metadata: Mapping[str, str]
+) -> Iterator[Write]:
+    """`path` is replaced when the block ends, and only if it raises nothing."""
+    header, offsets = _safetensors.lay_out(tensors, metadata)
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{os.fspath(path)}: is not a regular file")
+    partial = target.with_name(f".rowq-{secrets.token_hex(8)}.partial")
+
+    def write(name: str, start: int, values: NDArray[Any]) -> None:
+        data = np.ascontiguousarray(values).reshape(-1).view(np.uint8).data
+        with _blaming(path):
+            _write_at(descriptor, data, offsets[name] + start)
+
+    with _blaming(path):
+        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    try:
+        with _blaming(path):
+            if target.exists():
+                os.fchmod(descriptor, stat.S_IMODE(target.stat().st_mode))
+            _reserve(descriptor, len(header) + sum(tensor.nbytes for tensor in tensors))
+            _write_at(descriptor, memoryview(header), 0)
+        yield write
+        with _blaming(path):
+            os.fsync(descriptor)
+            os.replace(partial, target)
+        _sync_directory(target.parent)
+    finally:
+        partial.unlink(missing_ok=True)
+        os.close(descriptor)
+
+
+def _describe(name: str, value: Any) -> Tensor:
+    if isinstance(value, PackedRows):
+        _safetensors.check_format(value.row_format, name)
+        return Tensor(name, "U8", tuple(value.data.shape), value.row_format)
+    if not isinstance(value, np.ndarray) and not is_tensor(value):
+        raise TypeError(f"{name!r} must be an array or a PackedRows, got {value!r:.80}")
+    tag = TAGS.get(name_of(value.dtype))
+    if tag is None or DTYPES[tag][1] < 8:
+        raise TypeError(f"{name!r} is an array of {value.dtype}, which cannot be saved")
+    return Tensor(name, tag, tuple(value.shape))
+
+
+def _to_stored(value: Any) -> NDArray[Any]:
+    array = value.data if isinstance(value, PackedRows) else value
+    if is_tensor(array):
+        import torch
+
+        dense = array.detach().cpu().resolve_conj().resolve_neg().contiguous()
+        return np.asarray(dense.as_strided((dense.numel(),), (1,)).view(torch.uint8))
+    array = np.asarray(array)
+    return array.byteswap() if array.dtype.byteorder == ">" else array
+
+
+def save(
+    tensors: Mapping[str, Any], path: PathLike, *, metadata: Mapping[str, str] | None = None
+) -> None:
+    """Writes arrays and `PackedRows` as a safetensors file that `load` reads back."""
+    described = [_describe(name, value) for name, value in tensors.items()]
+    with writing(path, described, metadata or {}) as write:
+        for name, value in tensors.items():
+            write(name, 0, _to_stored(value))
