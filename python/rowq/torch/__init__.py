@@ -1,0 +1,20 @@
+"""RowQ in PyTorch models. See docs/pytorch.md."""
+
+from ._backend import backend, lower, save_ir
+from ._convert import ConversionWarning, convert
+from ._modules import Embedding, EmbeddingBag, TableBatchedEmbeddingBag
+from ._report import Finding, Report, explain
+
+__all__ = [
+    "ConversionWarning",
+    "Embedding",
+    "EmbeddingBag",
+    "Finding",
+    "Report",
+    "TableBatchedEmbeddingBag",
+    "backend",
+    "convert",
+    "explain",
+    "lower",
+    "save_ir",
+]

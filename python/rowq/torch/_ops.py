@@ -1,0 +1,208 @@
+"""The custom ops, `torch.ops.rowq.*`.
+
+Their arguments say all there is to know, so a saved program runs in any process that has
+imported `rowq.torch`.
+"""
+
+import functools
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._batch import _get_plan, _table_batch
+from .._compile import CompiledFunction, compile
+from .._dtypes import FLOATS, to_dtype
+from .._lookup import Layout, check_sizes, lookup
+from .._places import place_of
+from ..ir import RowFormat
+
+_library = torch.library.Library("rowq", "DEF")  # type: ignore[no-untyped-call]
+
+
+def _define(schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> None:
+    name = _library.define(schema)  # type: ignore[no-untyped-call]
+    _library.impl(name, real, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+    torch.library.register_fake(f"rowq::{name}", fake, lib=_library)
+
+
+def is_plain_call(indices: Tensor) -> bool:
+    """Whether nothing traces this call, so that it can skip the dispatcher's microseconds."""
+    return (
+        not torch.compiler.is_compiling()
+        and type(indices) is Tensor
+        and not indices.is_meta
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch._C._is_tracing()
+    )
+
+
+def _refuse_gradient(weights: Tensor | None) -> None:
+    if weights is not None and weights.requires_grad and torch.is_grad_enabled():
+        raise ValueError(
+            "per_sample_weights requires grad, but RowQ computes no gradients: "
+            "detach it, or call under torch.no_grad()"
+        )
+
+
+def spell_format(format: RowFormat) -> str:
+    return json.dumps(format[:3])
+
+
+@functools.lru_cache(maxsize=1024)
+def parse_layout(text: str) -> Layout:
+    format = RowFormat(*json.loads(text))
+    return Layout(format.columns, format)
+
+
+def embedding_bag(
+    rows: Tensor,
+    format: str,
+    indices: Tensor,
+    offsets: Tensor | None,
+    weights: Tensor | None,
+    row_map: Tensor | None,
+    mode: str,
+    include_last_offset: bool,
+    padding_idx: int | None,
+    bounds: str,
+    dtype: torch.dtype,
+) -> Tensor:
+    layout = parse_layout(format)
+    options = (layout, mode, include_last_offset, padding_idx, bounds, dtype, None, "reciprocal")
+    operands = (rows, None, None, None, indices, offsets, weights, row_map, None, None)
+    try:
+        result: Tensor = lookup.run(options, operands)
+    except ValueError:
+        check_sizes(indices, offsets, weights, include_last_offset)
+        raise
+    return result
+
+
+def _fake_embedding_bag(
+    rows: Tensor,
+    format: str,
+    indices: Tensor,
+    offsets: Tensor | None,
+    weights: Tensor | None,
+    row_map: Tensor | None,
+    mode: str,
+    include_last_offset: bool,
+    padding_idx: int | None,
+    bounds: str,
+    dtype: torch.dtype,
+) -> Tensor:
+    _refuse_gradient(weights)
+    if offsets is not None:
+        bags: Sequence[int] = (offsets.shape[0] - int(include_last_offset),)
+    else:
+        bags = indices.shape if mode == "none" else indices.shape[:-1]
+    return rows.new_empty((*bags, parse_layout(format).columns), dtype=dtype)
+
+
+_define(
+    "embedding_bag(Tensor rows, str format, Tensor indices, Tensor? offsets, Tensor? weights, "
+    "Tensor? row_map, str mode, bool include_last_offset, int? padding_idx, str bounds, "
+    "ScalarType dtype) -> Tensor",
+    embedding_bag,
+    _fake_embedding_bag,
+)
+
+
+class BatchSpec(NamedTuple):
+    """All that is static in a table-batched lookup. The op takes it as JSON."""
+
+    #: The name, columns and alignment of each table's format.
+    formats: Sequence[tuple[str, int, int]]
+    features: Sequence[int]
+    extent_align: int
+    mode: str
+    allow_pruned: bool
+    bounds: str
+
+    def spell(self) -> str:
+        return json.dumps(self, separators=(",", ":"))
+
+
+@functools.lru_cache(maxsize=256)
+def _get_batch_options(text: str, dtype: torch.dtype) -> tuple[Any, ...]:
+    spec = BatchSpec(*json.loads(text))
+    formats = tuple(RowFormat(*fields) for fields in spec.formats)
+    plan = _get_plan(formats, tuple(spec.features), spec.extent_align)
+    name = to_dtype(dtype, "dtype", FLOATS).name
+    return plan, spec.mode, True, spec.allow_pruned, spec.bounds, name
+
+
+def batched_embedding_bag(
+    rows: Tensor,
+    extents: Tensor,
+    spec: str,
+    indices: Tensor,
+    offsets: Tensor,
+    weights: Tensor | None,
+    dtype: torch.dtype,
+) -> Tensor:
+    options = _get_batch_options(spec, dtype)
+    try:
+        result: Tensor = _table_batch.run(options, (rows, extents, indices, offsets, weights))
+    except ValueError:
+        check_sizes(indices, offsets, weights, True, len(options[0].features))
+        raise
+    return result
+
+
+def _fake_batched_embedding_bag(
+    rows: Tensor,
+    extents: Tensor,
+    spec: str,
+    indices: Tensor,
+    offsets: Tensor,
+    weights: Tensor | None,
+    dtype: torch.dtype,
+) -> Tensor:
+    _refuse_gradient(weights)
+    formats, features, *_ = BatchSpec(*json.loads(spec))
+    width = sum(formats[table][1] for table in features)
+    return rows.new_empty(((offsets.shape[0] - 1) // len(features), width), dtype=dtype)
+
+
+_define(
+    "batched_embedding_bag(Tensor rows, Tensor extents, str spec, Tensor indices, "
+    "Tensor offsets, Tensor? weights, ScalarType dtype) -> Tensor",
+    batched_embedding_bag,
+    _fake_batched_embedding_bag,
+)
+
+
+def compile_for(ir: str, device: torch.device) -> CompiledFunction:
+    (function,) = compile(ir, place_of(torch.empty(0, device=device)).target).values()
+    return function
+
+
+# Nothing is evicted, because a CUDA graph may still refer to a kernel.
+_compile_once = functools.cache(compile_for)
+
+
+def _run(ir: str, arguments: list[Tensor], *_: object) -> list[Tensor]:
+    results = _compile_once(ir, arguments[0].device).run(None, tuple(arguments))
+    return list(results) if isinstance(results, tuple) else [results]
+
+
+def _fake_run(
+    ir: str, arguments: list[Tensor], sizes: list[int], ranks: list[int], dtypes: list[str]
+) -> list[Tensor]:
+    rest = iter(sizes)
+    return [
+        arguments[0].new_empty([next(rest) for _ in range(rank)], dtype=getattr(torch, dtype))
+        for rank, dtype in zip(ranks, dtypes)
+    ]
+
+
+# One function of rowq IR. The last three arguments describe its results.
+_define(
+    "run(str ir, Tensor[] arguments, SymInt[] sizes, int[] ranks, str[] dtypes) -> Tensor[]",
+    _run,
+    _fake_run,
+)

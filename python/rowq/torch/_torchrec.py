@@ -1,0 +1,113 @@
+"""Takes over TorchRec's `EmbeddingBagCollection`, float or quantized.
+
+Its other modules, the sharded ones included, keep their own code; `convert` swaps the
+TBEs inside them.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torchrec.modules.embedding_modules import EmbeddingBagCollection as FloatCollection
+from torchrec.quant.embedding_modules import EmbeddingBagCollection as QuantizedCollection
+from torchrec.sparse.jagged_tensor import KeyedJaggedTensor, KeyedTensor
+
+from . import _fbgemm
+from ._modules import TableBatchedEmbeddingBag
+from ._settings import Settings, Unsupported, check_exact, check_plain_float, join
+
+
+class EmbeddingBagCollection(nn.Module):
+    """From a `KeyedJaggedTensor` to a `KeyedTensor`, with one lookup per pooling mode."""
+
+    def __init__(
+        self,
+        source: Any,
+        groups: Sequence[TableBatchedEmbeddingBag],
+        feature_names: Sequence[str],
+        widths: Sequence[int],
+    ) -> None:
+        super().__init__()
+        self.groups = nn.ModuleList(groups)
+        self._feature_names = list(feature_names)
+        self._splits = [len(group.features) for group in groups]
+        self._embedding_names = list(source._embedding_names)
+        self._widths = list(widths)
+        self._configs = source.embedding_bag_configs()
+        self._is_weighted = bool(source.is_weighted())
+
+    def embedding_bag_configs(self) -> Any:
+        return self._configs
+
+    def is_weighted(self) -> bool:
+        return self._is_weighted
+
+    def output_dtype(self) -> torch.dtype:
+        return self.groups[0].dtype  # type: ignore[return-value]
+
+    @property
+    def device(self) -> torch.device:
+        return self.groups[0].rows.device  # type: ignore[return-value]
+
+    def _pool(self, group: nn.Module, features: KeyedJaggedTensor) -> Tensor:
+        weights = features.weights() if self._is_weighted else None
+        result: Tensor = group(features.values(), features.offsets(), weights)
+        return result
+
+    def forward(self, features: KeyedJaggedTensor) -> KeyedTensor:
+        if features.variable_stride_per_key():
+            raise ValueError("features must have one batch size, but it varies by key")
+        keys = features.keys()
+        if keys != self._feature_names:
+            for name in self._feature_names:
+                if name not in keys:
+                    raise ValueError(f"the feature {name!r} is not among {keys}")
+            features = features.permute([keys.index(name) for name in self._feature_names])
+        if len(self._splits) == 1:
+            (group,) = self.groups
+            values = self._pool(group, features)
+        else:
+            parts = features.split(self._splits)
+            values = torch.cat([self._pool(*pair) for pair in zip(self.groups, parts)], dim=1)
+        return KeyedTensor(keys=self._embedding_names, length_per_key=self._widths, values=values)
+
+
+def _from_float(name: str, module: FloatCollection, settings: Settings) -> nn.Module | None:
+    bags = module.embedding_bags
+    paths = {table: join(name, f"embedding_bags.{table}") for table in bags}
+    # With only some tables chosen, those are swapped one by one.
+    if {settings.is_chosen(path) for path in paths.values()} != {True}:
+        return None
+    check_exact(module, FloatCollection)
+    groups, names, widths = [], [], []
+    for mode, run in itertools.groupby(module.embedding_bag_configs(), lambda c: bags[c.name].mode):
+        tables, features = [], []
+        for index, config in enumerate(run):
+            check_plain_float(bags[config.name])
+            tables.append(settings.get_rows(paths[config.name], bags[config.name].weight))
+            features += [index] * len(config.feature_names)
+            names += config.feature_names
+            widths += [config.embedding_dim] * len(config.feature_names)
+        options = {"mode": mode, "features": features, "bounds": settings.bounds}
+        groups.append(TableBatchedEmbeddingBag.from_packed(tables, **options))
+    return EmbeddingBagCollection(module, groups, names, widths)
+
+
+def replace(name: str, module: nn.Module, settings: Settings) -> nn.Module | None:
+    """The replacement of a collection, or None to look inside `module`."""
+    try:
+        if type(module) is FloatCollection:
+            return _from_float(name, module, settings)
+        if type(module) is QuantizedCollection:
+            source: Any = module
+            check_exact(source, QuantizedCollection)
+            groups = [_fbgemm.take_over(tbe, settings.bounds) for tbe in source._emb_modules]
+            return EmbeddingBagCollection(
+                source, groups, source._feature_names, source._length_per_key
+            )
+    except Unsupported:
+        # Its parts may still be swapped, and each that is not gives its own reason.
+        pass
+    return None

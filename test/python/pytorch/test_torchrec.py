@@ -1,0 +1,194 @@
+"""`rowq.torch.convert` on the modules of FBGEMM and TorchRec."""
+
+import copy
+import pickle
+
+import pytest
+from torch_support import (
+    assert_close,
+    assert_equal,
+    codes,
+    convert,
+    normal,
+    ragged,
+    run_compiled,
+    scales,
+    torch,
+)
+
+import rowq
+
+pytest.importorskip("torchrec")
+import torchrec
+from fbgemm_gpu.split_embedding_configs import SparseType
+from fbgemm_gpu.split_table_batched_embeddings_ops_common import EmbeddingLocation, PoolingMode
+from fbgemm_gpu.split_table_batched_embeddings_ops_inference import (
+    IntNBitTableBatchedEmbeddingBagsCodegen as TBE,
+)
+from torchrec.distributed.global_settings import set_propogate_device
+from torchrec.distributed.planner.types import ParameterConstraints
+from torchrec.inference.modules import quantize_inference_model, shard_quant_model
+from torchrec.quant.embedding_modules import quant_prep_enable_quant_state_dict_split_scale_bias
+
+nn = torch.nn
+KINDS = [SparseType.INT8, SparseType.INT4, SparseType.INT2, SparseType.FP16, SparseType.FP32]
+
+
+def make_tbe(kinds=KINDS, **options):
+    specs = [(f"t{i}", 30, 16, kind, EmbeddingLocation.HOST) for i, kind in enumerate(kinds)]
+    tbe = TBE(specs, device="cpu", **{"output_dtype": SparseType.FP32, **options})
+    tbe.initialize_weights()
+    for seed, (rows, params) in enumerate(tbe.split_embedding_weights()):
+        if params is not None:
+            rows.copy_(codes(*rows.shape, dtype=torch.uint8, seed=seed))
+            params.copy_(scales(30, 2, seed=seed).half().view(torch.uint8))
+        elif kinds[seed] != SparseType.FP8:
+            rows.copy_(normal(30, 16, seed=seed).to(kinds[seed].as_dtype()).view(torch.uint8))
+    return tbe
+
+
+def make_lookups(features, batch=3):
+    indices, offsets = ragged(30, features * batch)
+    return indices.int(), nn.functional.pad(offsets, (0, 1), value=len(indices)).int()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"pooling_mode": PoolingMode.MEAN, "row_alignment": 16, "output_dtype": SparseType.FP16}],
+    ids=["sum", "mean"],
+)
+def test_tbe_is_read_in_place(options):
+    tbe = make_tbe(feature_table_map=[0, 1, 1, 2, 3, 4], **options)
+    ours = convert(tbe)
+    assert ours.rows is tbe.weights_host
+    indices, offsets = make_lookups(6)
+    indices[3] = -1
+    weights = None if options else normal(len(indices))
+    tolerance = {"rtol": 1e-3 if options else 1e-5, "atol": 1e-4}
+    torch.testing.assert_close(
+        ours(indices, offsets, weights), tbe(indices, offsets, weights), **tolerance
+    )
+    for mode in range(3):
+        assert_equal(*(m.split_embedding_weights_with_scale_bias(mode) for m in (ours, tbe)))
+    indices[0] = 30
+    with pytest.raises(IndexError, match="30"):
+        ours(indices, offsets, weights)
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"kinds": [SparseType.FP8]}, "the table 't0' is FP8"),
+        ({"pooling_mode": PoolingMode.NONE}, "it does not pool"),
+        ({"output_dtype": SparseType.INT8}, "its output is INT8"),
+        ({"reverse_qparam": True}, "do not start with an f16 scale"),
+        ({"index_remapping": [torch.arange(30, dtype=torch.int32)] * 5}, "it remaps its indices"),
+    ],
+)
+def test_tbes_that_stay(options, reason):
+    tbe = make_tbe(**options)
+    with pytest.warns(rowq.torch.ConversionWarning, match=reason):
+        assert rowq.torch.convert(tbe) is tbe
+
+
+class Model(nn.Module):
+    def __init__(self, is_weighted=False, pooling=("SUM", "MEAN", "SUM")):
+        super().__init__()
+        features = [["a"], ["b", "c"], ["d"]]
+        tables = [
+            torchrec.EmbeddingBagConfig(
+                name=f"t{i}",
+                num_embeddings=30,
+                embedding_dim=16 * (i + 1),
+                feature_names=features[i],
+                pooling=torchrec.PoolingType[mode],
+            )
+            for i, mode in enumerate(pooling)
+        ]
+        self.sparse = torchrec.EmbeddingBagCollection(tables, is_weighted, torch.device("cpu"))
+
+    def forward(self, features):
+        return self.sparse(features).to_dict()
+
+
+def make_features(keys="abcd"):
+    indices, offsets = make_lookups(len(keys))
+    weights = normal(len(indices))
+    return torchrec.KeyedJaggedTensor(list(keys), indices, weights, lengths=offsets.diff())
+
+
+def assert_no_tbe_runs(model, features):
+    with torch.profiler.profile() as profile:
+        model(features)
+    assert not [event.name for event in profile.events() if "int_nbit" in event.name]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"is_weighted": True, "pooling": ["SUM"] * 3}], ids=["mixed", "weighted"]
+)
+def test_quantized_collection(options):
+    source = quantize_inference_model(
+        Model(**options), per_table_weight_dtype={"t1": torch.quint4x2}
+    )
+    model = convert(copy.copy(source.sparse))
+    assert model.groups[0].rows is source.sparse._emb_modules[0].weights_host
+    features = make_features("dxbac")
+    expected = source.sparse(features)
+    for module in (model, pickle.loads(pickle.dumps(model))):
+        assert module(features).keys() == expected.keys()
+        assert_close(module(features).values(), expected.values())
+    assert_no_tbe_runs(model, features)
+    with pytest.raises(ValueError, match="the feature 'd' is not among"):
+        model(make_features("abc"))
+
+
+@pytest.mark.parametrize("format", ["float32", {"*.t1": "float32"}], ids=["whole", "one table"])
+def test_float_collection(format):
+    model = Model()
+    expected = model(make_features())
+    convert(model, format)
+    assert any(type(module).__module__.startswith("rowq") for module in model.modules())
+    assert_close(model(make_features()), expected)
+
+
+def test_a_converted_collection_compiles():
+    model = convert(Model(pooling=["SUM"] * 3))
+
+    def pool(indices, offsets):
+        return model.sparse(
+            torchrec.KeyedJaggedTensor(list("abcd"), indices, offsets=offsets)
+        ).values()
+
+    assert_equal(run_compiled(pool, *make_lookups(4))[0], pool(*make_lookups(4)))
+
+
+def get_tables(model):
+    return {name: value for name, value in model.state_dict().items() if ".embedding_bags." in name}
+
+
+@pytest.mark.parametrize("sharding", ["table_wise", "row_wise", "column_wise"])
+def test_a_model_sharded_by_the_inference_planner(sharding, request):
+    # Otherwise TorchRec puts every shard on a GPU.
+    set_propogate_device(True)
+    request.addfinalizer(lambda: set_propogate_device(False))
+    source = Model(pooling=["SUM"] * 3)
+    quant_prep_enable_quant_state_dict_split_scale_bias(source.sparse)
+    source = quantize_inference_model(source)
+    features = make_features()
+    expected, state = source(features), get_tables(source)
+    constraints = {
+        f"t{i}": ParameterConstraints([sharding], ["quant"], min_partition=16) for i in range(3)
+    }
+    model, plan = shard_quant_model(
+        source, world_size=2, compute_device="cpu", sharding_device="cpu", constraints=constraints
+    )
+    assert {table.sharding_type for table in plan.plan["sparse"].values()} == {sharding}
+    model.load_state_dict(state, strict=False)
+    assert_close(model(features), expected)
+
+    convert(model)
+    assert_close(model(features), expected)
+    assert_no_tbe_runs(model, features)
+    assert get_tables(model).keys() == state.keys()
+    model.load_state_dict({name: torch.zeros_like(value) for name, value in state.items()}, False)
+    assert not model(features)["a"].any()
