@@ -10,6 +10,7 @@
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "rowq/Codegen/Passes.h"
+#include "rowq/Codegen/SPIRV/Passes.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
@@ -32,6 +33,8 @@ void rowq::buildLowerToGPUPipeline(OpPassManager &pm,
 
   addVectorStage(pm, options, name);
   pm.addPass(createFormKernelsPass());
+  if (target.kind == Target::Kind::Vulkan && !target.hasFeature("long-loops"))
+    pm.addPass(createCheckLoopsPass());
   pm.addPass(createLowerReportsPass());
   pm.addPass(createDistributeToLanesPass({target.subgroupSize}));
   pm.addPass(createOutlineKernelsPass());

@@ -18,7 +18,7 @@ using namespace mlir::rowq;
 
 void rowq::addVulkanLowering(OpPassManager &pm, const Target &target) {
   pm.addPass(createBindBuffersPass());
-  pm.addPass(memref::createResolveRankedShapeTypeResultDimsPass());
+  pm.addPass(memref::createExpandStridedMetadataPass());
 
   OpPassManager &device = pm.nest<gpu::GPUModuleOp>();
   device.addPass(math::createMathExtendToSupportedTypes());
@@ -31,7 +31,8 @@ void rowq::addVulkanLowering(OpPassManager &pm, const Target &target) {
   // Upstream's conversion of `scf.for` leaves the results of a loop that never
   // runs undefined.
   device.addPass(createForToWhileLoopPass());
-  device.addPass(createConvertToSPIRVPass({target.subgroupSize}));
+  device.addPass(createConvertToSPIRVPass(
+      {target.subgroupSize, target.hasFeature("subnormals")}));
 
   pm.addPass(createDescribeKernelsPass());
 }

@@ -48,6 +48,9 @@ llvm::StringRef mlir::rowq::getMessageTemplate(Fault fault) {
     return "an assertion in the program failed";
   case Fault::OutOfMemory:
     return "there is no memory for a temporary";
+  case Fault::LoopLimit:
+    return "a thread loops for longer than this Vulkan driver allows; lavapipe "
+           "stops at 65,535 iterations";
   }
   return "unknown fault";
 }

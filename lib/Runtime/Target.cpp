@@ -73,6 +73,18 @@ static Error refuse(StringRef text, const Twine &expected) {
                    "unknown target '" + text + "': expected " + expected);
 }
 
+static bool parseVulkanTraits(StringRef traits, RowQTarget &target) {
+  unsigned size = 0;
+  if (!traits.consume_front("subgroup") || traits.consumeInteger(10, size) ||
+      !isPowerOf2_32(size) || size > 128)
+    return false;
+  target.subgroupSize = static_cast<int>(size);
+  target.features = traits;
+  traits.consume_front("+subnormals");
+  traits.consume_front("+long-loops");
+  return traits.empty();
+}
+
 Expected<RowQTarget> RowQTarget::parse(StringRef text) {
   auto [family, chip] = text.split(':');
   if (text == "cpu" || text == getThisCPU().name)
@@ -113,13 +125,9 @@ Expected<RowQTarget> RowQTarget::parse(StringRef text) {
   } else if (family == "vulkan") {
     target.kind = Kind::Vulkan;
     target.subgroupSize = 8;
-    if (text != family &&
-        (!chip.consume_front("subgroup") ||
-         chip.getAsInteger(10, target.subgroupSize) ||
-         !isPowerOf2_32(target.subgroupSize) || target.subgroupSize < 1 ||
-         target.subgroupSize > 128))
-      return refuse(text, "vulkan, or vulkan:subgroupN for a power of two N up "
-                          "to 128");
+    if (text != family && !parseVulkanTraits(chip, target))
+      return refuse(text, "vulkan, or such as vulkan:subgroup32+subnormals+"
+                          "long-loops with a power of two up to 128");
   } else {
     return refuse(text, "cpu, cuda, rocm or vulkan");
   }
@@ -136,7 +144,7 @@ RowQTarget RowQTarget::getHost() const {
 
 bool RowQTarget::hasFeature(StringRef feature) const {
   if (kind != Kind::CPU)
-    return false;
+    return is_contained(split(features, '+'), feature);
   return any_of(
       describe(triple, chip, features)->getEnabledProcessorFeatures(),
       [&](const SubtargetFeatureKV &known) { return known.Key == feature; });

@@ -67,6 +67,8 @@ void VulkanContext::readProperties() {
       features.insert(name);
   };
 #define ROWQ_NOTE(name) note(#name, properties12.name)
+  driver = properties12.driverID;
+  ROWQ_NOTE(shaderDenormPreserveFloat32);
   ROWQ_NOTE(shaderRoundingModeRTEFloat32);
   ROWQ_NOTE(shaderRoundingModeRTEFloat64);
   ROWQ_NOTE(shaderSignedZeroInfNanPreserveFloat32);

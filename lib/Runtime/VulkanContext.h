@@ -41,6 +41,7 @@ public:
 
   const VulkanDriver &vk;
   VkDevice device = VK_NULL_HANDLE;
+  VkDriverId driver = {};
   VkPhysicalDeviceProperties properties = {};
   VkPhysicalDeviceVulkan11Properties properties11 = {};
   VkPhysicalDeviceMemoryProperties memory = {};

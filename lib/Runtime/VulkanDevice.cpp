@@ -41,7 +41,12 @@ public:
     uint32_t size = context.features.contains("VK_SUBGROUP_FEATURE_SHUFFLE_BIT")
                         ? context.properties11.subgroupSize
                         : 1;
-    return "vulkan:subgroup" + std::to_string(size);
+    std::string target = "vulkan:subgroup" + std::to_string(size);
+    if (context.features.contains("shaderDenormPreserveFloat32"))
+      target += "+subnormals";
+    if (context.driver != VK_DRIVER_ID_MESA_LLVMPIPE)
+      target += "+long-loops";
+    return target;
   }
 
   Expected<void *> allocate(int64_t bytes, Stream) override {

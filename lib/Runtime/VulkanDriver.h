@@ -14,20 +14,20 @@
 
 #define ROWQ_VULKAN_FUNCTIONS(X)                                                \
   X(vkAllocateCommandBuffers)                                                   \
-  X(vkAllocateDescriptorSets) X(vkAllocateMemory) X(vkBeginCommandBuffer) X(    \
-      vkBindBufferMemory) X(vkCmdBindDescriptorSets) X(vkCmdBindPipeline)       \
-      X(vkCmdCopyBuffer) X(vkCmdDispatch) X(vkCmdPipelineBarrier) X(            \
-          vkCmdPushConstants) X(vkCmdUpdateBuffer) X(vkCreateBuffer)            \
-          X(vkCreateCommandPool) X(vkCreateComputePipelines) X(                 \
-              vkCreateDescriptorPool) X(vkCreateDescriptorSetLayout)            \
-              X(vkCreateDevice) X(vkCreateFence) X(vkCreatePipelineLayout) X(   \
-                  vkCreateShaderModule) X(vkDestroyBuffer)                      \
-                  X(vkDestroyDescriptorPool) X(                                 \
-                      vkDestroyDescriptorSetLayout) X(vkDestroyPipeline)        \
-                      X(vkDestroyPipelineLayout) X(vkDestroyShaderModule) X(    \
-                          vkEndCommandBuffer) X(vkEnumeratePhysicalDevices)     \
-                          X(vkFreeMemory) X(vkGetBufferMemoryRequirements) X(   \
-                              vkGetDeviceQueue) X(vkGetPhysicalDeviceFeatures2) \
+  X(vkAllocateDescriptorSets)                                                   \
+  X(vkAllocateMemory) X(vkBeginCommandBuffer) X(vkBindBufferMemory) X(          \
+      vkCmdBindDescriptorSets) X(vkCmdBindPipeline) X(vkCmdCopyBuffer)          \
+      X(vkCmdDispatch) X(vkCmdPipelineBarrier) X(vkCmdPushConstants) X(         \
+          vkCmdUpdateBuffer) X(vkCreateBuffer) X(vkCreateCommandPool)           \
+          X(vkCreateComputePipelines) X(vkCreateDescriptorPool) X(              \
+              vkCreateDescriptorSetLayout) X(vkCreateDevice) X(vkCreateFence)   \
+              X(vkCreatePipelineLayout) X(vkCreateShaderModule) X(              \
+                  vkDestroyBuffer) X(vkDestroyDescriptorPool)                   \
+                  X(vkDestroyDescriptorSetLayout) X(vkDestroyPipeline) X(       \
+                      vkDestroyPipelineLayout) X(vkDestroyShaderModule)         \
+                      X(vkEndCommandBuffer) X(vkEnumeratePhysicalDevices) X(    \
+                          vkFreeMemory) X(vkGetBufferMemoryRequirements)        \
+                          X(vkGetDeviceQueue) X(vkGetPhysicalDeviceFeatures2)   \
                               X(vkGetPhysicalDeviceMemoryProperties) X(         \
                                   vkGetPhysicalDeviceProperties)                \
                                   X(vkGetPhysicalDeviceProperties2) X(          \

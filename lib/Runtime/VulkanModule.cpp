@@ -113,8 +113,10 @@ public:
 
 private:
   struct Kernel {
+    std::string name;
     VkDescriptorSetLayout setLayout = VK_NULL_HANDLE;
     VkPipelineLayout layout = VK_NULL_HANDLE;
+    /// Made at the first launch, as some versions of a kernel never run.
     VkPipeline pipeline = VK_NULL_HANDLE;
     size_t numPushedWords = 0;
     /// A launch gives the first bindings, and the module owns the others.
@@ -122,7 +124,8 @@ private:
     llvm::SmallVector<VkDescriptorBufferInfo, 0> ownBuffers;
   };
 
-  VkResult createPipeline(const Interface &interface, Kernel &kernel);
+  VkResult createLayouts(const Interface &interface, Kernel &kernel);
+  VkResult createPipeline(Kernel &kernel);
   Error createBuffers(const Interface &interface, Kernel &kernel);
   void record(VkCommandBuffer commands, VkDescriptorSet set,
               const Kernel &kernel, ArrayRef<VkDescriptorBufferInfo> buffers,
@@ -155,8 +158,8 @@ VulkanModule::~VulkanModule() {
   vk.vkDestroyShaderModule(context.device, shader, nullptr);
 }
 
-VkResult VulkanModule::createPipeline(const Interface &interface,
-                                      Kernel &kernel) {
+VkResult VulkanModule::createLayouts(const Interface &interface,
+                                     Kernel &kernel) {
   std::vector<VkDescriptorSetLayoutBinding> bindings;
   bindings.reserve(interface.bindings.size());
   for (uint32_t i = 0; i < interface.bindings.size(); ++i)
@@ -180,16 +183,17 @@ VkResult VulkanModule::createPipeline(const Interface &interface,
   layout.pSetLayouts = &kernel.setLayout;
   layout.pushConstantRangeCount = 1;
   layout.pPushConstantRanges = &pushed;
-  if (VkResult status = vk.vkCreatePipelineLayout(context.device, &layout,
-                                                  nullptr, &kernel.layout))
-    return status;
+  return vk.vkCreatePipelineLayout(context.device, &layout, nullptr,
+                                   &kernel.layout);
+}
 
+VkResult VulkanModule::createPipeline(Kernel &kernel) {
   auto info = makeInfo<VkComputePipelineCreateInfo>(
       VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);
   info.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
   info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
   info.stage.module = shader;
-  info.stage.pName = interface.name.c_str();
+  info.stage.pName = kernel.name.c_str();
   info.layout = kernel.layout;
   return vk.vkCreateComputePipelines(context.device, VK_NULL_HANDLE, 1, &info,
                                      nullptr, &kernel.pipeline);
@@ -249,8 +253,9 @@ Error VulkanModule::load(llvm::StringRef image, ArrayRef<std::string> names) {
     if (interface == description->kernels.end())
       return context.refuse("was given no kernel called " + name);
     Kernel &kernel = kernels.emplace_back();
-    if (Error error = VulkanDriver::check(createPipeline(*interface, kernel),
-                                          "compile a kernel"))
+    kernel.name = name;
+    if (Error error = VulkanDriver::check(createLayouts(*interface, kernel),
+                                          "load kernels"))
       return error;
     if (Error error = createBuffers(*interface, kernel))
       return error;
@@ -297,9 +302,13 @@ void VulkanModule::record(VkCommandBuffer commands, VkDescriptorSet set,
 /// The arguments are the address and bytes of each tensor, then the words after
 /// the first.
 Error VulkanModule::launch(const Launch &launch, Stream) {
-  const Kernel &kernel = kernels[launch.kernel];
+  Kernel &kernel = kernels[launch.kernel];
   const uint64_t *next = launch.arguments;
   std::scoped_lock lock(context.mutex);
+  if (!kernel.pipeline)
+    if (Error error =
+            VulkanDriver::check(createPipeline(kernel), "compile a kernel"))
+      return error;
   llvm::SmallVector<VkDescriptorBufferInfo, 8> buffers(kernel.numTensors,
                                                        placeholder);
   for (VkDescriptorBufferInfo &buffer : buffers) {

@@ -12,7 +12,7 @@
 
 namespace mlir::rowq {
 
-/// Makes a pipeline of each of `kernels`. The `image` is the description of
+/// Loads `kernels`. The `image` is the description of
 /// docs/vulkan.md, a zero byte, and the SPIR-V. Kernels bind `placeholder` for
 /// a tensor that is empty.
 llvm::Expected<std::unique_ptr<DeviceModule>>

@@ -87,8 +87,24 @@ def _find_place(arrays: Sequence[Array]) -> Place:
         if place is not chosen and (place.driver or chosen.driver):
             raise ValueError(f"table {index} is on {place.name}, but another on {chosen.name}")
     if chosen.driver == "vulkan" and len(arrays) > 1:
-        raise ValueError("on Vulkan the tables must share a buffer: use TableBatch.from_buffer")
+        raise ValueError(
+            "on Vulkan the tables must share a buffer: use TableBatch.from_buffer, "
+            "or rowq.to_device on a batch of host tables"
+        )
     return chosen
+
+
+def _gather(tables: Sequence[Array]) -> dict[str, Any]:
+    """The state of a batch with a copy of `tables` in one buffer, which one binding can span."""
+    place = place_of(tables[0])
+    starts = [0]
+    for table in tables:
+        starts.append(starts[-1] + table.nbytes + -table.nbytes % _MAX_ALIGN)
+    whole = np.zeros(starts[-1], np.uint8)
+    for start, table in zip(starts, tables):
+        whole[start : start + table.nbytes] = place.to_numpy(table).reshape(-1)
+    extents = tuple((start, len(table)) for start, table in zip(starts, tables))
+    return {"_arrays": (place.from_numpy(whole),), "_extents": extents}
 
 
 class TableBatch:
@@ -270,7 +286,9 @@ class TableBatch:
         """The same with each table, or the buffer, passed through `function`."""
         result = TableBatch.__new__(TableBatch)
         arrays = tuple(to_bytes(function(array), "a table") for array in self._arrays)
-        result.__setstate__({**self.__getstate__(), "_arrays": arrays})
+        is_split = len(arrays) > 1 and place_of(arrays[0]).driver == "vulkan"
+        moved = _gather(arrays) if is_split else {"_arrays": arrays}
+        result.__setstate__({**self.__getstate__(), **moved})
         return result
 
     def __getstate__(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import ptxas, targets
+from . import ptxas, targets, vulkan
 from .program import Dynamic
 
 
@@ -92,7 +92,12 @@ def check_round(program, rng, target, fuse):
     function = targets.load(program.text, target, fuse)
     like = None if isinstance(reference, Exception) else reference
     if like is not None or targets.reports_faults(target):
-        check_outcome(program, attempt(function, program.arrays, like), reference)
+        outcome = attempt(function, program.arrays, like)
+        try:
+            check_outcome(program, outcome, reference)
+        except AssertionError:
+            if not vulkan.is_excused(target, lambda: attempt(interpreter, program.arrays)):
+                raise
     if targets.reports_faults(target):
         check_misfit(program, rng, function, interpreter)
     return None

@@ -8,8 +8,10 @@ import functools
 
 import rowq
 
-from . import commands, emulated, upstream
+from . import commands, emulated, upstream, vulkan
 from .guard import Guarded
+
+vulkan.configure()
 
 _PROBE = "func.func @main(%x: tensor<4xi32>) -> tensor<4xi32> { return %x : tensor<4xi32> }"
 

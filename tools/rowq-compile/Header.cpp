@@ -55,6 +55,8 @@ static StringRef getStatusName(Fault fault) {
     return "Assertion";
   case Fault::OutOfMemory:
     return "OutOfMemory";
+  case Fault::LoopLimit:
+    return "LoopLimit";
   }
   llvm_unreachable("unknown fault");
 }

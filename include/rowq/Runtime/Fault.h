@@ -28,7 +28,8 @@ enum class Fault : int32_t {
   SliceBounds,        // dimension, last position, size
   Assertion,
   OutOfMemory,
-  Last = OutOfMemory,
+  LoopLimit,
+  Last = LoopLimit,
 };
 
 /// The message for `fault`, with {0}, {1} and {2} in place of its details.

@@ -28,7 +28,8 @@ struct Target {
 
   /// The CPU that drives this target: itself, or any of this machine's kind.
   Target getHost() const;
-  /// Whether a CPU has the LLVM feature `feature`, such as "avx2".
+  /// Whether a CPU has the LLVM feature `feature`, such as "avx2", or a
+  /// Vulkan target "subnormals" or "long-loops".
   bool hasFeature(llvm::StringRef feature) const;
   /// Fails unless this machine's CPU can run code for this CPU.
   llvm::Error checkRunsHere() const;

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Alignments.h"
 #include "Storage.h"
-#include "Views.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -75,14 +75,19 @@ public:
   Binder(gpu::GPUFuncOp kernel, gpu::LaunchFuncOp launch)
       : kernel(kernel), launch(launch), views(kernel, launch) {}
 
-  LogicalResult run();
+  /// Finds the views and the accesses. This comes first.
+  LogicalResult prepare();
+  Assumptions findAssumptions() {
+    return findUsefulAssumptions(views, kernel.front().getArguments(),
+                                 accesses);
+  }
+  /// Whether `assumptions` hold, worked out on the host.
+  Value check(ScalarBuilder &host, const Assumptions &assumptions);
+  LogicalResult finish(const Assumptions &assumptions = {});
 
 private:
-  using Access = function_ref<Values(Storage &, Value, int64_t)>;
-
-  void rewrite(ScalarBuilder &b, Operation *op, Value memref,
-               ValueRange indices, Access access);
-  LogicalResult rewrite(Operation *op);
+  LogicalResult addAccess(Operation *op);
+  void rewrite(const Access &access, int64_t alignment);
   void addBinding(Storage &storage, StringRef holds, StringRef contents = "");
   LogicalResult bindBuffers();
   void passScalars();
@@ -90,6 +95,7 @@ private:
   gpu::GPUFuncOp kernel;
   gpu::LaunchFuncOp launch;
   Views views;
+  SmallVector<Access> accesses;
   /// One for each of the views' buffers.
   SmallVector<Storage, 0> storages;
   SmallVector<Attribute> bindings;
@@ -98,58 +104,55 @@ private:
 };
 } // namespace
 
-/// Replaces `op` with `access` of whichever buffer `memref` lies in.
-void Binder::rewrite(ScalarBuilder &b, Operation *op, Value memref,
-                     ValueRange indices, Access access) {
-  const View &view = views.lookUp(memref);
-  Value position = view.getPosition(b, indices);
-  int64_t bytes = getElementBytes(memref);
-  int64_t alignment = bytes << views.countZeroBits(position);
-  // No binding reaches 4 GiB.
-  Value offset = b.mul(b.convert(position, b.getI32Type()), bytes);
+LogicalResult Binder::addAccess(Operation *op) {
+  if (auto rmw = dyn_cast<memref::AtomicRMWOp>(op);
+      rmw && (rmw.getKind() != arith::AtomicRMWKind::assign ||
+              !rmw.getType().isInteger(32)))
+    return op->emitOpError("must exchange an i32 on Vulkan");
+  auto add = [&](Value memref, ValueRange indices, Value moved) {
+    ScalarBuilder b(op);
+    auto vector = dyn_cast<VectorType>(moved.getType());
+    int64_t bytes = getElementBytes(memref);
+    accesses.push_back({op, memref,
+                        views.lookUp(memref).getPosition(b, indices), bytes,
+                        bytes * (vector ? vector.getNumElements() : 1)});
+  };
+  TypeSwitch<Operation *>(op)
+      .Case<memref::LoadOp, vector::LoadOp>([&](auto load) {
+        add(op->getOperand(0), load.getIndices(), load.getResult());
+      })
+      .Case<memref::StoreOp, vector::StoreOp, memref::AtomicRMWOp>(
+          [&](auto store) {
+            add(op->getOperand(1), store.getIndices(), op->getOperand(0));
+          });
+  return success();
+}
 
+/// Replaces an access with one of whichever buffer its memref lies in.
+void Binder::rewrite(const Access &access, int64_t alignment) {
+  Operation *op = access.op;
+  ScalarBuilder b(op);
+  // No binding reaches 4 GiB.
+  Value offset =
+      b.mul(b.convert(access.position, b.getI32Type()), access.elementBytes);
+  auto perform = [&](Storage &storage) -> Values {
+    if (isa<memref::AtomicRMWOp>(op))
+      return {storage.exchange(b, op->getOperand(0), offset)};
+    if (op->getNumResults() == 1)
+      return {storage.load(b, op->getResult(0).getType(), offset, alignment)};
+    storage.store(b, op->getOperand(0), offset, alignment);
+    return {};
+  };
+
+  const View &view = views.lookUp(access.memref);
   std::function<Values(ArrayRef<unsigned>)> pick = [&](auto candidates) {
-    auto first = [&] {
-      return access(storages[candidates.front()], offset, alignment);
-    };
+    auto first = [&] { return perform(storages[candidates.front()]); };
     if (candidates.size() == 1)
       return first();
     return b.branch(b.eq(view.buffer, candidates.front()), first,
                     [&] { return pick(candidates.drop_front()); });
   };
   op->replaceAllUsesWith(pick(view.candidates));
-  op->erase();
-}
-
-LogicalResult Binder::rewrite(Operation *op) {
-  ScalarBuilder b(op);
-  auto exchange = dyn_cast<memref::AtomicRMWOp>(op);
-  if (exchange && (exchange.getKind() != arith::AtomicRMWKind::assign ||
-                   !exchange.getType().isInteger(32)))
-    return op->emitOpError("must exchange an i32 on Vulkan");
-  TypeSwitch<Operation *>(op)
-      .Case<memref::LoadOp, vector::LoadOp>([&](auto load) {
-        rewrite(b, op, op->getOperand(0), load.getIndices(),
-                [&](Storage &storage, Value offset, int64_t alignment) {
-                  return Values{
-                      storage.load(b, load.getType(), offset, alignment)};
-                });
-      })
-      .Case<memref::StoreOp, vector::StoreOp>([&](auto store) {
-        rewrite(b, op, op->getOperand(1), store.getIndices(),
-                [&](Storage &storage, Value offset, int64_t alignment) {
-                  storage.store(b, store.getValueToStore(), offset, alignment);
-                  return Values();
-                });
-      })
-      .Case([&](memref::AtomicRMWOp) {
-        rewrite(b, op, exchange.getMemref(), exchange.getIndices(),
-                [&](Storage &storage, Value offset, int64_t) {
-                  return Values{
-                      storage.exchange(b, exchange.getValue(), offset)};
-                });
-      });
-  return success();
 }
 
 void Binder::addBinding(Storage &storage, StringRef holds, StringRef contents) {
@@ -229,13 +232,27 @@ void Binder::passScalars() {
   interface.set("push_constant_words", b.getI64IntegerAttr(numPushed));
 }
 
-LogicalResult Binder::run() {
-  std::optional<int64_t> threads = getConstantIntValue(launch.getBlockSizeX());
-  if (!threads || !kernel.getBody().hasOneBlock())
+LogicalResult Binder::prepare() {
+  if (!getConstantIntValue(launch.getBlockSizeX()) ||
+      !kernel.getBody().hasOneBlock())
     return launch.emitOpError("needs a constant workgroup size and a kernel of "
                               "one block on Vulkan");
-  if (failed(views.resolve()))
-    return failure();
+  auto visit = [&](Operation *op) { return WalkResult(addAccess(op)); };
+  return failure(failed(views.resolve()) ||
+                 kernel.walk(visit).wasInterrupted());
+}
+
+Value Binder::check(ScalarBuilder &host, const Assumptions &assumptions) {
+  Value stray = host.index(0);
+  for (auto [argument, bits] :
+       llvm::zip(kernel.front().getArguments(), assumptions))
+    if (bits > 0)
+      stray = host.bitOr(
+          stray, host.bitAnd(views.getOnHost(argument), (1 << bits) - 1));
+  return host.eq(stray, 0);
+}
+
+LogicalResult Binder::finish(const Assumptions &assumptions) {
   for (auto [i, buffer] : llvm::enumerate(views.getBuffers())) {
     auto type = cast<MemRefType>(buffer.getType());
     std::string name = (kernel.getName() + "_buffer" + Twine(i)).str();
@@ -245,14 +262,20 @@ LogicalResult Binder::run() {
     else
       storages.emplace_back(kernel, name, StorageClass::StorageBuffer);
   }
-  auto visit = [&](Operation *op) { return WalkResult(rewrite(op)); };
-  if (kernel.walk(visit).wasInterrupted() || failed(bindBuffers()))
+  // A position may be loaded, so go backwards: from uses to definitions.
+  Alignments alignments(views, kernel.front().getArguments(), assumptions);
+  for (const Access &access : llvm::reverse(accesses))
+    rewrite(access, alignments.get(access));
+  for (const Access &access : accesses)
+    access.op->erase();
+  if (failed(bindBuffers()))
     return failure();
   IRRewriter rewriter(kernel);
   (void)runRegionDCE(rewriter, kernel.getBody());
   passScalars();
 
-  interface.set("workgroup_size", rewriter.getI64IntegerAttr(*threads));
+  int64_t threads = *getConstantIntValue(launch.getBlockSizeX());
+  interface.set("workgroup_size", rewriter.getI64IntegerAttr(threads));
   interface.set("bindings", rewriter.getArrayAttr(bindings));
   auto func = func::FuncOp::create(rewriter, kernel.getLoc(), kernel.getName(),
                                    rewriter.getFunctionType({}, {}));
@@ -266,6 +289,33 @@ LogicalResult Binder::run() {
   kernel.erase();
   launch.getKernelOperandsMutable().assign(operands);
   return success();
+}
+
+/// Where accesses would be wider if some sizes were multiples, as with rows of
+/// dynamic width, the host picks between two versions of the kernel.
+static LogicalResult bind(gpu::GPUFuncOp kernel, gpu::LaunchFuncOp launch) {
+  OwningOpRef<gpu::GPUFuncOp> copy = kernel.clone();
+  Binder general(kernel, launch);
+  if (failed(general.prepare()))
+    return failure();
+  Assumptions assumptions = general.findAssumptions();
+  if (assumptions.empty())
+    return general.finish();
+
+  gpu::GPUFuncOp aligned = copy.release();
+  aligned.setName((kernel.getName() + "_aligned").str());
+  OpBuilder(kernel).insert(aligned);
+  ScalarBuilder host(launch);
+  auto branch = scf::IfOp::create(host, general.check(host, assumptions),
+                                  /*withElseRegion=*/true);
+  launch->moveBefore(branch.elseYield());
+  host.setInsertionPoint(branch.thenYield());
+  auto alignedLaunch = cast<gpu::LaunchFuncOp>(host.clone(*launch));
+  alignedLaunch.setKernelAttr(SymbolRefAttr::get(launch.getKernelModuleName(),
+                                                 SymbolRefAttr::get(aligned)));
+  Binder special(aligned, alignedLaunch);
+  return failure(failed(general.finish()) || failed(special.prepare()) ||
+                 failed(special.finish(assumptions)));
 }
 
 namespace {
@@ -285,7 +335,7 @@ struct BindBuffers : rowq::impl::BindBuffersPassBase<BindBuffers> {
     if (walk.wasInterrupted())
       return signalPassFailure();
     for (auto [kernel, launch] : launches)
-      if (failed(Binder(kernel, launch).run()))
+      if (failed(bind(kernel, launch)))
         return signalPassFailure();
 
     for (auto device : getOperation().getOps<gpu::GPUModuleOp>())

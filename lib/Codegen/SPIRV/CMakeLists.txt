@@ -1,5 +1,7 @@
 rowq_add_library(RowQSPIRV
+  Alignments.cpp
   BindBuffers.cpp
+  CheckLoops.cpp
   ConvertToSPIRV.cpp
   DescribeKernels.cpp
   MakeFloatsExact.cpp

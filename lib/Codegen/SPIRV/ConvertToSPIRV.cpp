@@ -143,7 +143,7 @@ static SetVector<Capability> findCapabilities(spirv::ModuleOp module) {
 }
 
 static void addEntryPoint(OpBuilder &b, spirv::FuncOp kernel, int32_t threads,
-                          bool usesF64) {
+                          const SetVector<Capability> &capabilities) {
   Location loc = kernel.getLoc();
   SetVector<Attribute> variables;
   kernel.walk(
@@ -154,6 +154,9 @@ static void addEntryPoint(OpBuilder &b, spirv::FuncOp kernel, int32_t threads,
     spirv::ExecutionModeOp::create(b, loc, kernel, mode, values);
   };
   setMode(spirv::ExecutionMode::LocalSize, {threads, 1, 1});
+  if (capabilities.contains(Capability::DenormPreserve))
+    setMode(spirv::ExecutionMode::DenormPreserve, 32);
+  bool usesF64 = capabilities.contains(Capability::Float64);
   for (int32_t width = 32; width <= (usesF64 ? 64 : 32); width *= 2) {
     setMode(spirv::ExecutionMode::RoundingModeRTE, width);
     setMode(spirv::ExecutionMode::SignedZeroInfNanPreserve, width);
@@ -191,6 +194,8 @@ struct ConvertToSPIRV : rowq::impl::ConvertToSPIRVPassBase<ConvertToSPIRV> {
         op->setAttr("no_contraction", b.getUnitAttr());
     });
     SetVector<Capability> capabilities = findCapabilities(module);
+    if (subnormals)
+      capabilities.insert(Capability::DenormPreserve);
     module.setVceTripleAttr(spirv::VerCapExtAttr::get(
         spirv::Version::V_1_5, capabilities.getArrayRef(), {}, &getContext()));
     SymbolTable functions(module);
@@ -199,8 +204,7 @@ struct ConvertToSPIRV : rowq::impl::ConvertToSPIRVPassBase<ConvertToSPIRV> {
       auto threads = declaration->getAttrOfType<DictionaryAttr>(kInterfaceAttr)
                          .getAs<IntegerAttr>("workgroup_size");
       addEntryPoint(b, functions.lookup<spirv::FuncOp>(declaration.getName()),
-                    static_cast<int32_t>(threads.getInt()),
-                    capabilities.contains(Capability::Float64));
+                    static_cast<int32_t>(threads.getInt()), capabilities);
     }
   }
 };

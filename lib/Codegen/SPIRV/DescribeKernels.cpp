@@ -85,6 +85,9 @@ int64_t Planner::numberSize(Value buffer, int64_t dim) {
       alloc && alloc.getType().isDynamicDim(dim))
     return number(
         alloc.getDynamicSizes()[alloc.getType().getDynamicDimIndex(dim)]);
+  if (auto view = buffer.getDefiningOp<memref::ReinterpretCastOp>())
+    if (auto size = dyn_cast<Value>(view.getMixedSizes()[dim]))
+      return number(size);
   if (!argument)
     giveUp(buffer.getDefiningOp());
   json::Object size = describeBuffer(buffer);

@@ -29,6 +29,7 @@ inline constexpr Feature kFeatures[] = {
     {spirv::Capability::RoundingModeRTE, "shaderRoundingModeRTEFloat32"},
     {spirv::Capability::SignedZeroInfNanPreserve,
      "shaderSignedZeroInfNanPreserveFloat32"},
+    {spirv::Capability::DenormPreserve, "shaderDenormPreserveFloat32"},
     {spirv::Capability::Float64, "shaderFloat64"},
     {spirv::Capability::Float64, "shaderRoundingModeRTEFloat64"},
     {spirv::Capability::Float64, "shaderSignedZeroInfNanPreserveFloat64"},

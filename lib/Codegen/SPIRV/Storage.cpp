@@ -19,16 +19,19 @@ int64_t rowq::getStoredBytes(Type type) {
   return type.isIndex() ? 8 : llvm::divideCeil(type.getIntOrFloatBitWidth(), 8);
 }
 
+int64_t rowq::getWordBytes(int64_t bytes, int64_t alignment) {
+  return std::gcd(bytes, std::min(alignment, kWidestWord));
+}
+
 namespace {
 /// How an access is cut into words, and a word into parts of at most 32 bits.
 struct Words {
   Words(Type type, int64_t alignment) {
-    constexpr int64_t kWidest = 16;
     Type element = getElementTypeOrSelf(type);
     auto vector = dyn_cast<VectorType>(type);
     int64_t count = vector ? vector.getNumElements() : 1;
     int64_t total = count * getStoredBytes(element);
-    bytes = std::gcd(total, std::min(alignment, kWidest));
+    bytes = getWordBytes(total, alignment);
     number = total / bytes;
     partsInWord = llvm::divideCeilSigned(bytes, 4);
     Builder b(type.getContext());

@@ -16,6 +16,11 @@ namespace mlir::rowq {
 /// The bytes that an element of `type` takes in a buffer.
 int64_t getStoredBytes(Type type);
 
+inline constexpr int64_t kWidestWord = 16;
+
+/// The widest word that can make up an access of `bytes` with `alignment`.
+int64_t getWordBytes(int64_t bytes, int64_t alignment);
+
 /// Builds accesses to one buffer of a kernel. Each size of word has its own
 /// SPIR-V variable, and they all share a binding.
 class Storage {

@@ -9,7 +9,6 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -25,10 +24,6 @@ Value View::getPosition(ScalarBuilder &b, ValueRange indices) const {
     position = b.add(position, b.mul(index, stride));
   return position;
 }
-
-//===----------------------------------------------------------------------===//
-// Finding views
-//===----------------------------------------------------------------------===//
 
 /// Replaces a branch or switch that only picks memrefs by selects.
 static void speculate(Operation *op) {
@@ -91,8 +86,11 @@ void Views::addBuffer(ScalarBuilder &b, Value memref) {
   } else {
     auto layout =
         memref::ExtractStridedMetadataOp::create(host, getOnHost(memref));
-    view.offset = pass(layout.getOffset());
-    view.strides = llvm::map_to_vector(layout.getStrides(), pass);
+    auto get = [&](OpFoldResult x) {
+      return isa<Value>(x) ? pass(cast<Value>(x)) : b.index(x);
+    };
+    view.offset = get(layout.getConstifiedMixedOffset());
+    view.strides = llvm::map_to_vector(layout.getConstifiedMixedStrides(), get);
   }
   buffers.push_back(memref);
   views[memref] = view;
@@ -181,62 +179,4 @@ LogicalResult Views::resolve() {
     return WalkResult(visit(op));
   });
   return failure(walk.wasInterrupted());
-}
-
-//===----------------------------------------------------------------------===//
-// Alignment
-//===----------------------------------------------------------------------===//
-
-/// More than any access needs.
-static constexpr unsigned kPlenty = 8;
-
-unsigned Views::countZeroBits(Value value) {
-  if (auto known = zeroBits.find(value); known != zeroBits.end())
-    return known->second;
-  unsigned count = std::min(kPlenty, deriveZeroBits(value));
-  return zeroBits[value] = count;
-}
-
-unsigned Views::deriveZeroBits(Value value) {
-  if (APInt constant; matchPattern(value, m_ConstantInt(&constant)))
-    return constant.countr_zero();
-  if (Value operand = getOnHost(value))
-    return countZeroBits(operand);
-  auto least = [&](Value x, Value y) {
-    return std::min(countZeroBits(x), countZeroBits(y));
-  };
-  if (scf::ForOp loop = scf::getForInductionVarOwner(value))
-    return least(loop.getLowerBound(), loop.getStep());
-  if (!value.getDefiningOp())
-    return 0;
-
-  return TypeSwitch<Operation *, unsigned>(value.getDefiningOp())
-      .Case([&](arith::SubIOp op) {
-        // Taking away a remainder rounds down to a multiple.
-        auto rest = op.getRhs().getDefiningOp<arith::RemUIOp>();
-        if (rest && rest.getLhs() == op.getLhs())
-          return countZeroBits(rest.getRhs());
-        return least(op.getLhs(), op.getRhs());
-      })
-      .Case<arith::AddIOp, arith::OrIOp, arith::RemUIOp, arith::MinSIOp,
-            arith::MaxSIOp>(
-          [&](auto op) { return least(op.getLhs(), op.getRhs()); })
-      .Case([&](arith::SelectOp op) {
-        return least(op.getTrueValue(), op.getFalseValue());
-      })
-      .Case([&](arith::MulIOp op) {
-        return countZeroBits(op.getLhs()) + countZeroBits(op.getRhs());
-      })
-      .Case([&](arith::AndIOp op) {
-        return std::max(countZeroBits(op.getLhs()), countZeroBits(op.getRhs()));
-      })
-      .Case([&](arith::DivUIOp op) -> unsigned {
-        APInt divisor;
-        if (!matchPattern(op.getRhs(), m_ConstantInt(&divisor)) ||
-            !divisor.isPowerOf2())
-          return 0;
-        unsigned count = countZeroBits(op.getLhs());
-        return count - std::min(count, divisor.logBase2());
-      })
-      .Default(0U);
 }

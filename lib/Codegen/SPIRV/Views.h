@@ -41,20 +41,15 @@ public:
   /// The launch's operand for an argument of the kernel, or else null.
   Value getOnHost(Value value) const { return onHost.lookup(value); }
 
-  /// How many of the lowest bits of the integer `value` are surely zero.
-  unsigned countZeroBits(Value value);
-
 private:
   void addBuffer(ScalarBuilder &b, Value memref);
   LogicalResult visit(Operation *op);
-  unsigned deriveZeroBits(Value value);
 
   gpu::GPUFuncOp kernel;
   gpu::LaunchFuncOp launch;
   Values buffers;
   DenseMap<Value, View> views;
   DenseMap<Value, Value> onHost;
-  DenseMap<Value, unsigned> zeroBits;
 };
 
 } // namespace mlir::rowq

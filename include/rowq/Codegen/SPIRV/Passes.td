@@ -9,6 +9,19 @@
 
 include "mlir/Pass/PassBase.td"
 
+def CheckLoopsPass : Pass<"rowq-check-loops"> {
+  let summary = "Reports a driver that has cut a kernel's loops short";
+  let description = [{
+    Lavapipe gives each thread 65,535 iterations in all, and after those silently
+    leaves every loop at once. So a kernel with loops ends with one of two
+    iterations, and reports a fault if the second does not run.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
+    "::mlir::rowq::kernel::KernelDialect", "::mlir::scf::SCFDialect"
+  ];
+}
+
 def BindBuffersPass : Pass<"rowq-bind-buffers", "ModuleOp"> {
   let summary = "Gives kernels descriptor bindings and push constants";
   let description = [{
@@ -16,6 +29,9 @@ def BindBuffersPass : Pass<"rowq-bind-buffers", "ModuleOp"> {
     16-byte words or of anything between. An access uses the widest words that
     its offset is known to be a multiple of. A launch then passes the address
     and size of each buffer, and after them the scalars.
+
+    If accesses would be wider were some dynamic sizes multiples of a power of
+    two, the kernel gets a second version for that, and the host picks one.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
@@ -56,7 +72,9 @@ def ConvertToSPIRVPass
   }];
   let options = [
     Option<"subgroupSize", "subgroup-size", "int", "8",
-           "How many threads can shuffle with each other">
+           "How many threads can shuffle with each other">,
+    Option<"subnormals", "subnormals", "bool", "false",
+           "Require the device to keep f32 subnormals">
   ];
   let dependentDialects = ["::mlir::spirv::SPIRVDialect"];
 }

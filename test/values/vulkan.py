@@ -1,0 +1,60 @@
+"""What the tests of the Vulkan target share: validation, and devices that flush subnormals."""
+
+import contextlib
+import ctypes
+import functools
+import glob
+import os
+import platform
+
+import numpy as np
+
+import rowq
+
+HAS_VALIDATION = bool(glob.glob("/usr/share/vulkan/explicit_layer.d/*validation*"))
+#: Every finding of the validation layer becomes a DeviceError. Lavapipe compiles sooner.
+ENVIRONMENT = {"ROWQ_VULKAN_VALIDATE": str(int(HAS_VALIDATION)), "GALLIVM_PERF": "nopt"}
+
+
+def configure():
+    """Takes effect if Vulkan has not started yet."""
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+
+
+@contextlib.contextmanager
+def subnormals_flushed():
+    """This thread, and those that it starts, take f32 and f64 subnormals for zero."""
+    # In glibc's fenv_t: the word of MXCSR with FTZ and DAZ, or that of FPCR with FZ.
+    word, bits = {"x86_64": (7, 0x8040), "aarch64": (0, 1 << 24)}[platform.machine()]
+    libm = ctypes.CDLL("libm.so.6")
+    saved = (ctypes.c_uint32 * 8)()
+    libm.fegetenv(saved)
+    changed = type(saved)(*saved)
+    changed[word] |= bits
+    libm.fesetenv(changed)
+    try:
+        yield
+    finally:
+        libm.fesetenv(saved)
+
+
+@functools.cache
+def flushes_subnormals():
+    tiny = np.float32(2.0**-130)
+    codes = rowq.to_device(np.ones(1, np.int8), "vulkan")
+    return rowq.Quantized(codes, np.array(tiny)).dequantize().numpy()[0] != tiny
+
+
+def is_excused(target, run_reference):
+    """Whether the device flushes subnormals, and the reference's outcome depends on them."""
+    if not target.startswith("vulkan") or not flushes_subnormals():
+        return False
+
+    def get_outcome():
+        outcome = run_reference()
+        return repr(outcome) if isinstance(outcome, Exception) else [a.tobytes() for a in outcome]
+
+    exact = get_outcome()
+    with subnormals_flushed():
+        return get_outcome() != exact
