@@ -48,7 +48,8 @@ def main():
                 stderr=subprocess.STDOUT,
                 text=True,
             )
-        remaining = map(str.strip, text.splitlines())
+        # Without the comments that end lines of assembly.
+        remaining = map(str.strip, re.sub(r" # .*", "", text).splitlines())
         for line in map(str.strip, listing.splitlines()):
             pattern = re.compile(to_pattern(line))
             if line not in ("", "...") and not any(map(pattern.fullmatch, remaining)):
