@@ -13,6 +13,8 @@
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Scalar/EarlyCSE.h"
+#include "llvm/Transforms/Scalar/SeparateConstOffsetFromGEP.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
@@ -51,6 +53,14 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, callGraphs, modules);
+  // Keeps one address for a row, in place of a register for each of its pieces.
+  builder.registerOptimizerLastEPCallback([](llvm::ModulePassManager &passes,
+                                             auto...) {
+    llvm::FunctionPassManager last;
+    last.addPass(llvm::SeparateConstOffsetFromGEPPass());
+    last.addPass(llvm::EarlyCSEPass());
+    passes.addPass(llvm::createModuleToFunctionPassAdaptor(std::move(last)));
+  });
   builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2)
       .run(module, modules);
 }

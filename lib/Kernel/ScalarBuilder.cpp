@@ -127,6 +127,11 @@ Value ScalarBuilder::max(Value x, Term y) {
 Value ScalarBuilder::clamp(Value x, Term least, Term most) {
   return min(max(x, least), most);
 }
+Value ScalarBuilder::clampNumber(Value x, Term least, Term most) {
+  auto flags = arith::FastMathFlags::nnan | arith::FastMathFlags::nsz;
+  x = arith::MaxNumFOp::create(*this, x, constant(x.getType(), least), flags);
+  return arith::MinNumFOp::create(*this, x, constant(x.getType(), most), flags);
+}
 
 Value ScalarBuilder::bitAnd(Value x, Term y) {
   return binary<arith::AndIOp>(x, y);
@@ -153,7 +158,8 @@ Value ScalarBuilder::convert(Value x, Type to, bool isUnsigned) {
   if (from == to)
     return x;
   if (from.isIndex() || to.isIndex())
-    return createOrFold<arith::IndexCastOp>(type, x);
+    return isUnsigned ? createOrFold<arith::IndexCastUIOp>(type, x)
+                      : createOrFold<arith::IndexCastOp>(type, x);
   unsigned fromWidth = from.getIntOrFloatBitWidth();
   unsigned toWidth = to.getIntOrFloatBitWidth();
   if (isa<FloatType>(from) && isa<FloatType>(to)) {
@@ -212,11 +218,17 @@ Values ScalarBuilder::branch(Value condition, function_ref<Values()> then,
   return op.getResults();
 }
 
-void ScalarBuilder::reportIf(Value condition, Fault fault, ValueRange details) {
+void ScalarBuilder::when(Value condition, function_ref<void()> then) {
   auto op = scf::IfOp::create(*this, condition, /*withElseRegion=*/false);
   InsertionGuard guard(*this);
   setInsertionPointToStart(op.thenBlock());
-  Values wide = llvm::map_to_vector(
-      details, [&](Value detail) { return convert(detail, getI64Type()); });
-  kernel::ReportOp::create(*this, static_cast<uint32_t>(fault), wide);
+  then();
+}
+
+void ScalarBuilder::reportIf(Value condition, Fault fault, ValueRange details) {
+  when(condition, [&] {
+    Values wide = llvm::map_to_vector(
+        details, [&](Value detail) { return convert(detail, getI64Type()); });
+    kernel::ReportOp::create(*this, static_cast<uint32_t>(fault), wide);
+  });
 }

@@ -40,7 +40,7 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
     - `unroll`: the pieces in one step of a loop over columns. A bag keeps that
       many in registers.
     - `rows`: the rows that a bag loads before it uses the first.
-    - `prefetch`: how many indices ahead a bag prefetches, or 0.
+    - `prefetch`: with one row at a time, how many indices ahead to prefetch.
     - `grain`: about how many bytes one task reads, or 0 for one row or one step.
     - `overlap`: whether a row's tail may be one piece that repeats columns.
   }];

@@ -66,6 +66,9 @@ public:
   Value min(Value x, Term y);
   Value max(Value x, Term y);
   Value clamp(Value x, Term least, Term most);
+  /// A cheaper clamp for floats. For NaN its result must go unused, and the
+  /// sign of a zero is not kept.
+  Value clampNumber(Value x, Term least, Term most);
 
   Value bitAnd(Value x, Term y);
   Value bitOr(Value x, Term y);
@@ -80,7 +83,9 @@ public:
   Value toF32(Value x, bool isUnsigned = false) {
     return convert(x, getF32Type(), isUnsigned);
   }
-  Value toIndex(Value x) { return convert(x, getIndexType()); }
+  Value toIndex(Value x, bool isUnsigned = false) {
+    return convert(x, getIndexType(), isUnsigned);
+  }
   Value bitcast(Value x, Type to);
   /// The bits of `x`, as an integer.
   Value bits(Value x);
@@ -90,6 +95,7 @@ public:
               function_ref<Values(Value, ValueRange)> body);
   Values branch(Value condition, function_ref<Values()> then,
                 function_ref<Values()> otherwise);
+  void when(Value condition, function_ref<void()> then);
   /// Reports `fault` if `condition` holds. Details are signed integers.
   void reportIf(Value condition, Fault fault, ValueRange details);
 

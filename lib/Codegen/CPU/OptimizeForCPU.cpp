@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
@@ -52,6 +53,23 @@ struct ConvertByPermute : OpRewritePattern<arith::UIToFPOp> {
   int64_t width;
 };
 
+/// A branch that carries vectors skips a bag's row. Saying that this is rare
+/// keeps the loop over rows in a straight line.
+struct ExpectValidRows : OpRewritePattern<scf::IfOp> {
+  using Base::Base;
+  LogicalResult matchAndRewrite(scf::IfOp op,
+                                PatternRewriter &rewriter) const override {
+    if (llvm::none_of(op.getResultTypes(), llvm::IsaPred<VectorType>))
+      return rewriter.notifyMatchFailure(op, "carries no vector");
+    ScalarBuilder b(op, rewriter.getListener());
+    Value expected = LLVM::ExpectOp::create(b, op.getCondition(),
+                                            b.constant(b.getI1Type(), 1));
+    rewriter.modifyOpInPlace(op,
+                             [&] { op.getConditionMutable().set(expected); });
+    return success();
+  }
+};
+
 struct OptimizeForCPU : rowq::impl::OptimizeForCPUPassBase<OptimizeForCPU> {
   using Base::Base;
 
@@ -60,6 +78,7 @@ struct OptimizeForCPU : rowq::impl::OptimizeForCPUPassBase<OptimizeForCPU> {
     if (failed(cpu))
       return signalPassFailure();
     RewritePatternSet patterns(&getContext());
+    patterns.add<ExpectValidRows>(&getContext());
     if (cpu->hasFeature("avx512f"))
       patterns.add<ConvertByPermute>(&getContext(), 16);
     if (cpu->hasFeature("avx2"))

@@ -61,6 +61,54 @@ static Value callNVVM(ScalarBuilder &b, const Twine &name, Type type,
       .getResult(0);
 }
 
+/// (`word` & `mask`) | `bits`. With two constants, ptxas would not merge these.
+static Value maskAndSet(ScalarBuilder &b, Value word, int64_t mask,
+                        Value bits) {
+  return LLVM::InlineAsmOp::create(
+             b, word.getType(),
+             ValueRange{word, b.constant(word.getType(), mask), bits},
+             "lop3.b32 $0, $1, $2, $3, 0xea;", "=r,r,r,r",
+             /*has_side_effects=*/false,
+             /*is_align_stack=*/false, LLVM::TailCallKind::None,
+             LLVM::AsmDialectAttr(), ArrayAttr())
+      .getResult(0);
+}
+
+namespace {
+/// (`bytes` >> `shift`) & `mask`, for a vector of a power-of-two number of
+/// bytes.
+struct ByteField {
+  Value bytes;
+  int64_t shift = 0;
+  int64_t mask = 0xff;
+};
+} // namespace
+
+static std::optional<ByteField> matchByteField(Value value) {
+  ByteField field{value};
+  APInt constant;
+  auto inner = matchers::m_Any(&value);
+  if (matchPattern(field.bytes,
+                   m_Op<arith::AndIOp>(inner, m_ConstantInt(&constant)))) {
+    field.bytes = value;
+    field.mask &= constant.getSExtValue();
+  }
+  if (matchPattern(field.bytes,
+                   m_Op<arith::ShRUIOp>(inner, m_ConstantInt(&constant))) &&
+      constant.ult(8)) {
+    field.bytes = value;
+    field.shift = constant.getSExtValue();
+    field.mask &= 0xff >> field.shift;
+  }
+  if (auto widened = field.bytes.getDefiningOp<arith::ExtUIOp>())
+    field.bytes = widened.getIn();
+  auto type = dyn_cast<VectorType>(field.bytes.getType());
+  if (!type || type.getRank() != 1 || !type.getElementType().isInteger(8) ||
+      !llvm::isPowerOf2_64(type.getNumElements()))
+    return std::nullopt;
+  return field;
+}
+
 namespace {
 struct EncodeFp8InHardware : OpRewritePattern<kernel::ToFp8Op> {
   using Base::Base;
@@ -133,6 +181,46 @@ struct ConvertBySubtraction : OpRewritePattern<Op> {
   }
 };
 
+/// The same for fields of bytes, which stay where they are in their word: one
+/// instruction masks a field and sets the exponent that gives it unit weight.
+template <typename Op>
+struct ConvertInPlace : OpRewritePattern<Op> {
+  explicit ConvertInPlace(MLIRContext *context)
+      : OpRewritePattern<Op>(context, /*benefit=*/2) {}
+
+  LogicalResult matchAndRewrite(Op op,
+                                PatternRewriter &rewriter) const override {
+    constexpr bool kIsSigned = std::is_same_v<Op, arith::SIToFPOp>;
+    std::optional<ByteField> field = matchByteField(op.getIn());
+    if (!field || !getElementTypeOrSelf(op.getType()).isF32() ||
+        (kIsSigned && field->bytes != op.getIn()))
+      return rewriter.notifyMatchFailure(op, "not from fields of bytes to f32");
+
+    ScalarBuilder b(op, rewriter.getListener());
+    int64_t count = cast<VectorType>(op.getType()).getNumElements();
+    int64_t perWord = std::min<int64_t>(count, 4);
+    Value words = vector::BitCastOp::create(
+        b, VectorType::get({count / perWord}, b.getIntegerType(8 * perWord)),
+        field->bytes);
+    Values results;
+    for (int64_t i : llvm::seq(count)) {
+      Value word = b.convert(vector::ExtractOp::create(b, words, i / perWord),
+                             b.getI32Type(), /*isUnsigned=*/true);
+      word = b.shr(b.bitXor(word, kIsSigned ? 0x80808080 : 0),
+                   i % perWord / 2 * 16);
+      int64_t position = (i % 2 * 8) + field->shift;
+      Value power = b.constant(b.getI32Type(), (127 + 23 - position) << 23);
+      Value biased = maskAndSet(b, word, field->mask << position, power);
+      results.push_back(
+          b.sub(b.bitcast(biased, b.getF32Type()),
+                (int64_t{1} << (23 - position)) + (kIsSigned ? 128 : 0)));
+    }
+    rewriter.replaceOpWithNewOp<vector::FromElementsOp>(op, op.getType(),
+                                                        results);
+    return success();
+  }
+};
+
 struct OptimizeForGPU : rowq::impl::OptimizeForGPUPassBase<OptimizeForGPU> {
   using Base::Base;
 
@@ -143,7 +231,9 @@ struct OptimizeForGPU : rowq::impl::OptimizeForGPUPassBase<OptimizeForGPU> {
     RewritePatternSet patterns(&getContext());
     if (gpu->kind != Target::Kind::ROCm)
       patterns.add<ConvertBySubtraction<arith::UIToFPOp>,
-                   ConvertBySubtraction<arith::SIToFPOp>>(&getContext());
+                   ConvertBySubtraction<arith::SIToFPOp>,
+                   ConvertInPlace<arith::UIToFPOp>,
+                   ConvertInPlace<arith::SIToFPOp>>(&getContext());
     if (gpu->kind == Target::Kind::CUDA && gpu->generation >= 89)
       patterns.add<EncodeFp8InHardware, DecodeFp8InHardware>(&getContext());
     // No vendor's math library is linked.

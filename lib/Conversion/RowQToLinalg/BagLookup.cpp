@@ -42,42 +42,67 @@ std::pair<Value, Value> Lookup::getRange(TileBuilder &b, Value bag) const {
   return {begin, b.select(isBad, begin, end)};
 }
 
-Lookup::Entry Lookup::resolve(TileBuilder &b, Value position,
-                              Value numRows) const {
+/// `size` in the type of `stored`, for comparing the two as unsigned.
+static Value getLimit(TileBuilder &b, Value stored, Value size) {
+  if (stored.getType().isInteger(32))
+    size = b.min(size, int64_t{1} << 31);
+  return b.convert(size, stored.getType());
+}
+
+static Value isInside(TileBuilder &b, Value stored, Value size) {
+  return b.below(stored, getLimit(b, stored, size));
+}
+
+Value rowq::clampRow(TileBuilder &b, Value row, Value numRows) {
+  Value last = b.sub(getLimit(b, row, numRows), 1);
+  return b.toIndex(arith::MinUIOp::create(b, row, last), /*isUnsigned=*/true);
+}
+
+Lookup::Entry Lookup::resolve(TileBuilder &b, Value index, Value numRows,
+                              Value isUsed) const {
   auto truth = [&](bool value) { return b.constant(b.getI1Type(), value); };
-  auto isInside = [&](Value at, Value size) {
-    return bounds == Bounds::Unchecked ? truth(true) : b.below(at, size);
-  };
+  bool isChecked = bounds != Bounds::Unchecked;
 
   Entry entry;
-  entry.row = entry.index = b.toIndex(b.read(indices, position));
+  entry.row = index;
   entry.isPadding =
-      paddingIndex ? b.eq(entry.index, *paddingIndex) : truth(false);
+      paddingIndex ? b.eq(b.toIndex(index), *paddingIndex) : truth(false);
   Value isWanted = b.bitNot(entry.isPadding);
-  Value isPruned = allowPruned ? b.eq(entry.index, -1) : truth(false);
+  if (isUsed)
+    isWanted = b.bitAnd(isWanted, isUsed);
   if (rowMap) {
+    Value isMapped =
+        isChecked ? isInside(b, index, b.size(rowMap, 0)) : truth(true);
     // Anything negative but -1 will do for an index outside the map.
-    entry.row = b.branch(
-        b.bitAnd(isWanted, isInside(entry.index, b.size(rowMap, 0))),
-        [&] { return Values{b.toIndex(b.read(rowMap, entry.index))}; },
-        [&] { return Values{b.index(-2)}; })[0];
-    isPruned = b.eq(entry.row, -1);
+    entry.row =
+        b.readIf(b.bitAnd(isWanted, isMapped), rowMap, b.toIndex(index), -2);
   }
-  Value isPresent = b.bitAnd(isWanted, b.bitNot(isPruned));
-  entry.isValid = bounds == Bounds::Unchecked
-                      ? isPresent
-                      : b.bitAnd(isWanted, b.below(entry.row, numRows));
+  Value isPresent = rowMap || allowPruned
+                        ? b.bitAnd(isWanted, b.bitNot(b.eq(entry.row, -1)))
+                        : isWanted;
+  entry.isValid = isChecked
+                      ? b.bitAnd(isWanted, isInside(b, entry.row, numRows))
+                      : isPresent;
   entry.isBad = bounds == Bounds::Error ? isPresent : truth(false);
   return entry;
 }
 
-void Lookup::report(TileBuilder &b, Value position, Value numRows) const {
-  Entry entry = resolve(b, position, numRows);
-  Value limit = rowMap ? b.size(rowMap, 0) : numRows;
-  Value isInside = b.below(entry.index, limit);
-  b.reportIf(b.bitNot(isInside), Fault::Index, {position, entry.index, limit});
-  if (rowMap)
-    b.reportIf(isInside, Fault::MappedRow, {entry.index, entry.row, numRows});
+void Lookup::report(TileBuilder &b, Value begin, Value end,
+                    Value numRows) const {
+  Value position = b.loop(begin, end, 1, end, [&](Value at, ValueRange first) {
+    Entry entry = resolve(b, b.read(indices, at), numRows);
+    return Values{b.select(b.bitAnd(entry.isBad, b.bitNot(entry.isValid)),
+                           b.min(first[0], at), first[0])};
+  })[0];
+  b.when(b.lt(position, end), [&] {
+    Value index = b.read(indices, position);
+    Value limit = rowMap ? b.size(rowMap, 0) : numRows;
+    Value isKnown = isInside(b, index, limit);
+    b.reportIf(b.bitNot(isKnown), Fault::Index, {position, index, limit});
+    if (rowMap)
+      b.reportIf(isKnown, Fault::MappedRow,
+                 {index, resolve(b, index, numRows).row, numRows});
+  });
 }
 
 std::pair<Value, Value> Lookup::split(TileBuilder &b, Value part,

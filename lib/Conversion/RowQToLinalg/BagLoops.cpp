@@ -28,15 +28,16 @@ public:
 
 private:
   /// The loop over indices carries these, and then the accumulator's state.
-  enum : uint8_t { FirstBad, NumPadding, NumCounters };
+  enum : uint8_t { SawBad, NumPadding, NumCounters };
 
   void prefetch(Value position, ArrayRef<Piece> pieces);
-  Value readWeight(Value position);
   Values countSkipped(ValueRange counters, const Lookup::Entry &entry,
-                      Value position, Value isSkipped);
+                      Value isSkipped);
   Values addOne(Accumulator &accumulator, Value position, ValueRange state);
-  Values addMany(Accumulator &accumulator, Value first, Value end,
-                 ValueRange state);
+  Values addGroup(Accumulator &accumulator, int64_t size, Value first,
+                  Value end, ValueRange state);
+  Values addInGroups(Accumulator &accumulator, Value begin, Value end,
+                     Values state);
 
   TileBuilder &b;
   const Lookup &lookup;
@@ -47,7 +48,9 @@ private:
 
 void BagLoops::prefetch(Value position, ArrayRef<Piece> pieces) {
   // A prefetch never faults, so the row needs no check.
-  table.prefetch(b, lookup.resolve(b, position, table.numRows).row, pieces);
+  Value row =
+      lookup.resolve(b, b.read(lookup.indices, position), table.numRows).row;
+  table.prefetch(b, b.toIndex(row, /*isUnsigned=*/true), pieces);
 }
 
 void BagLoops::warmUp(Value bag, const Cut &cut) {
@@ -62,15 +65,11 @@ void BagLoops::warmUp(Value bag, const Cut &cut) {
   });
 }
 
-Value BagLoops::readWeight(Value position) {
-  return lookup.weights ? b.toF32(b.read(lookup.weights, position)) : Value();
-}
-
 Values BagLoops::countSkipped(ValueRange counters, const Lookup::Entry &entry,
-                              Value position, Value isSkipped) {
-  Value firstBad = counters[FirstBad], numPadding = counters[NumPadding];
-  return {b.select(b.bitAnd(isSkipped, entry.isBad), b.min(firstBad, position),
-                   firstBad),
+                              Value isSkipped) {
+  Value numPadding = counters[NumPadding];
+  return {b.select(b.bitAnd(isSkipped, entry.isBad),
+                   b.constant(b.getI32Type(), 1), counters[SawBad]),
           b.select(b.bitAnd(isSkipped, entry.isPadding), b.add(numPadding, 1),
                    numPadding)};
 }
@@ -78,76 +77,105 @@ Values BagLoops::countSkipped(ValueRange counters, const Lookup::Entry &entry,
 /// Branches around a row that is not valid, which costs a CPU nothing.
 Values BagLoops::addOne(Accumulator &accumulator, Value position,
                         ValueRange state) {
-  Lookup::Entry entry = lookup.resolve(b, position, table.numRows);
+  Lookup::Entry entry =
+      lookup.resolve(b, b.read(lookup.indices, position), table.numRows);
   ValueRange pooled = state.drop_front(NumCounters);
   return b.branch(
       entry.isValid,
       [&] {
+        Value weight = lookup.weights
+                           ? b.toF32(b.read(lookup.weights, position))
+                           : Value();
         Values next = state.take_front(NumCounters);
-        next.append(
-            accumulator.add(pooled, entry.row, readWeight(position), Value()));
+        next.append(accumulator.add(pooled,
+                                    b.toIndex(entry.row, /*isUnsigned=*/true),
+                                    weight, Value()));
         return next;
       },
       [&] {
-        Values next =
-            countSkipped(state, entry, position, b.constant(b.getI1Type(), 1));
+        Values next = countSkipped(state, entry, b.constant(b.getI1Type(), 1));
         llvm::append_range(next, pooled);
         return next;
       });
 }
 
-/// Loads several rows with no branch between them, so that a GPU has them all
-/// in flight. Row 0 stands in for those that are not valid or are past `end`.
-Values BagLoops::addMany(Accumulator &accumulator, Value first, Value end,
-                         ValueRange state) {
+/// Loads `size` rows with no branch between them, so that a GPU has them all in
+/// flight. Some other row stands in for those that are not valid or are past
+/// `end`.
+Values BagLoops::addGroup(Accumulator &accumulator, int64_t size, Value first,
+                          Value end, ValueRange state) {
   Values counters = state.take_front(NumCounters);
+  Value count = b.convert(b.min(b.sub(end, first), size), b.getI32Type());
   SmallVector<std::tuple<Value, Value, Value>> loads;
-  for (int64_t i : llvm::seq(b.getTiling().getRows())) {
+  for (int64_t i : llvm::seq(size)) {
     Value position = b.add(first, i);
-    Value isInBag = i == 0 ? b.constant(b.getI1Type(), 1) : b.lt(position, end);
-    position = b.select(isInBag, position, first);
-    Lookup::Entry entry = lookup.resolve(b, position, table.numRows);
-    counters = countSkipped(counters, entry, position,
+    Value isInBag = i == 0 ? b.constant(b.getI1Type(), 1) : b.gt(count, i);
+    Value index = b.readIf(isInBag, lookup.indices, position, 0);
+    Lookup::Entry entry = lookup.resolve(b, index, table.numRows, isInBag);
+    counters = countSkipped(counters, entry,
                             b.bitAnd(isInBag, b.bitNot(entry.isValid)));
-    loads.emplace_back(b.select(entry.isValid, entry.row, 0),
-                       readWeight(position), b.bitAnd(isInBag, entry.isValid));
+    loads.emplace_back(
+        clampRow(b, entry.row, table.numRows),
+        lookup.weights ? b.toF32(b.readIf(isInBag, lookup.weights, position, 0))
+                       : Value(),
+        entry.isValid);
   }
   Values pooled = state.drop_front(NumCounters);
-  counters.append(b.branch(
-      b.gt(table.numRows, 0),
-      [&] {
-        Values next = pooled;
-        for (auto [row, weight, isValid] : loads)
-          next = accumulator.add(next, row, weight, isValid);
-        return next;
-      },
-      [&] { return pooled; }));
+  for (auto [row, weight, isValid] : loads)
+    pooled = accumulator.add(pooled, row, weight, isValid);
+  counters.append(pooled);
   return counters;
+}
+
+/// The end of a bag takes a group of half the size or a single row, so that
+/// short bags do not pay for a whole group.
+Values BagLoops::addInGroups(Accumulator &accumulator, Value begin, Value end,
+                             Values state) {
+  // With no row to stand in, nothing is valid, and the report looks for why.
+  Value isEmpty = b.eq(table.numRows, 0);
+  end = b.select(isEmpty, begin, end);
+  state[SawBad] = b.convert(isEmpty, b.getI32Type(), /*isUnsigned=*/true);
+
+  int64_t size = b.getTiling().getRows(), half = size / 2;
+  state.push_back(begin);
+  state = b.loop(
+      begin, b.sub(end, half), size, state, [&](Value at, ValueRange in) {
+        Values next = addGroup(accumulator, size, at, end, in.drop_back());
+        next.push_back(b.add(at, size));
+        return next;
+      });
+  Value rest = state.pop_back_val(), left = b.sub(end, rest);
+  auto finishIf = [&](Value condition, int64_t last) {
+    state = b.branch(
+        condition,
+        [&] { return addGroup(accumulator, last, rest, end, state); },
+        [&] { return state; });
+  };
+  if (half > 1)
+    finishIf(b.gt(left, 1), half);
+  finishIf(b.eq(left, 1), 1);
+  return state;
 }
 
 Values BagLoops::pool(Value begin, Value end, ArrayRef<Piece> pieces) {
   kernel::TilingAttr tiling = b.getTiling();
   auto accumulator = Accumulator::create(b, mode, table, pieces);
-  Values state = {end, b.index(0)};
+  Values state = {b.constant(b.getI32Type(), 0), b.index(0)};
   state.append(accumulator->start());
-  Value last = b.sub(b.size(lookup.indices, 0), 1);
-  state =
-      b.loop(begin, end, tiling.getRows(), state, [&](Value at, ValueRange in) {
-        // Looking ahead in the indices, not in the bag, crosses bag boundaries.
-        for (int64_t i : llvm::seq(tiling.getPrefetch() ? tiling.getRows() : 0))
-          prefetch(b.min(b.add(at, tiling.getPrefetch() + i), last), pieces);
-        return tiling.getRows() == 1 ? addOne(*accumulator, at, in)
-                                     : addMany(*accumulator, at, end, in);
-      });
-
+  if (tiling.getRows() > 1) {
+    state = addInGroups(*accumulator, begin, end, state);
+  } else {
+    Value last = b.sub(b.size(lookup.indices, 0), 1);
+    state = b.loop(begin, end, 1, state, [&](Value at, ValueRange in) {
+      // Looking ahead in the indices, not in the bag, crosses bag boundaries.
+      if (int64_t distance = tiling.getPrefetch())
+        prefetch(b.min(b.add(at, distance), last), pieces);
+      return addOne(*accumulator, at, in);
+    });
+  }
   if (lookup.bounds == Bounds::Error)
-    b.branch(
-        b.lt(state[FirstBad], end),
-        [&] {
-          lookup.report(b, state[FirstBad], table.numRows);
-          return Values();
-        },
-        [] { return Values(); });
+    b.when(b.gt(state[SawBad], 0),
+           [&] { lookup.report(b, begin, end, table.numRows); });
 
   Values tiles = accumulator->finish(ValueRange(state).drop_front(NumCounters));
   if (mode != Pooling::Mean)

@@ -24,9 +24,9 @@ struct Lookup {
   Bounds bounds = Bounds::Error;
   bool allowPruned = false;
 
-  /// What one position of the indices refers to.
+  /// What an index refers to.
   struct Entry {
-    Value index;
+    /// In the type that it was stored in, which may be cheaper than an index.
     Value row;
     Value isPadding;
     /// Whether `row` is to be read. If not, it may be anything.
@@ -41,9 +41,11 @@ struct Lookup {
   /// Near where `bag` starts, but inside the indices whatever the offsets are.
   Value getSafeStart(TileBuilder &b, Value bag) const;
 
-  Entry resolve(TileBuilder &b, Value position, Value numRows) const;
-  /// Reports the bad entry at `position`.
-  void report(TileBuilder &b, Value position, Value numRows) const;
+  /// Where `isUsed` is given and false, the entry is not valid.
+  Entry resolve(TileBuilder &b, Value index, Value numRows,
+                Value isUsed = {}) const;
+  /// Reports the first bad entry from `begin` up to `end`, if there is one.
+  void report(TileBuilder &b, Value begin, Value end, Value numRows) const;
 
   /// Cuts the bags into at most `numParts` runs of equal work and gives the
   /// bounds of run `part`, using no more runs than have `grain` rows each.
@@ -55,6 +57,9 @@ struct Lookup {
 private:
   Value getOffset(TileBuilder &b, Value bag) const;
 };
+
+/// `row` as an index, or the last of `numRows` if it is not among them.
+Value clampRow(TileBuilder &b, Value row, Value numRows);
 
 /// How rows decode. It knows nothing of bags.
 struct Table {

@@ -178,17 +178,17 @@ Values rowq::lower(TileBuilder &b, DequantizeOp op, ValueRange outputs) {
       out, [&](ArrayRef<Value> tiles) { return b.map(tiles, decode); })};
 }
 
-/// `stored` minus its zero point, as an integer that cannot wrap.
+/// `stored` minus its zero point, exactly: as an f32, or for wide codes an i64.
 static Value center(TileBuilder &b, CodeType code, Value stored, Value zero) {
-  Type wide = b.getIntegerType(getBitWidth(code) > 16 ? 64 : 32);
+  Type wide = getBitWidth(code) > 16 ? Type(b.getI64Type()) : b.getF32Type();
   return b.sub(b.convert(stored, wide, isUnsigned(code)),
                b.convert(zero, wide, isUnsignedZeroPoint(zero, code)));
 }
 
 /// The exact product of two results of `center`, rounded once to f32.
 static Value multiplyExactly(TileBuilder &b, Value x, Value y) {
-  if (x.getType().isInteger(32))
-    return b.mul(b.toF32(x), b.toF32(y));
+  if (x.getType().isF32())
+    return b.mul(x, y);
   // Each is below 2^32 in magnitude, so only the sign does not fit in 64 bits.
   auto abs = [&](Value v) { return b.max(v, b.mul(v, -1)); };
   Value magnitude = b.toF32(b.mul(abs(x), abs(y)), /*isUnsigned=*/true);

@@ -73,8 +73,8 @@ Value Quantizer::round(ScalarBuilder &b, Value scaled, Value zeroPoint) const {
     return b.toF32(b.sub(b.constant(integer, bound), addend));
   };
   Value least = getBound(range.min), most = getBound(range.max);
-  return b.convert(b.add(roundToLowBits(b, b.clamp(y, least, most)), addend),
-                   storage);
+  return b.convert(
+      b.add(roundToLowBits(b, b.clampNumber(y, least, most)), addend), storage);
 }
 
 Value rowq::dequantize(ScalarBuilder &b, CodeType code, Value stored,

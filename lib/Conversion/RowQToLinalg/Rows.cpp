@@ -8,6 +8,8 @@
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::rowq;
 
@@ -103,7 +105,7 @@ Value RowReader::readCodes(TileBuilder &b, Value row, Piece piece) const {
 
 void RowReader::prefetch(TileBuilder &b, Value row,
                          ArrayRef<Piece> pieces) const {
-  constexpr int64_t kCacheLine = 64;
+  constexpr int64_t kCacheLine = 64, kUsualAlignment = 16;
   auto touch = [&](Value element) {
     kernel::PrefetchOp::create(b, data, getIndices(b, row, element));
   };
@@ -124,8 +126,13 @@ void RowReader::prefetch(TileBuilder &b, Value row,
     columns = *last + pieces.back().width - *getConstantIntValue(first);
   if (!format)
     return touchRun(first, columns);
-  if (columns == format.getColumns())
-    return touchRun(b.index(0), format.getUsedBytes());
+  if (columns == format.getColumns()) {
+    // Rows start at multiples of this, so no line starts in their last so many
+    // bytes.
+    int64_t align = std::gcd(format.getRowBytes(), kUsualAlignment);
+    int64_t last = (format.getUsedBytes() - 1) / align * align;
+    return touchRun(b.index(0), last + 1);
+  }
   touchRun(getFirstElement(b, first), getNumBytes(code, columns));
   if (format.hasScale())
     touch(b.index(format.getParamOffset(0)));

@@ -82,7 +82,7 @@ static Value encode(TileBuilder &b, Value x, const Recipe &recipe,
     stored = Quantizer{code, getRange(code)}.round(b, y, Value());
   } else {
     if (format.getParamType().isF16())
-      y = b.clamp(y, 0, getRange(code).max);
+      y = b.clampNumber(y, 0, getRange(code).max);
     stored = b.convert(roundToLowBits(b, y), b.getI8Type());
   }
   return b.bitcast(b.select(recipe.isRepresentable, b.bits(stored), 0),

@@ -183,6 +183,15 @@ Value TileBuilder::read(Value tensor, ValueRange indices, int64_t width) {
       getTileSizes(*this, indices.size(), 1));
 }
 
+Value TileBuilder::readIf(Value condition, Value tensor, Value at,
+                          Term otherwise) {
+  return branch(
+      condition, [&] { return Values{read(tensor, at)}; },
+      [&] {
+        return Values{constant(getElementTypeOrSelf(tensor), otherwise)};
+      })[0];
+}
+
 Value TileBuilder::write(Value tile, Value tensor, ValueRange indices) {
   if (!getTensorType(tile))
     return tensor::InsertOp::create(*this, tile, tensor, indices);

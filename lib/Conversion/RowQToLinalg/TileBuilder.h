@@ -69,6 +69,8 @@ public:
 
   /// Reads along the last dimension of `tensor`.
   Value read(Value tensor, ValueRange indices, int64_t width = 1);
+  /// Reads one element if `condition` holds, and else gives `otherwise`.
+  Value readIf(Value condition, Value tensor, Value at, Term otherwise);
   Value write(Value tile, Value tensor, ValueRange indices);
   Value splat(Value scalar, int64_t width);
   /// Applies `body` elementwise. Scalars among the operands are broadcast, and
