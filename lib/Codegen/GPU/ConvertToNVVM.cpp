@@ -44,7 +44,15 @@ struct ConvertToNVVM : rowq::impl::ConvertToNVVMPassBase<ConvertToNVVM> {
     target.addLegalOp<gpu::GPUModuleOp>();
     if (failed(
             applyFullConversion(getOperation(), target, std::move(patterns))))
-      signalPassFailure();
+      return signalPassFailure();
+
+    // Asked for no occupancy, ptxas saves registers by waiting for each load
+    // before it starts the next.
+    getOperation()->walk([](LLVM::LLVMFuncOp kernel) {
+      if (kernel->hasAttr(NVVM::NVVMDialect::getKernelFuncAttrName()))
+        kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                        Builder(kernel).getI32IntegerAttr(4));
+    });
   }
 };
 } // namespace
