@@ -66,7 +66,7 @@ def main() -> None:
     parser = harness.make_parser(__doc__, seconds=1.5)
     parser.set_defaults(threads="1,all")
     parser.add_argument("--small-pages", action="store_true", help="keep tables off huge pages")
-    parser.add_argument("--batches", default="2048,16384", help="the batch sizes")
+    parser.add_argument("--batches", default="2048", help="batch sizes, such as 64,2048")
     parser.add_argument("--cap", type=int, default=4_000_000, help="the most rows in a table")
     options = harness.parse(parser)
     report = harness.Report(options)

@@ -22,6 +22,8 @@ AVX2 = {
     "FBGEMM_ENABLE_INSTRUCTIONS": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
 }
+#: Makes PyTorch put large results on huge pages, as RowQ does by default.
+PEER_HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1"}
 ROUNDS = 5
 
 
@@ -31,15 +33,19 @@ def make_parser(description: str | None, seconds: float = 0.3) -> argparse.Argum
     parser.add_argument("--threads", default="1", help="counts to run with, such as 1,4,all")
     parser.add_argument("--seconds", type=float, default=seconds, help="time for each case")
     parser.add_argument("--avx2", action="store_true", help="limit RowQ and its peers to AVX2")
+    parser.add_argument(
+        "--peer-huge-pages", action="store_true", help="give PyTorch's results huge pages too"
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     return parser
 
 
 def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
     options = parser.parse_args()
-    if options.avx2 and not AVX2.items() <= os.environ.items():
+    wanted = (AVX2 if options.avx2 else {}) | (PEER_HUGE_PAGES if options.peer_huge_pages else {})
+    if not wanted.items() <= os.environ.items():
         # The peers read these once, as they load.
-        os.execve(sys.executable, sys.orig_argv, {**os.environ, **AVX2})
+        os.execve(sys.executable, sys.orig_argv, {**os.environ, **wanted})
     cores = len(os.sched_getaffinity(0))
     counts = (cores if count == "all" else int(count) for count in options.threads.split(","))
     options.threads = list(dict.fromkeys(counts))
@@ -92,6 +98,7 @@ def describe_machine() -> dict[str, Any]:
         "cpu": model[1] if model else os.uname().machine,
         "cores": len(os.sched_getaffinity(0)),
         "peer_isa": torch.backends.cpu.get_cpu_capability(),
+        "peer_huge_pages": PEER_HUGE_PAGES.items() <= os.environ.items(),
         "target": os.environ.get("ROWQ_CPU_TARGET", "cpu"),
         "rowq": rowq.__version__,
         "torch": torch.__version__,

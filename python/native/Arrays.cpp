@@ -19,6 +19,7 @@ using namespace nb::literals;
 /// A subclass of an array can mean anything, so only this type itself is read.
 static nb::handle ndarray;
 static nb::handle numpyScalar;
+static nb::handle typeNames[RowqF64 + 1];
 
 static std::optional<RowqElementType> getInteger(bool isSigned, int64_t bits) {
   switch (bits) {
@@ -160,6 +161,16 @@ static nb::object getLocations(const nb::tuple &objects) {
   return nb::bytes(words.get(), count * sizeof(int64_t));
 }
 
+/// The dtype of a NumPy or torch array that a kernel can read as it is, or
+/// None.
+static nb::handle getDenseType(nb::handle object) {
+  Arrays arrays(1);
+  if ((object.type().is(ndarray) || isTorchTensor(object)) &&
+      arrays.add(object, /*isWritten=*/false))
+    return typeNames[arrays.getTensors()->type];
+  return Py_None;
+}
+
 static void adviseHugePages(uintptr_t address, size_t bytes) {
   uintptr_t skipped = -address & (sysconf(_SC_PAGESIZE) - 1);
   // It is only advice, so a refusal is no error.
@@ -177,8 +188,8 @@ void rowq::python::bindArrays(nb::module_ &module) {
   nb::list types;
   for (int i = RowqBool; i <= RowqF64; ++i) {
     auto type = static_cast<RowqElementType>(i);
-    types.append(nb::make_tuple(rowqElementTypeGetName(type),
-                                rowqElementTypeGetSize(type)));
+    typeNames[i] = PyUnicode_InternFromString(rowqElementTypeGetName(type));
+    types.append(nb::make_tuple(typeNames[i], rowqElementTypeGetSize(type)));
   }
   module.attr("ELEMENT_TYPES") = types;
   module.attr("MAX_RANK") = ROWQ_MAX_RANK;
@@ -194,6 +205,7 @@ void rowq::python::bindArrays(nb::module_ &module) {
       .def_prop_ro("shape", [](const View &view) {
         return makeShape(view.tensor.sizes, view.tensor.rank);
       });
+  module.def("dense_dtype", getDenseType, "array"_a.none());
   module.def("locations", getLocations);
   module.def("advise_huge_pages", adviseHugePages);
 }

@@ -6,7 +6,7 @@ from typing import Any
 from . import ir
 from ._arrays import Role, adopt, flatten, floats
 from ._calls import Kernel, declare, kernel
-from ._dtypes import CODES, DTYPES, FLOATS, DTypeLike, name_of, to_dtype, to_integer
+from ._dtypes import CODES, DTYPES, FLOATS, DType, DTypeLike, name_of, to_dtype, to_integer
 from ._params import (
     SCALE,
     ZERO_POINT,
@@ -71,7 +71,7 @@ def run_flat(
     """Runs an elementwise op whose operands are flat, so one kernel serves every shape."""
     if out is None:
         result = op.run(options, operands)
-        return result if len(shape) == 1 else result.reshape(shape)
+        return result if len(shape) == 1 else result.reshape(*shape or ((),))
     if shape_of(out) != shape:
         raise ValueError(f"out must be an array of the shape {shape}, got {shape_of(out)}")
     if place_of(out).is_dense(out):
@@ -113,8 +113,21 @@ class Quantized:
         place = place_of(self._codes)
         self._scale = to_scale(scale, place)
         zero = to_zero_point(zero_point, self._dtype, place, is_exact=False)
-        self._zero_point = zero if isinstance(zero_point, list | tuple) else zero_point
-        self._params = cover(self.shape, self._scale, zero)
+        self._set_params(zero_point, zero, cover(self.shape, self._scale, zero))
+
+    @classmethod
+    def _of_result(
+        cls, codes: Array, dtype: DType, scale: Any, zero_point: Any, zero: Any, params: Params
+    ) -> "Quantized":
+        """Wraps what a kernel has made, without checking its parameters again."""
+        self = cls.__new__(cls)
+        self._codes, self._dtype, self._scale = codes, dtype, scale
+        self._set_params(zero_point, zero, params)
+        return self
+
+    def _set_params(self, given_zero: Any, adopted_zero: Any, params: Params) -> None:
+        self._zero_point = adopted_zero if isinstance(given_zero, (list, tuple)) else given_zero
+        self._params = params
 
     @property
     def codes(self) -> Array:
@@ -171,9 +184,10 @@ def quantize(
     place = place_of(x)
     scale = to_scale(scale, place)
     check_divisor(scale, "scale")
-    params = cover(tuple(x.shape), scale, to_zero_point(zero_point, code, place))
+    zero = to_zero_point(zero_point, code, place)
+    params = cover(tuple(x.shape), scale, zero)
     codes = _run_blocked(_quantize, x, params, (code.name, to_range(code_range), formula), out)
-    return Quantized(codes, scale, zero_point, dtype=code.name)
+    return Quantized._of_result(codes, code, scale, zero_point, zero, params)
 
 
 def _to_block(block: BlockLike, shape: Shape) -> Block:
@@ -238,4 +252,6 @@ def dynamic_quantize(
     code = to_dtype(dtype, "dtype", CODES).name
     x = adopt(x, _X)
     codes, *params = _choose(x, block, code, scheme, to_range(code_range), eps, str(formula))
-    return Quantized(codes.reshape(tuple(x.shape)), *params, dtype=code)
+    if codes.ndim != x.ndim:
+        codes = codes.reshape(tuple(x.shape))
+    return Quantized(codes, *params, dtype=code)

@@ -1,5 +1,6 @@
 """Turns whatever a caller passes into a dense array of a type that kernels take."""
 
+import functools
 import mmap
 import sys
 from typing import Any, NamedTuple
@@ -32,6 +33,11 @@ class Role(NamedTuple):
 
     def optional(self) -> "Role":
         return self._replace(is_optional=True)
+
+
+@functools.cache
+def rename(role: Role, name: str) -> Role:
+    return role._replace(name=name)
 
 
 def floats(name: str, is_differentiable: bool = False) -> Role:
@@ -130,6 +136,8 @@ def _from_foreign(value: Any, role: Role) -> Array:
 
 def adopt(value: Any, role: Role) -> Array:
     """`value` itself if a kernel can use it, or else a copy that it can."""
+    if _native.dense_dtype(value) in role.dtypes:
+        return value
     if type(value) is np.ndarray or isinstance(value, Region):
         array = value
     elif is_tensor(value):
@@ -161,13 +169,13 @@ def adopt(value: Any, role: Role) -> Array:
 def adopt_beside(value: Any, role: Role, place: Place) -> Array:
     """`adopt`, for an array that is kept with others at `place`."""
     array = adopt(value, role)
-    if array.ndim and is_literal(value):
+    if array is not value and array.ndim and is_literal(value):
         return place.from_numpy(array)
     found = place_of(array)
-    if (found.driver or (place.driver and array.ndim)) and found is not place:
+    if found is not place and (found.driver or (place.driver and array.ndim)):
         raise ValueError(f"{role.name} is on {found.name}, but its data is on {place.name}")
     return array
 
 
 def flatten(array: Array) -> Array:
-    return array if array.ndim == 1 else array.reshape((-1,))
+    return array if array.ndim == 1 else array.ravel()

@@ -7,7 +7,7 @@ from ._affine import Quantized
 from ._arrays import adopt, floats
 from ._dtypes import CODES, DTypeLike, to_dtype, to_integer
 from ._lookup import ROW_MAP, Layout, Table, check_sizes, lookup
-from ._params import check_divisor, shape_of, to_range, to_scale, to_single, to_zero_point
+from ._params import Params, check_divisor, shape_of, to_range, to_scale, to_single, to_zero_point
 from ._places import Array, place_of
 from ._rows import PackedRows, RowCodes
 
@@ -17,7 +17,7 @@ FLOAT_TABLE = floats("table", is_differentiable=True)
 
 
 def _describe(table: TableLike) -> Table:
-    if isinstance(table, PackedRows | RowCodes):
+    if isinstance(table, (PackedRows, RowCodes)):
         return table._table
     is_quantized = isinstance(table, Quantized)
     data = table.codes if is_quantized else adopt(table, FLOAT_TABLE)
@@ -93,7 +93,8 @@ def embedding_bag(
         raise
     if out_scale is None:
         return result
-    return Quantized(result, out_scale, out_zero_point, dtype=out_dtype)
+    params = Params(out_scale, out_zero, None)
+    return Quantized._of_result(result, code, out_scale, out_zero_point, out_zero, params)
 
 
 def embedding(

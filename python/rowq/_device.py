@@ -46,9 +46,12 @@ class DeviceArray(Region):
             self.place.device.download(NUMPY.address(result), self.address, self.nbytes)
         return result
 
-    def reshape(self, shape: Shape) -> "DeviceArray":
-        sizes = np.broadcast_to(False, self.shape).reshape(shape).shape
+    def reshape(self, *shape: Any) -> "DeviceArray":
+        sizes = np.broadcast_to(False, self.shape).reshape(*shape).shape
         return DeviceArray(self.owner, self.address, self.dtype, sizes, self.place)
+
+    def ravel(self) -> "DeviceArray":
+        return self.reshape((-1,))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:

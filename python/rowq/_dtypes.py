@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,7 +74,10 @@ def name_of(dtype: DTypeLike) -> str:
 
 
 def to_dtype(dtype: DTypeLike, what: str = "dtype", allowed: Collection[str] = DTYPES) -> DType:
-    name = name_of(dtype) if isinstance(dtype, Hashable) else ""
+    try:
+        name = name_of(dtype)
+    except TypeError:
+        name = ""
     if name not in allowed:
         raise ValueError(f"{what} must be one of {', '.join(allowed)}; got {dtype!r}")
     return DTYPES[name]

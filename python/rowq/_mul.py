@@ -1,5 +1,6 @@
 """Multiplication of per-tensor quantized arrays."""
 
+import functools
 import math
 import numbers
 from typing import Any
@@ -10,9 +11,9 @@ from . import ir
 from ._affine import CODES_ROLE, Quantized, run_flat
 from ._arrays import Role, flatten
 from ._calls import declare, kernel
-from ._dtypes import DTYPES
-from ._params import INTEGER_ZERO_POINT, check_divisor, to_scale, to_single, to_zero_point
-from ._places import Array, place_of
+from ._params import INTEGER_ZERO_POINT, Params, check_divisor, to_scale, to_single, to_zero_point
+from ._places import Array, Shape, place_of
+from .ir._builder import Shape as Sizes
 
 _SCALE = Role("scale", ("float64", "float32"), ("float16", "bfloat16"))
 _SIDE = (CODES_ROLE, _SCALE, INTEGER_ZERO_POINT)
@@ -35,11 +36,11 @@ def _mul_scalar(options: Any, *operands: ir.Value) -> list[ir.Value]:
 
 
 def _params_of(side: Quantized, name: str) -> tuple[Any, Any]:
-    if not isinstance(side, Quantized):
-        raise TypeError(f"{name} must be a Quantized, got {type(side).__name__}")
-    if not DTYPES[side.dtype].limits:
+    if not side._dtype.limits:
         raise TypeError(f"{name} must have integer codes, got {side.dtype}")
-    scale, zero, _ = side._params
+    scale, zero, block = side._params
+    if block is None:
+        return scale, zero
     return to_single(scale, f"the scale of {name}"), to_single(zero, f"the zero point of {name}")
 
 
@@ -51,35 +52,37 @@ def _scale_exactly(a: Quantized, factor: float, relu: bool) -> Quantized:
     return Quantized(codes.reshape(a.shape), scale, zero, dtype=a.dtype)
 
 
-def _broadcast(a: Quantized, b: Quantized, rest: tuple[Any, ...], relu: bool, out: Array) -> Array:
+@functools.lru_cache(maxsize=256)
+def _plan(a: Shape, b: Shape) -> tuple[Shape, bool, Sizes, Sizes]:
+    """The result's shape, whether both sides can be flat, and the sizes to compile for."""
     try:
-        shape = a.shape if a.shape == b.shape else np.broadcast_shapes(a.shape, b.shape)
+        shape = np.broadcast_shapes(a, b)
     except ValueError:
-        raise ValueError(f"the shapes {a.shape} and {b.shape} do not broadcast") from None
-    lhs, rhs = _params_of(a, "a"), _params_of(b, "b")
+        raise ValueError(f"the shapes {a} and {b} do not broadcast") from None
+    count = math.prod(shape)
+    if {math.prod(a), math.prod(b)} <= {1, count}:
+        # A single code is a scalar. On the right it may be one from the host.
+        x = (None,) if math.prod(a) == count else ()
+        return shape, True, x, (None,) if b and math.prod(b) == count else ()
 
-    sizes = math.prod(a.shape), math.prod(b.shape)
-    if all(size in (1, math.prod(shape)) for size in sizes):
-        x, y = (
-            side.codes
-            if not side.shape and side is not a
-            else flatten(side.codes)
-            if size == math.prod(shape)
-            else side.codes.reshape(())
-            for side, size in zip((a, b), sizes)
-        )
-        options = (a.dtype, relu, (None,) * x.ndim, (None,) * y.ndim)
-        return run_flat(_mul, options, (x, *lhs, y, *rhs, *rest), shape, out)
+    def find_static(side: Shape) -> Sizes:
+        """The sizes of 1 that stretch, and the last one."""
+        pairs = enumerate(zip(side, shape[-len(side) :]))
+        return tuple(n if n != total or dim == len(side) - 1 else None for dim, (n, total) in pairs)
 
-    # Static are the sizes of 1 that stretch, and the last one.
-    x_shape, y_shape = (
-        tuple(
-            size if size != total or dim == len(side.shape) - 1 else None
-            for dim, (size, total) in enumerate(zip(side.shape, shape[-len(side.shape) :]))
-        )
-        for side in (a, b)
-    )
-    return _mul.run((a.dtype, relu, x_shape, y_shape), (a.codes, *lhs, b.codes, *rhs, *rest), out)
+    return shape, False, find_static(a), find_static(b)
+
+
+def _broadcast(a: Quantized, b: Quantized, rest: tuple[Any, ...], relu: bool, out: Array) -> Array:
+    shape, is_flat, x_sizes, y_sizes = _plan(a.shape, b.shape)
+    x, y = a.codes, b.codes
+    if is_flat:
+        x, y = flatten(x) if x_sizes else x.reshape(()), flatten(y) if y_sizes else y.reshape(())
+    options = (a.dtype, relu, x_sizes, y_sizes)
+    operands = (x, *_params_of(a, "a"), y, *_params_of(b, "b"), *rest)
+    if is_flat:
+        return run_flat(_mul, options, operands, shape, out)
+    return _mul.run(options, operands, out)
 
 
 def mul(
@@ -96,9 +99,9 @@ def mul(
     One side may be a number. Then `out_scale` is optional: without it nothing is
     rounded, and the result has whatever scale and zero point that takes.
     """
-    if isinstance(a, numbers.Real) and isinstance(b, Quantized):
+    if not isinstance(a, Quantized) and isinstance(a, numbers.Real):
         a, b = b, a
-    if not isinstance(a, Quantized) or not isinstance(b, Quantized | numbers.Real):
+    if not isinstance(a, Quantized) or not isinstance(b, (Quantized, numbers.Real)):
         found = f"{type(a).__name__} and {type(b).__name__}"
         raise TypeError(f"expected a Quantized, and another or a number; got {found}")
     if out_scale is None:
@@ -111,9 +114,12 @@ def mul(
         b = Quantized(1, float(b), dtype=a.dtype)
     if a.dtype != b.dtype:
         raise TypeError(f"a and b must have one dtype, got {a.dtype} and {b.dtype}")
-    place = place_of(a.codes if a.shape else b.codes)
+    place = place_of(a.codes if a.codes.ndim else b.codes)
     scale = to_single(to_scale(out_scale, place, "out_scale"), "out_scale")
     check_divisor(scale, "out_scale")
-    zero = to_zero_point(out_zero_point, DTYPES[a.dtype], place, "out_zero_point")
-    codes = _broadcast(a, b, (scale, to_single(zero, "out_zero_point")), bool(relu), out)
-    return Quantized(codes, scale, out_zero_point, dtype=a.dtype)
+    zero = to_zero_point(out_zero_point, a._dtype, place, "out_zero_point")
+    zero = to_single(zero, "out_zero_point")
+    codes = _broadcast(a, b, (scale, zero), bool(relu), out)
+    return Quantized._of_result(
+        codes, a._dtype, scale, out_zero_point, zero, Params(scale, zero, None)
+    )

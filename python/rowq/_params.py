@@ -1,5 +1,6 @@
 """Scales and zero points, in the forms that kernels take."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import ir
-from ._arrays import Role, adopt_beside
+from ._arrays import Role, adopt_beside, rename
 from ._calls import declare
 from ._dtypes import FLOATS, ITEM_SIZE, DType, name_of, to_integer
 from ._places import Array, Place, Shape, place_of
@@ -15,6 +16,8 @@ from ._places import Array, Place, Shape, place_of
 Block = tuple[int | None, ...] | None
 
 _FLOAT32_LIMITS = (1 / float(np.finfo(np.float32).max), float(np.finfo(np.float32).max))
+_NUMBERS = (float, int, np.integer)
+_SEQUENCES = (list, tuple)
 _SIGNED = ("int64", "int32", "int16", "int8")
 _UNSIGNED = ("uint32", "uint16", "uint8")
 
@@ -33,13 +36,13 @@ class Params(NamedTuple):
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, int | float | np.integer) and not isinstance(value, bool)
+    return isinstance(value, _NUMBERS) and type(value) is not bool
 
 
 def to_scale(value: Any, place: Place, name: str = "scale") -> Any:
     if _is_number(value):
         return float(value)
-    return adopt_beside(value, SCALE._replace(name=name), place)
+    return adopt_beside(value, rename(SCALE, name), place)
 
 
 def check_divisor(scale: Any, name: str) -> None:
@@ -50,6 +53,7 @@ def check_divisor(scale: Any, name: str) -> None:
         raise ValueError(f"{name} and its reciprocal must be finite in float32, got {float(scale)}")
 
 
+@functools.lru_cache(maxsize=1024, typed=True)
 def _from_number(value: Any, dtype: DType, name: str, is_exact: bool) -> Any:
     if not dtype.limits and value == 0:
         return None
@@ -74,9 +78,9 @@ def to_zero_point(
         return _from_number(value or 0, dtype, name, is_exact)
     if is_exact and not dtype.limits:
         raise ValueError(f"{dtype.name} codes take no {name}, got an array")
-    is_integer = isinstance(value, list | tuple) and np.asarray(value).dtype.kind in "iu"
+    is_integer = isinstance(value, _SEQUENCES) and np.asarray(value).dtype.kind in "iu"
     role = INTEGER_ZERO_POINT if is_exact or is_integer else ZERO_POINT
-    array = adopt_beside(value, role._replace(name=name), place)
+    array = adopt_beside(value, rename(role, name), place)
 
     # Kernels read an integer as wide as the codes like the codes, and any other as signed.
     found = name_of(array.dtype)
@@ -93,12 +97,14 @@ def shape_of(operand: Any) -> Shape:
 
 def to_single(operand: Any, name: str) -> Any:
     """One value, with rank 0."""
-    shape = shape_of(operand)
+    if not (shape := getattr(operand, "shape", None)):
+        return operand
     if math.prod(shape) != 1:
-        raise ValueError(f"{name} must be a single value, got the shape {shape}")
-    return operand.reshape(()) if shape else operand
+        raise ValueError(f"{name} must be a single value, got the shape {tuple(shape)}")
+    return operand.reshape(())
 
 
+@functools.lru_cache(maxsize=1024)
 def _find_block(shape: Shape, counts: Shape) -> Block:
     if len(counts) != len(shape) or any(n % c if c else n for n, c in zip(shape, counts)):
         raise ValueError(
@@ -120,6 +126,8 @@ def _find_block(shape: Shape, counts: Shape) -> Block:
 
 def cover(shape: Shape, scale: Any, zero_point: Any) -> Params:
     """Finds how `scale` and `zero_point` cover a tensor of `shape`."""
+    if type(scale) is float:
+        return Params(scale, to_single(zero_point, "zero_point"), None)
     counts, zero_counts = shape_of(scale), shape_of(zero_point)
     is_one_row = len(counts) == len(shape) > 1 and math.prod(shape[:-1]) == 1
     if math.prod(counts) == 1 and not is_one_row:

@@ -251,11 +251,10 @@ def is_tensor(value: object) -> bool:
 def place_of(array: Array) -> Place:
     if isinstance(array, np.ndarray):
         return NUMPY
-    if isinstance(array, Region):
-        return array.place
     if is_tensor(array):
-        return intern(array.device, lambda: TorchPlace(array.device))
-    return NUMPY
+        device = array.device
+        return _places.get(device) or intern(device, lambda: TorchPlace(device))
+    return array.place if isinstance(array, Region) else NUMPY
 
 
 def synchronize() -> None:

@@ -1,19 +1,21 @@
 """Rows with parameters of their own, packed into bytes or not."""
 
 from collections.abc import Callable
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 
 from . import ir
 from ._affine import CODES_ROLE, Quantized
-from ._arrays import Role, adopt, adopt_beside, floats, integers, is_literal
+from ._arrays import Role, adopt, adopt_beside, floats, integers, is_literal, rename
 from ._calls import declare, kernel
 from ._dtypes import DTYPES, FLOATS, FP8, DTypeLike, name_of, to_dtype
 from ._lookup import Layout, Table, lookup
 from ._params import cover, map_param, shape_of, to_scale, to_single, to_zero_point
 from ._places import Array, Shape, place_of
 from .ir import RowFormat
+
+_R = TypeVar("_R", bound="_Rows")
 
 _X = floats("x")
 _SCALE_UB = Role("scale_ub", ("float32",), ("float64", "float16", "bfloat16"), is_optional=True)
@@ -67,7 +69,7 @@ def _await_check(array: Array) -> None:
 
 
 def to_bytes(value: Any, name: str) -> Array:
-    array = adopt(value, BYTES._replace(name=name))
+    array = adopt(value, rename(BYTES, name))
     if array.ndim == 0:
         raise ValueError(f"{name} must have at least 1 dimension, got 0")
     return array if name_of(array.dtype) == "uint8" else place_of(array).as_bytes(array)
@@ -76,7 +78,9 @@ def to_bytes(value: Any, name: str) -> Array:
 class _Rows:
     """What packed and unpacked rows share."""
 
-    __slots__ = ("_format", "_table")
+    __slots__ = ("_format", "_given", "_table")
+    #: The scale and zero point that are kept outside packed rows, as they were given.
+    _given: tuple[Any, Any]
     _format: RowFormat
     _table: Table
 
@@ -97,6 +101,13 @@ class _Rows:
         """The shape of the values that the rows stand for."""
         return (*self._table.data.shape[:-1], self.columns)
 
+    @classmethod
+    def _of_result(cls: type[_R], row: RowFormat, table: Table) -> _R:
+        """Wraps what a kernel has made, without checking it again."""
+        self = cls.__new__(cls)
+        self._format, self._table, self._given = row, table, (None, None)
+        return self
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -111,7 +122,7 @@ class PackedRows(_Rows):
     `zero_point` as for `Quantized`, or with one value per row.
     """
 
-    __slots__ = ("_given",)
+    __slots__ = ()
 
     def __init__(
         self,
@@ -349,4 +360,8 @@ def quantize_rows(
     result = _quantize_rows.run((row, bool(check), bool(packed)), (x, scale_ub, valid_rows), out)
     if check:
         _await_check(x)
-    return _wrap(result, row) if packed else RowCodes(*result, format=format)
+    if packed:
+        return PackedRows._of_result(row, Table(Layout(row.columns, row), result))
+    codes, scale, *bias = result
+    layout = Layout(row.columns, dtype=row.dtype)
+    return RowCodes._of_result(row, Table(layout, codes, scale, None, *bias))

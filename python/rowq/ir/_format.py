@@ -24,7 +24,7 @@ def _spell(name: str, columns: int, align: int) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def _describe(name: str, columns: int, align: int) -> _Fields:
+def _describe(name: str, columns: int, align: int) -> "RowFormat":
     try:
         if not re.fullmatch(r"[\w =,]+", name, re.ASCII):
             raise ValueError("expected a name such as int8")
@@ -33,7 +33,8 @@ def _describe(name: str, columns: int, align: int) -> _Fields:
         )
     except ValueError as error:
         raise ValueError(f"bad row format {name!r}: {error}") from None
-    return _Fields(name, columns, align, name_of(code), (name_of(param),) * count, row_bytes)
+    fields = name, columns, align, name_of(code), (name_of(param),) * count, row_bytes
+    return tuple.__new__(RowFormat, fields)
 
 
 class RowFormat(_Fields):
@@ -48,8 +49,7 @@ class RowFormat(_Fields):
     def __new__(cls, name: str, columns: int, align: int = 1) -> "RowFormat":
         if not isinstance(name, str):
             raise TypeError(f"format must be a name such as 'int8', got {name!r}")
-        fields = _describe(name, to_integer(columns, "columns"), to_integer(align, "align"))
-        return super().__new__(cls, *fields)
+        return _describe(name, to_integer(columns, "columns"), to_integer(align, "align"))
 
     def __getnewargs__(self) -> tuple[str, int, int]:
         return self.name, self.columns, self.align
