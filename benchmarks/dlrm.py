@@ -6,16 +6,10 @@ from typing import Any
 import bags
 import harness
 import torch
+from dlrm_shape import COLUMNS, LENGTHS, ROWS
 from fbgemm_gpu import split_table_batched_embeddings_ops_inference as tbe
 
 import rowq
-
-# fmt: off
-ROWS = [40000000, 39060, 17295, 7424, 20265, 3, 7122, 1543, 63, 40000000, 3067956, 405282, 10,
-        2209, 11938, 155, 4, 976, 14, 40000000, 40000000, 40000000, 590152, 12973, 108, 36]
-LENGTHS = [3, 2, 1, 2, 6, 1, 1, 1, 1, 7, 3, 8, 1, 6, 9, 5, 1, 1, 1, 12, 100, 27, 10, 3, 1, 1]
-# fmt: on
-COLUMNS = 128
 
 
 def make_tables(format: str, rows: list[int], small_pages: bool) -> tuple[Any, rowq.TableBatch]:

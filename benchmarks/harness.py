@@ -1,4 +1,4 @@
-"""What the CPU benchmarks share: options, interleaved timing and the report."""
+"""What the benchmarks share: options, interleaved timing and the report."""
 
 import argparse
 import gc
@@ -27,16 +27,21 @@ PEER_HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1"}
 ROUNDS = 5
 
 
-def make_parser(description: str | None, seconds: float = 0.3) -> argparse.ArgumentParser:
+def make_basic_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", default="", metavar="REGEX", help="the cases to run, by name")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    return parser
+
+
+def make_parser(description: str | None, seconds: float = 0.3) -> argparse.ArgumentParser:
+    parser = make_basic_parser(description)
     parser.add_argument("--threads", default="1", help="counts to run with, such as 1,4,all")
     parser.add_argument("--seconds", type=float, default=seconds, help="time for each case")
     parser.add_argument("--avx2", action="store_true", help="limit RowQ and its peers to AVX2")
     parser.add_argument(
         "--peer-huge-pages", action="store_true", help="give PyTorch's results huge pages too"
     )
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     return parser
 
 
@@ -108,9 +113,9 @@ def describe_machine() -> dict[str, Any]:
 class Report:
     """Prints each case as it ends, and then the geometric mean of each group."""
 
-    def __init__(self, options: argparse.Namespace) -> None:
+    def __init__(self, options: argparse.Namespace, machine: dict[str, Any] | None = None) -> None:
         self._path: Path | None = options.json
-        self._machine = describe_machine()
+        self._machine = machine or describe_machine()
         self._cases: list[dict[str, Any]] = []
         print(", ".join(f"{key} {value}" for key, value in self._machine.items()))
 
