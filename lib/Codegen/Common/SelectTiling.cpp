@@ -123,15 +123,30 @@ static int64_t floorToPowerOf2(int64_t x) {
   return llvm::bit_floor<uint64_t>(std::max<int64_t>(x, 1));
 }
 
+static Tiling selectForGPUBag(const Work &work) {
+  // A lane's share of a row is at most 16 bytes and 16 accumulators. That leaves
+  // registers for eight rows in flight.
+  int64_t share = std::min<int64_t>(16, 128 / work.bits);
+  Tiling tiling;
+  // Every lane repeats the work on indices and parameters, so few should share
+  // a row; but fewer than eight would not coalesce.
+  tiling.lanes = std::clamp<int64_t>(
+      llvm::PowerOf2Ceil(llvm::divideCeil(work.columns, share)), 8, 32);
+  // Codes come a word at a time, which also keeps neighbours' stores adjacent.
+  tiling.vector = work.bits > 8 ? share : std::min<int64_t>(8, 32 / work.bits);
+  tiling.vector = std::clamp<int64_t>(
+      floorToPowerOf2(work.columns / tiling.lanes), 4, tiling.vector);
+  tiling.unroll = share / tiling.vector;
+  tiling.rows = work.isGather ? 1 : 8;
+  return tiling;
+}
+
 static Tiling selectForGPU(const Work &work) {
+  if (work.kind == Work::Kind::Pool)
+    return selectForGPUBag(work);
+
   Tiling tiling;
   tiling.lanes = 32;
-  if (work.kind == Work::Kind::Pool) {
-    tiling.vector = work.bits <= 8 ? 8 : 128 / work.bits;
-    tiling.rows = work.isGather ? 1 : 4;
-    return tiling;
-  }
-
   // The widest element moves 16 bytes a lane, several times over.
   tiling.vector = 128 / work.bits;
   tiling.unroll = 4;
