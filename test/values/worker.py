@@ -44,7 +44,11 @@ class Worker:
         self._connection.send((case, target))
         try:
             if self._connection.poll(TIME_LIMIT):
-                return self._connection.recv()
+                failure = self._connection.recv()
+                if failure and failure.message.startswith("DeviceError"):
+                    # After a fault, a GPU would fail all later cases of this process.
+                    self.close()
+                return failure
             message = f"no answer in {TIME_LIMIT} s"
         except (EOFError, ConnectionError):
             self._process.join()
