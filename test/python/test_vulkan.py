@@ -114,6 +114,23 @@ def test_f16_converts_exactly_both_ways():
         assert_same_floats(narrow(x), x.astype(np.float16))
 
 
+@pytest.mark.parametrize("op", ["arith.maximumf", "arith.minimumf"])
+def test_extremes_order_zeros_and_keep_nan(op):
+    values = np.float32([-np.inf, -1, -0.0, 0, 1, np.inf, np.nan])
+    x, y = (grid.ravel() for grid in np.meshgrid(*[np.arange(len(values))] * 2))
+    best = np.maximum(x, y) if op == "arith.maximumf" else np.minimum(x, y)
+    expected = np.where(np.isnan(values[x]) | np.isnan(values[y]), np.nan, values[best])
+    assert_same_floats(rowq.compile(elementwise(op, 2), "vulkan")(values[x], values[y]), expected)
+
+
+@pytest.mark.parametrize("bits", [8, 32, 64])
+def test_remainder_has_the_sign_of_the_dividend(bits):
+    least, element = -(1 << bits - 1), f"i{bits}"
+    x, y = np.array([[least, least, -7, 7, 5], [7, -7, 3, -3, least]], f"int{bits}")
+    remainder = rowq.compile(elementwise("arith.remsi", 2, element, element), "vulkan")
+    assert_same_bits(remainder(x, y), np.fmod(x, y))
+
+
 def test_device_that_flushes_subnormals_stays_within_the_bound(lavapipe):
     # Without a pool, lavapipe computes on a thread that inherits this one's mode.
     run_alone(

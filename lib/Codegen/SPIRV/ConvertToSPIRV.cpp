@@ -18,6 +18,7 @@
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
 #include "mlir/Dialect/SPIRV/Transforms/SPIRVConversion.h"
 #include "rowq/Codegen/SPIRV/Passes.h"
+#include "rowq/Kernel/ScalarBuilder.h"
 
 namespace mlir::rowq {
 #define GEN_PASS_DEF_CONVERTTOSPIRVPASS
@@ -40,6 +41,43 @@ struct ConvertOneToOne : OpConversionPattern<From> {
     rewriter.replaceOpWithNewOp<To>(
         op, TypeRange(adaptor.getOperands().front().getType()),
         adaptor.getOperands(), ArrayRef<NamedAttribute>());
+    return success();
+  }
+};
+
+/// GLSL's `FMax` and `FMin` may give either of two zeros, but these ops take
+/// -0 to be the less.
+template <typename Op>
+struct ExpandExtremum : OpRewritePattern<Op> {
+  explicit ExpandExtremum(MLIRContext *context)
+      : OpRewritePattern<Op>(context, /*benefit=*/2) {}
+
+  LogicalResult matchAndRewrite(Op op,
+                                PatternRewriter &rewriter) const override {
+    constexpr bool kIsMaximum = std::is_same_v<Op, arith::MaximumFOp>;
+    ScalarBuilder b(op, rewriter.getListener());
+    Value x = op.getLhs(), y = op.getRhs();
+    Value tied = kIsMaximum ? b.bitAnd(b.bits(x), b.bits(y))
+                            : b.bitOr(b.bits(x), b.bits(y));
+    // These give `x` if either is NaN.
+    Value best = kIsMaximum ? b.max(x, y) : b.min(x, y);
+    rewriter.replaceOp(op, b.select(b.eq(x, y), b.bitcast(tied, op.getType()),
+                                    b.select(b.isNaN(y), y, best)));
+    return success();
+  }
+};
+
+/// Upstream's remainder has the wrong sign for the least integer.
+struct ExpandRemainder : OpRewritePattern<arith::RemSIOp> {
+  explicit ExpandRemainder(MLIRContext *context)
+      : OpRewritePattern(context, /*benefit=*/2) {}
+
+  LogicalResult matchAndRewrite(arith::RemSIOp op,
+                                PatternRewriter &rewriter) const override {
+    ScalarBuilder b(op, rewriter.getListener());
+    Value x = op.getLhs(), y = op.getRhs();
+    Value quotient = arith::DivSIOp::create(b, x, y);
+    rewriter.replaceOp(op, b.sub(x, b.mul(quotient, y)));
     return success();
   }
 };
@@ -87,6 +125,8 @@ static LogicalResult convertOps(spirv::ModuleOp module, int subgroupSize) {
   patterns.add<ConvertOneToOne<math::FmaOp, spirv::GLFmaOp>,
                ConvertOneToOne<math::RoundEvenOp, spirv::GLRoundEvenOp>>(
       types, context);
+  patterns.add<ExpandExtremum<arith::MaximumFOp>,
+               ExpandExtremum<arith::MinimumFOp>, ExpandRemainder>(context);
   return applyFullConversion(module, *SPIRVConversionTarget::get(environment),
                              std::move(patterns));
 }

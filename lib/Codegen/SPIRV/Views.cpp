@@ -27,8 +27,14 @@ Value View::getPosition(ScalarBuilder &b, ValueRange indices) const {
 
 /// Replaces a branch or switch that only picks memrefs by selects.
 static void speculate(Operation *op) {
-  if (!isa<scf::IfOp, scf::IndexSwitchOp>(op) || !isPure(op) ||
-      llvm::none_of(op->getResults(), isMemRef))
+  // `isPure` is never true of a switch itself, whatever it holds.
+  auto holdsPureOps = [](Region &region) {
+    return llvm::all_of(region.getOps(),
+                        [](Operation &inner) { return isPure(&inner); });
+  };
+  if (!isa<scf::IfOp, scf::IndexSwitchOp>(op) ||
+      llvm::none_of(op->getResults(), isMemRef) ||
+      !llvm::all_of(op->getRegions(), holdsPureOps))
     return;
   ScalarBuilder b(op);
   auto hoist = [&](Region &region) -> Values {
