@@ -1,6 +1,9 @@
-// RUN: rowq-opt %s --rowq-optimize-for-cpu=target=cpu:x86-64-v4 | FileCheck %s --check-prefixes=CHECK,X86,AVX512
-// RUN: rowq-opt %s --rowq-optimize-for-cpu=target=cpu:x86-64-v3 | FileCheck %s --check-prefixes=CHECK,X86,PLAIN
-// RUN: rowq-opt %s --rowq-optimize-for-cpu=target=cpu:aarch64 | FileCheck %s --check-prefixes=CHECK,NEON,PLAIN
+// RUN: rowq-opt %s --rowq-optimize-for-cpu=target=cpu:x86-64-v4 \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,X86,AVX512
+// RUN: rowq-opt %s --rowq-optimize-for-cpu=target=cpu:x86-64-v3 \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,X86,PLAIN
+// RUN: rowq-opt %s --rowq-optimize-for-cpu=target=cpu:aarch64 \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,NEON,PLAIN
 
 // CHECK-LABEL: @four_bits
 // CHECK-SAME:  %[[X:.*]]: vector<16xi32>

@@ -1,6 +1,8 @@
 // DEFINE: %{opt} = rowq-opt %s --split-input-file --verify-diagnostics
-// RUN: %{opt} --rowq-distribute-to-lanes=subgroup-size=32 --canonicalize | FileCheck %s --check-prefixes=CHECK,WARP
-// RUN: %{opt} --rowq-distribute-to-lanes=subgroup-size=64 --canonicalize | FileCheck %s --check-prefixes=CHECK,WAVE
+// RUN: %{opt} --rowq-distribute-to-lanes=subgroup-size=32 --canonicalize \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,WARP
+// RUN: %{opt} --rowq-distribute-to-lanes=subgroup-size=64 --canonicalize \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,WAVE
 
 // A workgroup holds several tasks, and each lane takes four neighbouring columns.
 // CHECK-LABEL: @elementwise

@@ -1,0 +1,45 @@
+// DEFINE: %{select} = rowq-opt %s --mlir-print-local-scope --rowq-select-tiling
+// RUN: %{select}=target=cpu:x86-64-v4 | FileCheck %s --check-prefixes=CHECK,CPU
+// RUN: %{select}=target=cpu:aarch64 | FileCheck %s --check-prefixes=CHECK,CPU
+// RUN: %{select}=target=cuda:sm_90 | FileCheck %s --check-prefixes=CHECK,GPU
+// RUN: not %{select}=target=tpu 2>&1 | FileCheck %s --check-prefix=UNKNOWN
+
+// The numbers are tuning, so only what kind of tiling a target gets is checked.
+// A parameter with its default value is not printed.
+
+// UNKNOWN: unknown target 'tpu': expected cpu, cuda, rocm or vulkan
+
+// A CPU hides the latency of a row by prefetching, and a GPU by loading several.
+// CHECK-LABEL: @bag
+// CHECK:       #rowq_kernel.tiling<
+// CPU-NOT:     lanes
+// CPU-SAME:    prefetch =
+// CPU-SAME:    grain =
+// GPU-SAME:    lanes =
+// GPU-SAME:    rows =
+// GPU-NOT:     prefetch
+func.func @bag(%rows: tensor<?x68xi8>, %i: tensor<?x?xi32>) -> tensor<?x128xf32> {
+  %0 = rowq.scaled_embedding_bag <sum> %rows format <int4, columns = 128> indices(%i)
+      : (tensor<?x68xi8>, tensor<?x?xi32>) -> tensor<?x128xf32>
+  return %0 : tensor<?x128xf32>
+}
+
+// CHECK-LABEL: @stream
+// CHECK:       #rowq_kernel.tiling<
+// CPU-NOT:     lanes
+// CPU-SAME:    grain =
+// GPU-SAME:    lanes =
+func.func @stream(%x: tensor<?xf32>, %s: tensor<f32>) -> tensor<?xi8> {
+  %0 = rowq.quantize <i8> %x, %s : (tensor<?xf32>, tensor<f32>) -> tensor<?xi8>
+  return %0 : tensor<?xi8>
+}
+
+// CHECK-LABEL: @left_as_they_are
+// CHECK-NEXT:  arith.negf %arg0 : tensor<?xf32>
+// CHECK-NEXT:  {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 2, unroll = 3>}
+func.func @left_as_they_are(%x: tensor<?xf32>, %s: tensor<f32>) -> tensor<?xi8> {
+  %0 = arith.negf %x : tensor<?xf32>
+  %1 = rowq.quantize <i8> %0, %s {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 2, unroll = 3>}
+      : (tensor<?xf32>, tensor<f32>) -> tensor<?xi8>
+  return %1 : tensor<?xi8>
+}
