@@ -238,9 +238,12 @@ def ConvertToNVVMPass : Pass<"rowq-convert-to-nvvm"> {
   let summary = "Upstream's conversion to NVVM, without any call to libdevice";
   let description = [{
     Runs on a GPU module. So neither building nor running needs a CUDA toolkit.
+    It also keeps the bits of floats out of narrow stores, which `ptxas` would
+    compile as conversions.
   }];
   let dependentDialects = [
-    "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"
+    "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::vector::VectorDialect"
   ];
 }
 

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "InlinePTX.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
@@ -15,7 +16,10 @@
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "rowq/Codegen/Passes.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::rowq {
 #define GEN_PASS_DEF_CONVERTTONVVMPASS
@@ -24,9 +28,37 @@ namespace mlir::rowq {
 
 using namespace mlir;
 
+/// ptxas compiles a narrow store of a register that a float instruction wrote
+/// as a conversion of the value, where PTX says that it keeps the low bits. So
+/// the bits of each float move to a register of their own, which costs nothing.
+static void moveBitsOutOfFloat(arith::BitcastOp op) {
+  auto type = dyn_cast<IntegerType>(getElementTypeOrSelf(op.getType()));
+  if (!type || type.getWidth() < 16)
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op->getNextNode());
+  std::string move = llvm::formatv("mov.b{0} $0, $1;", type.getWidth());
+  StringRef registers = type.isInteger(16)   ? "=h,h"
+                        : type.isInteger(32) ? "=r,r"
+                                             : "=l,l";
+  auto uses = llvm::to_vector(llvm::make_pointer_range(op->getUses()));
+  bool isVector = isa<VectorType>(op.getType());
+  SmallVector<Value> elements = {op};
+  if (isVector)
+    elements = vector::ToElementsOp::create(b, op).getElements();
+  for (Value &element : elements)
+    element = rowq::createInlinePTX(b, move, registers, element);
+  Value moved = elements.front();
+  if (isVector)
+    moved = vector::FromElementsOp::create(b, op.getType(), elements);
+  for (OpOperand *use : uses)
+    use->set(moved);
+}
+
 namespace {
 struct ConvertToNVVM : rowq::impl::ConvertToNVVMPassBase<ConvertToNVVM> {
   void runOnOperation() override {
+    getOperation()->walk(moveBitsOutOfFloat);
+
     LLVMTypeConverter types(&getContext());
     configureGpuToNVVMTypeConverter(types);
     RewritePatternSet patterns(&getContext());

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "InlinePTX.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -64,14 +64,8 @@ static Value callNVVM(ScalarBuilder &b, const Twine &name, Type type,
 /// (`word` & `mask`) | `bits`. With two constants, ptxas would not merge these.
 static Value maskAndSet(ScalarBuilder &b, Value word, int64_t mask,
                         Value bits) {
-  return LLVM::InlineAsmOp::create(
-             b, word.getType(),
-             ValueRange{word, b.constant(word.getType(), mask), bits},
-             "lop3.b32 $0, $1, $2, $3, 0xea;", "=r,r,r,r",
-             /*has_side_effects=*/false,
-             /*is_align_stack=*/false, LLVM::TailCallKind::None,
-             LLVM::AsmDialectAttr(), ArrayAttr())
-      .getResult(0);
+  return createInlinePTX(b, "lop3.b32 $0, $1, $2, $3, 0xea;", "=r,r,r,r",
+                         {word, b.constant(word.getType(), mask), bits});
 }
 
 namespace {
