@@ -11,6 +11,7 @@ SHARES = {
     "cpu": 1,
     "cuda": 1,
     "ptxas": 1,
+    "gpu-tiles": 4,
     "qemu:aarch64": 4,
     "qemu:x86-64-v2": 4,
     "qemu:x86-64-v3": 4,

@@ -1,7 +1,7 @@
 """Loads a program on a target, as a function from NumPy arrays to a tuple of them.
 
-A target is one that `rowq.compile` takes, "qemu:" and a chip of emulated.py, "upstream", or
-"ptxas", which runs nothing.
+A target is one that `rowq.compile` takes, "qemu:" and a chip of emulated.py, "upstream",
+"gpu-tiles", which is the CPU with a GPU's loops, or "ptxas", which runs nothing.
 """
 
 import functools
@@ -26,6 +26,8 @@ def why_unavailable(target):
         return upstream.why_unavailable()
     if family == "ptxas":
         return commands.why_missing("ptxas")
+    if family == "gpu-tiles":
+        return None
     try:
         rowq.compile(_PROBE, target)([1, 2, 3, 4])
     except (rowq.DeviceError, rowq.CompileError) as error:
@@ -84,6 +86,9 @@ def load(text, target, fuse=True):
     if family == "upstream":
         call = upstream.load(text, rowq.compile(text, "interpreter")["main"])
         return lambda arrays, like=None: call(arrays)
+    if family == "gpu-tiles":
+        passes = ["rowq-fuse"] * fuse + ["rowq-select-tiling{target=cuda:sm_90}"]
+        text, family, target = rowq.ir.Module(text).run(",".join(passes)), "cpu", "cpu"
     function = rowq.compile(text, target, fuse=fuse)["main"]
     if family == "cpu":
         call = functools.partial(_call_between_guard_pages, function)

@@ -39,7 +39,8 @@ std::pair<Value, Value> Lookup::getRange(TileBuilder &b, Value bag) const {
   b.reportIf(isBad, Fault::Offset,
              {b.select(beginIsBad, position, b.add(position, 1)),
               b.select(beginIsBad, begin, end), count});
-  return {begin, b.select(isBad, begin, end)};
+  // Arithmetic on a bad offset could wrap, even in an empty range.
+  return {b.select(isBad, b.index(0), begin), b.select(isBad, b.index(0), end)};
 }
 
 /// `size` in the type of `stored`, for comparing the two as unsigned.
