@@ -44,9 +44,9 @@ static void runAsTasks(scf::ParallelOp loop) {
     numTasks = b.mul(numTasks, size);
   scf::ForallOp forall = enterKernel(b, numTasks);
   Value rest = forall.getInductionVar(0);
-  for (auto [position, size] : llvm::reverse(llvm::to_vector(
-           llvm::zip(loop.getInductionVars(), loop.getUpperBound())))) {
-    position.replaceAllUsesWith(b.rem(rest, size));
+  for (unsigned dim : llvm::reverse(llvm::seq(loop.getNumLoops()))) {
+    Value size = loop.getUpperBound()[dim];
+    loop.getBody()->getArgument(dim).replaceAllUsesWith(b.rem(rest, size));
     rest = b.div(rest, size);
   }
   loop.getBody()->getTerminator()->erase();
