@@ -17,7 +17,9 @@
 #include "mlir/Dialect/AMDGPU/Utils/Chipset.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "rowq/Codegen/Passes.h"
+#include "rowq/Kernel/ScalarBuilder.h"
 
 namespace mlir::rowq {
 #define GEN_PASS_DEF_CONVERTTOROCDLPASS
@@ -25,10 +27,42 @@ namespace mlir::rowq {
 } // namespace mlir::rowq
 
 using namespace mlir;
+using namespace mlir::rowq;
 
 namespace {
+/// LLVM 22 crashes on a select of two i32 whose sign bits were just masked. The
+/// chip selects one register at a time anyway, so splitting costs nothing.
+struct SplitSelect : OpRewritePattern<arith::SelectOp> {
+  explicit SplitSelect(MLIRContext *context)
+      : OpRewritePattern(context, /*benefit=*/2) {}
+
+  LogicalResult matchAndRewrite(arith::SelectOp op,
+                                PatternRewriter &rewriter) const override {
+    auto type = dyn_cast<VectorType>(op.getType());
+    if (!type || type.getRank() != 1 || !type.getElementType().isIntOrFloat() ||
+        type.getElementTypeBitWidth() != 32)
+      return rewriter.notifyMatchFailure(op, "not of a vector of registers");
+    ScalarBuilder b(op, rewriter.getListener());
+    Values results;
+    for (int64_t i : llvm::seq(type.getNumElements())) {
+      Values own = llvm::map_to_vector(op.getOperands(), [&](Value x) -> Value {
+        return isa<VectorType>(x.getType()) ? vector::ExtractOp::create(b, x, i)
+                                            : x;
+      });
+      results.push_back(arith::SelectOp::create(b, own[0], own[1], own[2]));
+    }
+    rewriter.replaceOpWithNewOp<vector::FromElementsOp>(op, type, results);
+    return success();
+  }
+};
+
 struct ConvertToROCDL : rowq::impl::ConvertToROCDLPassBase<ConvertToROCDL> {
   using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    registry.insert<vector::VectorDialect>();
+  }
 
   void runOnOperation() override {
     FailureOr<amdgpu::Chipset> chipset = amdgpu::Chipset::parse(chip);
@@ -46,6 +80,7 @@ struct ConvertToROCDL : rowq::impl::ConvertToROCDLPassBase<ConvertToROCDL> {
     populateMathToLLVMConversionPatterns(types, patterns,
                                          /*approximateLog1p=*/true,
                                          /*benefit=*/2);
+    patterns.add<SplitSelect>(&getContext());
     arith::populateArithToLLVMConversionPatterns(types, patterns);
     cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
     populateFinalizeMemRefToLLVMConversionPatterns(types, patterns);
