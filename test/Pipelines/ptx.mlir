@@ -9,13 +9,13 @@
 
 // The versions for any address come first. They read a table byte by byte.
 // CHECK-LABEL: .entry rowq_kernel0(
-// CHECK:       ld.global{{(.nc)?}}.b8
+// CHECK:       ld.global.nc.b8
 // CHECK-NOT:   ld.global{{.*}}.v{{[24]}}.
 
 // Four rows are in flight, and each lane loads 16 bytes of each at once.
 // CHECK-LABEL:   .entry rowq_kernel0_aligned(
 // CHECK-NOT:     ld.global{{.*}}.b8
-// CHECK-COUNT-4: ld.global{{(.nc)?}}.{{v4.b32|v2.b64}}
+// CHECK-COUNT-4: ld.global.nc.{{v4.b32|v2.b64}}
 // CHECK-NOT:     ld.global{{.*}}.b8
 // CHECK-COUNT-4: st.global.{{v4.b32|v2.b64}}
 func.func @bag(%rows: tensor<?x144xi8>, %i: tensor<?xi32>, %o: tensor<?xi32>) -> tensor<?x128xf32> {
@@ -27,7 +27,7 @@ func.func @bag(%rows: tensor<?x144xi8>, %i: tensor<?xi32>, %o: tensor<?xi32>) ->
 
 // 32 lanes find a row's magnitude in five shuffles. Division is exact.
 // CHECK-LABEL:   .entry rowq_kernel1_aligned(
-// CHECK:         ld.global{{(.nc)?}}.{{v4.b32|v2.b64}}
+// CHECK:         ld.global.nc.{{v4.b32|v2.b64}}
 // CHECK-COUNT-5: shfl.sync.bfly
 // CHECK-NOT:     shfl
 // CHECK:         div.rn.f32
@@ -49,4 +49,18 @@ func.func @dequantize_fp8(%rows: tensor<?x132xi8>) -> tensor<?x128xf32> {
       {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 4, lanes = 32>}
       : (tensor<?x132xi8>) -> tensor<?x128xf32>
   return %0 : tensor<?x128xf32>
+}
+
+// Tables at offsets in one buffer are known to be aligned too.
+// CHECK-LABEL: .entry rowq_kernel3_aligned(
+// CHECK-NOT:   ld.global{{.*}}.b8
+// CHECK:       ld.global.nc.b32
+// CHECK-NOT:   ld.global{{.*}}.b8
+#tbe = #rowq.row_format<tbe_int8, columns = 128, align = 16>
+func.func @batch(%buffer: tensor<?xi8>, %extents: tensor<2x2xi64>, %i: tensor<?xi32>,
+                 %o: tensor<?xi32>) -> tensor<?x256xf32> {
+  %0 = rowq.batched_embedding_bag <sum> tables(%buffer) extents(%extents) extent_align 16
+      formats [#tbe, #tbe] features [0, 1] indices(%i) offsets(%o)
+      : (tensor<?xi8>, tensor<2x2xi64>, tensor<?xi32>, tensor<?xi32>) -> tensor<?x256xf32>
+  return %0 : tensor<?x256xf32>
 }

@@ -28,12 +28,18 @@ static void annotatePointers(LLVM::LLVMFuncOp kernel, StringRef name,
       kernel.setArgAttr(i, name, value);
 }
 
-/// Whether nothing else that is written can overlap `buffer`. The runtime
+/// Whether none of `buffers` that is written can overlap another. The runtime
 /// checks that for the arguments of an entry point.
-static bool isDistinct(Value buffer) {
-  return buffer.getDefiningOp<memref::AllocOp>() ||
-         (isa<BlockArgument>(buffer) &&
-          buffer.getParentBlock()->getParentOp()->hasAttr(kEntryAttr));
+static bool areDistinct(ValueRange buffers) {
+  SmallPtrSet<Value, 8> roots;
+  return llvm::all_of(buffers, [&](Value root) {
+    while (auto view = root.getDefiningOp<ViewLikeOpInterface>())
+      root = view.getViewSource();
+    return roots.insert(root).second &&
+           (root.getDefiningOp<memref::AllocOp>() ||
+            (isa<BlockArgument>(root) &&
+             root.getParentBlock()->getParentOp()->hasAttr(kEntryAttr)));
+  });
 }
 
 static void specialize(gpu::LaunchFuncOp launch, LLVM::LLVMFuncOp kernel,
@@ -44,7 +50,7 @@ static void specialize(gpu::LaunchFuncOp launch, LLVM::LLVMFuncOp kernel,
         return isa<MemRefType>(v.getType());
       });
   // This lets loads pass stores, and use the read-only cache.
-  if (llvm::all_of(buffers, isDistinct))
+  if (areDistinct(buffers))
     annotatePointers(kernel, LLVM::LLVMDialect::getNoAliasAttrName(),
                      b.getUnitAttr());
 

@@ -176,8 +176,10 @@ static Table locateTable(TileBuilder &b, BatchedEmbeddingBagOp op,
   table.rows.base =
       b.bitAnd(offset, -static_cast<int64_t>(op.getExtentAlign()));
   Value room = b.div(b.sub(bytes, offset), format.getRowBytes());
-  Value isBad = b.bitOr(b.bitOr(b.below(bytes, offset), b.below(room, rows)),
-                        b.bitNot(b.eq(table.rows.base, offset)));
+  // A misaligned table counts as endless. From a plain comparison, LLVM would
+  // learn that the mask changes nothing, and drop it.
+  Value needed = b.bitOr(rows, b.sub(table.rows.base, offset));
+  Value isBad = b.bitOr(b.below(bytes, offset), b.below(room, needed));
   b.reportIf(isBad, Fault::TableExtent, {at, offset, rows});
   table.numRows = rows;
   end = b.select(isBad, begin, end);
