@@ -124,8 +124,8 @@ static int64_t floorToPowerOf2(int64_t x) {
 }
 
 static Tiling selectForGPUBag(const Work &work) {
-  // A lane's share of a row is at most 16 bytes and 16 accumulators. That leaves
-  // registers for eight rows in flight.
+  // A lane's share of a row is at most 16 bytes and 16 accumulators. That
+  // leaves registers for eight rows in flight.
   int64_t share = std::min<int64_t>(16, 128 / work.bits);
   Tiling tiling;
   // Every lane repeats the work on indices and parameters, so few should share

@@ -62,8 +62,10 @@ static Value callNVVM(ScalarBuilder &b, const Twine &name, Type type,
 }
 
 /// (`word` & `mask`) | `bits`. With two constants, ptxas would not merge these.
-static Value maskAndSet(ScalarBuilder &b, Value word, int64_t mask,
-                        Value bits) {
+static Value maskAndSet(ScalarBuilder &b, Value word, int64_t mask, Value bits,
+                        bool isPTX) {
+  if (!isPTX)
+    return b.bitOr(b.bitAnd(word, mask), bits);
   return createInlinePTX(b, "lop3.b32 $0, $1, $2, $3, 0xea;", "=r,r,r,r",
                          {word, b.constant(word.getType(), mask), bits});
 }
@@ -179,8 +181,8 @@ struct ConvertBySubtraction : OpRewritePattern<Op> {
 /// instruction masks a field and sets the exponent that gives it unit weight.
 template <typename Op>
 struct ConvertInPlace : OpRewritePattern<Op> {
-  explicit ConvertInPlace(MLIRContext *context)
-      : OpRewritePattern<Op>(context, /*benefit=*/2) {}
+  ConvertInPlace(MLIRContext *context, bool isPTX)
+      : OpRewritePattern<Op>(context, /*benefit=*/2), isPTX(isPTX) {}
 
   LogicalResult matchAndRewrite(Op op,
                                 PatternRewriter &rewriter) const override {
@@ -204,7 +206,7 @@ struct ConvertInPlace : OpRewritePattern<Op> {
                    i % perWord / 2 * 16);
       int64_t position = (i % 2 * 8) + field->shift;
       Value power = b.constant(b.getI32Type(), (127 + 23 - position) << 23);
-      Value biased = maskAndSet(b, word, field->mask << position, power);
+      Value biased = maskAndSet(b, word, field->mask << position, power, isPTX);
       results.push_back(
           b.sub(b.bitcast(biased, b.getF32Type()),
                 (int64_t{1} << (23 - position)) + (kIsSigned ? 128 : 0)));
@@ -213,6 +215,8 @@ struct ConvertInPlace : OpRewritePattern<Op> {
                                                         results);
     return success();
   }
+
+  bool isPTX;
 };
 
 struct OptimizeForGPU : rowq::impl::OptimizeForGPUPassBase<OptimizeForGPU> {
@@ -223,12 +227,14 @@ struct OptimizeForGPU : rowq::impl::OptimizeForGPUPassBase<OptimizeForGPU> {
     if (failed(gpu))
       return signalPassFailure();
     RewritePatternSet patterns(&getContext());
-    if (gpu->kind != Target::Kind::ROCm)
+    bool isPTX = gpu->kind == Target::Kind::CUDA;
+    if (gpu->kind != Target::Kind::ROCm) {
       patterns.add<ConvertBySubtraction<arith::UIToFPOp>,
-                   ConvertBySubtraction<arith::SIToFPOp>,
-                   ConvertInPlace<arith::UIToFPOp>,
-                   ConvertInPlace<arith::SIToFPOp>>(&getContext());
-    if (gpu->kind == Target::Kind::CUDA && gpu->generation >= 89)
+                   ConvertBySubtraction<arith::SIToFPOp>>(&getContext());
+      patterns.add<ConvertInPlace<arith::UIToFPOp>,
+                   ConvertInPlace<arith::SIToFPOp>>(&getContext(), isPTX);
+    }
+    if (isPTX && gpu->generation >= 89)
       patterns.add<EncodeFp8InHardware, DecodeFp8InHardware>(&getContext());
     // No vendor's math library is linked.
     populateMathPolynomialApproximationPatterns(patterns);
