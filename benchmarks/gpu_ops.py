@@ -1,11 +1,12 @@
 """Quantize, dequantize and mul on an NVIDIA GPU: RowQ against `torch.compile` of each formula.
 
-TB/s counts the bytes that the op must read and write.
+TB/s counts the bytes that the op must read and write. The formulas are spared the packing:
+they keep codes and parameters in arrays of their own.
 """
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gpu_harness
 import harness
@@ -21,25 +22,21 @@ class Case(NamedTuple):
     """Two functions of the same inputs."""
 
     ours: Callable[..., torch.Tensor]
-    formula: Callable[..., torch.Tensor]
+    formula: Callable[..., Any]
     inputs: tuple[torch.Tensor, ...]
 
 
-def as_bytes(*parts: torch.Tensor) -> torch.Tensor:
-    return torch.cat([part.view(torch.uint8) for part in parts], 1)
-
-
-def quantize_int8_rows(x: torch.Tensor) -> torch.Tensor:
+def quantize_int8_rows(x: torch.Tensor) -> tuple[torch.Tensor, ...]:
     x = x.float()
     low = x.amin(1, keepdim=True)
     span = x.amax(1, keepdim=True) - low
-    return as_bytes(((x - low) * (255 / (span + 1e-8))).round().to(torch.uint8), span / 255, low)
+    return ((x - low) * (255 / (span + 1e-8))).round().to(torch.uint8), span / 255, low
 
 
-def quantize_fp8_rows(x: torch.Tensor) -> torch.Tensor:
+def quantize_fp8_rows(x: torch.Tensor) -> tuple[torch.Tensor, ...]:
     x = x.float()
     factor = 448 / x.abs().amax(1, keepdim=True).clamp(min=1e-12)
-    return as_bytes((x * factor).clamp(-448, 448).to(FP8), 1 / factor)
+    return (x * factor).clamp(-448, 448).to(FP8), 1 / factor
 
 
 def quantize_rows(format: str, x: torch.Tensor) -> Case:
@@ -48,7 +45,6 @@ def quantize_rows(format: str, x: torch.Tensor) -> Case:
 
 
 def dequantize_rows(format: str, x: torch.Tensor) -> Case:
-    """The formula gets its parameters as arrays of their own, which spares it the packing."""
     table = rowq.quantize_rows(x, format)
     rows = table.unpack()
 
@@ -91,8 +87,11 @@ def list_cases(dtype: torch.dtype) -> Iterator[tuple[str, str, Callable[[torch.T
         yield "mul", "int8", mul
 
 
-def check(found: torch.Tensor, expected: torch.Tensor) -> None:
+def check(found: torch.Tensor, expected: Any) -> None:
     """Inductor contracts and approximates, so a few elements may differ."""
+    if isinstance(expected, tuple):
+        expected = expected[0].view(found.dtype)
+        found = found[:, : expected.shape[1]]
     if found.is_floating_point():
         torch.testing.assert_close(found[-4096:], expected[-4096:], rtol=1e-2, atol=1e-5)
     else:

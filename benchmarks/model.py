@@ -18,7 +18,7 @@ import bags
 import harness
 import torch
 import torchrec
-from dlrm import COLUMNS, LENGTHS, ROWS
+from dlrm_shape import COLUMNS, LENGTHS, ROWS
 from torch import Tensor, nn
 from torchrec.quant import EmbeddingBagCollection
 
