@@ -4,6 +4,8 @@
 // RUN:   | FileCheck %s --check-prefixes=ENTRY,NVVM --implicit-check-not=gpu.launch_func
 // RUN: rowq-opt %s --rowq-lower-to-gpu='target=rocm:gfx942 entry-points' \
 // RUN:   | FileCheck %s --check-prefixes=ENTRY,ROCDL --implicit-check-not=gpu.launch_func
+// RUN: rowq-opt %s --rowq-lower-to-gpu=target=rocm:gfx942 | FileCheck %s --check-prefixes=CHECK,TRAP
+// RUN: not rowq-opt %s --rowq-lower-to-gpu=target=vulkan 2>&1 | FileCheck %s --check-prefix=VULKAN
 
 // A batch is one launch, in one of two versions. Other dialects' ops get kernels too.
 // CHECK-LABEL: func.func @model
@@ -15,6 +17,10 @@
 // CHECK-NEXT:  gpu.launch_func @kernels::@rowq_kernel1 blocks
 // CHECK-LABEL: gpu.module @kernels
 // CHECK:       llvm.func @rowq_kernel0(
+
+// Without entry points, a bad index stops the kernel, which a shader cannot do.
+// TRAP:   llvm.intr.trap
+// VULKAN: error: a Vulkan kernel can report a fault only {{.*}} add the option 'entry-points'
 
 // ENTRY:         rowq_kernel.kernels = ["rowq_kernel0_aligned", "rowq_kernel0", "rowq_kernel1_aligned", "rowq_kernel1"]
 // ENTRY-LABEL:   llvm.func @rowq_shapes_model
