@@ -10,7 +10,7 @@ import torch
 from torch import fx
 
 from ._importer import find_regions
-from ._rewrite import rewrite
+from ._rewrite import find_bodies, rewrite
 
 
 def _find_inductor_options(mode: str | None, options: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -94,7 +94,12 @@ def lower(program: torch.export.ExportedProgram) -> fx.GraphModule:
 
 def save_ir(program: torch.export.ExportedProgram, path: str | os.PathLike[str]) -> None:
     """Writes the quantized parts of `program` as unfused rowq IR, one function each."""
-    regions, refusals = find_regions(_to_module(program).graph, can_guard=False)
+    module = _to_module(program)
+    regions, refusals = [], {}
+    for part in dict.fromkeys((module, *find_bodies(module))):
+        found, refused = find_regions(part.graph, can_guard=False)
+        regions += found
+        refusals |= refused
     if not regions:
         reasons = "".join(f"; {node.name}: {reason}" for node, reason in refusals.items())
         raise ValueError(f"the program has no quantized op that RowQ takes{reasons}")

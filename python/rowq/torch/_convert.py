@@ -22,7 +22,7 @@ class ConversionWarning(UserWarning):
 
 def _from_float(name: str, module: nn.Embedding | nn.EmbeddingBag, settings: Settings) -> nn.Module:
     check_plain_float(module)
-    rows = settings.get_rows(name, module.weight)
+    rows = settings.get_rows(name, module)
     if isinstance(module, nn.Embedding):
         return Embedding.like(module, rows, bounds=settings.bounds)
     return EmbeddingBag.like(module, rows, bounds=settings.bounds)
@@ -31,7 +31,7 @@ def _from_float(name: str, module: nn.Embedding | nn.EmbeddingBag, settings: Set
 def _replace(name: str, module: nn.Module, settings: Settings) -> nn.Module | None:
     """The module that takes the place of `module`, or None to look inside it."""
     if isinstance(module, nn.Embedding | nn.EmbeddingBag):
-        return _from_float(name, module, settings) if settings.is_chosen(name) else None
+        return _from_float(name, module, settings) if settings.is_chosen(name, module) else None
     if isinstance(module, quantized.Embedding):
         return _pytorch.take_over(name, module, settings)
     # A model holds a library's modules only if that library has been imported.
@@ -78,7 +78,7 @@ def convert(
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
-    settings = Settings(format, tables or {}, bounds)
+    settings = Settings(model, format, tables, bounds)
     results: dict[int, nn.Module] = {}
     swaps: list[Callable[[], None]] = []
 
@@ -104,6 +104,10 @@ def convert(
 
     result = visit("", model)
     settings.check_used()
+    if result is model and not swaps and not settings.warnings:
+        settings.warnings.append(
+            "found no embedding module to swap; convert a model before scripting or exporting it"
+        )
     for message in settings.warnings:
         warnings.warn(message, ConversionWarning, stacklevel=2)
     for swap in swaps:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -73,6 +73,20 @@ def check_float(module: nn.Module, kind: type[nn.Module]) -> None:
         raise ValueError(f"max_norm is {module.max_norm}, but packed rows cannot be rescaled")
 
 
+def _is_jagged(input: object) -> bool:
+    # The type comes first, since torch.fx cannot branch on an attribute of its proxies.
+    return isinstance(input, Tensor) and input.layout == torch.jagged
+
+
+def _unnest(bags: Any, offsets: Tensor | None, weights: Any) -> tuple[Tensor, Tensor, Any]:
+    """The indices, offsets and weights of bags in a nested tensor."""
+    if bags.ndim != 2 or not bags.is_contiguous() or offsets is not None:
+        raise ValueError("nested indices must be contiguous, of 2 dimensions and without offsets")
+    if weights is not None and weights.shape != bags.shape:
+        raise ValueError("per_sample_weights must be nested with the same offsets as the indices")
+    return bags.values(), bags.offsets(), None if weights is None else weights.values()
+
+
 class _Packed(nn.Module):
     """A module whose bytes are in the buffer `rows`.
 
@@ -103,6 +117,9 @@ class _Packed(nn.Module):
         if requires_grad:
             raise ValueError("RowQ computes no gradients: train the float model, then convert it")
         return self
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise TypeError("RowQ's modules cannot be scripted: use torch.export or torch.jit.trace")
 
     # Formats may have rows of one size, so a state dict must say which it holds. It does
     # so in a tensor, since safetensors stores nothing else.
@@ -184,6 +201,10 @@ class Embedding(_Table):
         return cls.from_packed(table, **{"dtype": module.weight.dtype, **options})
 
     def forward(self, input: Tensor) -> Tensor:
+        if _is_jagged(input):
+            jagged: Any = input
+            rows = Embedding.forward(self, jagged.values())
+            return torch.nested.nested_tensor_from_jagged(rows, jagged.offsets(), jagged.lengths())
         return self._look_up(input, None, None, None, "none", False, None)
 
 
@@ -239,7 +260,11 @@ class EmbeddingBag(_Table):
         row_map: Tensor | None = None,
     ) -> Tensor:
         """`row_map` takes each index to a row, or to -1 if it is pruned."""
-        settings = (self.mode, self.include_last_offset, self.padding_idx)
+        has_last = self.include_last_offset
+        if _is_jagged(input):
+            input, offsets, per_sample_weights = _unnest(input, offsets, per_sample_weights)
+            has_last = True
+        settings = (self.mode, has_last, self.padding_idx)
         return self._look_up(input, offsets, per_sample_weights, row_map, *settings)
 
     def extra_repr(self) -> str:

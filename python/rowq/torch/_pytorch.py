@@ -28,7 +28,7 @@ def take_over(name: str, module: quantized.Embedding, settings: Settings) -> nn.
     check_exact(module, quantized.Embedding, quantized.EmbeddingBag)
     rows = _recover_rows(module.weight())  # type: ignore[no-untyped-call]
     if not isinstance(module, quantized.EmbeddingBag):
-        return Embedding.from_packed(rows, bounds=settings.bounds)
+        return QuantizedEmbedding.from_packed(rows, bounds=settings.bounds)
     if module.mode != "sum":
         settings.warnings.append(
             f"{name or 'the model'} now gives the {module.mode} that it asks for, "
@@ -41,6 +41,13 @@ def take_over(name: str, module: quantized.Embedding, settings: Settings) -> nn.
         bounds=settings.bounds,
         pruned_weights=module.pruned_weights,
     )
+
+
+class QuantizedEmbedding(Embedding):
+    """Takes the argument of PyTorch's quantized module, which has another name."""
+
+    def forward(self, indices: Tensor) -> Tensor:
+        return super().forward(indices)
 
 
 class QuantizedEmbeddingBag(EmbeddingBag):

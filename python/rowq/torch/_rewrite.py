@@ -19,6 +19,7 @@ from ._report import Finding, record
 
 aten = torch.ops.aten
 
+_CONTROL_FLOW = (torch.ops.higher_order.cond, torch.ops.higher_order.while_loop)
 _REMARK = re.compile(r":(\d+):\d+: remark: (.*)")
 
 
@@ -87,11 +88,27 @@ def _conform(graph: fx.Graph, result: fx.Node, value: ir.Value, wanted: Tensor) 
     return result
 
 
+def find_bodies(module: fx.GraphModule) -> Iterator[fx.GraphModule]:
+    """The graphs inside each `torch.cond` and `while_loop`, at any depth."""
+    for node in module.graph.find_nodes(op="get_attr"):
+        if any(user.target in _CONTROL_FLOW for user in node.users):
+            body = operator.attrgetter(node.target)(module)
+            if isinstance(body, fx.GraphModule):
+                yield body
+                yield from find_bodies(body)
+
+
 def rewrite(module: fx.GraphModule, *, can_guard: bool, is_traced: bool) -> None:
     """Rewrites a graph of ATen ops that mutates nothing before its end.
 
     With `is_traced` the calls are custom ops, which PyTorch can trace again.
     """
+    for body in dict.fromkeys(find_bodies(module)):
+        _rewrite_graph(body, can_guard, is_traced=True)
+    _rewrite_graph(module, can_guard, is_traced)
+
+
+def _rewrite_graph(module: fx.GraphModule, can_guard: bool, is_traced: bool) -> None:
     graph = module.graph
     regions, refusals = find_regions(graph, can_guard=can_guard)
     for region in regions:

@@ -1,6 +1,8 @@
 """What `convert` was asked for, and the checks that its converters share."""
 
 import fnmatch
+import itertools
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,46 +23,85 @@ class Settings:
     """What the caller of `convert` asked for."""
 
     def __init__(
-        self, format: str | Mapping[str, str | None] | None, tables: Mapping[str, Any], bounds: str
+        self,
+        model: nn.Module,
+        format: str | Mapping[str, str | None] | None,
+        tables: Mapping[str, Any] | None,
+        bounds: str,
     ) -> None:
         self._formats = format if isinstance(format, Mapping) else {"*": format}
-        self._tables = tables
-        # Modules that share a weight share its rows.
-        self._packed: dict[tuple[int, str], PackedRows] = {}
-        self.bounds = to_choice(bounds, "bounds", ir.BOUNDS)
-        self.warnings: list[str] = []
         for name in self._formats.values():
             if name is not None:
                 ir.RowFormat(name, 1)
         self._unused = set(format) if isinstance(format, Mapping) else set()
+        # A checkpoint may store a shared module or a tied weight under any one of its names.
+        self._names: dict[int, list[str]] = defaultdict(list)
+        for name, part in itertools.chain(
+            model.named_modules(remove_duplicate=False),
+            model.named_parameters(remove_duplicate=False),
+        ):
+            self._names[id(part)].append(name)
+        self._tables = {} if tables is None else _find_tables(tables)
+        self._taken: set[str] = set()
+        # Modules that share a weight share its rows.
+        self._packed: dict[tuple[int, str], PackedRows] = {}
+        self.bounds = to_choice(bounds, "bounds", ir.BOUNDS)
+        self.warnings: list[str] = []
 
-    def _find_format(self, name: str) -> str | None:
-        matches = [p for p in self._formats if p == name or fnmatch.fnmatchcase(name, p)]
+    def _find_format(self, name: str, module: nn.Module) -> str | None:
+        names = [name, *self._names[id(module)]]
+        matches = [
+            pattern
+            for pattern in self._formats
+            if any(pattern == own or fnmatch.fnmatchcase(own, pattern) for own in names)
+        ]
         self._unused.difference_update(matches)
         return self._formats[matches[0]] if matches else None
 
-    def is_chosen(self, name: str) -> bool:
-        has_format = self._find_format(name) is not None
-        return has_format or isinstance(self._tables.get(join(name, "weight")), PackedRows)
+    def _find_keys(self, name: str, module: nn.Module) -> list[str]:
+        """Where the tables hold the weight of `module`, or else a weight that is tied to it."""
+        own = [join(alias, "weight") for alias in (name, *self._names[id(module)])]
+        tied = [key for key in self._names[id(module.weight)] if key in self._tables]
+        return [key for key in own if key in self._tables] or tied[:1]
 
-    def get_rows(self, name: str, weight: Tensor) -> PackedRows:
+    def is_chosen(self, name: str, module: nn.Module) -> bool:
+        return self._find_format(name, module) is not None or bool(self._find_keys(name, module))
+
+    def get_rows(self, name: str, module: nn.Embedding | nn.EmbeddingBag) -> PackedRows:
         """The rows for a float module that `is_chosen`."""
-        table = self._tables.get(join(name, "weight"))
-        if isinstance(table, PackedRows):
+        weight = module.weight
+        if keys := self._find_keys(name, module):
+            self._taken.update(keys)
+            table = self._tables[keys[0]]
             if table.shape != weight.shape:
                 raise ValueError(f"its weight is {list(weight.shape)}, but its table is {table!r}")
             if weight.is_cuda:
                 return table.map_arrays(lambda data: torch.as_tensor(data, device=weight.device))
             return table
-        format = self._find_format(name)
+        format = self._find_format(name, module)
         assert format is not None
         if (id(weight), format) not in self._packed:
             self._packed[id(weight), format] = pack(weight, format)
         return self._packed[id(weight), format]
 
     def check_used(self) -> None:
+        """A model that ignored a table would run on whatever its weight held before."""
         if self._unused:
             raise ValueError(f"no float embedding module matches {sorted(self._unused)}")
+        if left := [key for key in self._tables if key not in self._taken]:
+            message = f"no module takes the tables {left!r:.400}"
+            if not self._taken and not self.warnings:
+                raise ValueError(f"{message}: their names must be those of the model's weights")
+            self.warnings.append(f"{message}, so weights of those names keep their values")
+
+
+def _find_tables(tensors: Mapping[str, Any]) -> dict[str, PackedRows]:
+    if not isinstance(tensors, Mapping):
+        raise TypeError(f"tables must be a dict, as from rowq.load, got {tensors!r:.80}")
+    tables = {name: value for name, value in tensors.items() if isinstance(value, PackedRows)}
+    if tensors and not tables:
+        raise ValueError("tables holds no PackedRows: run `rowq quantize` on the checkpoint first")
+    return tables
 
 
 def join(prefix: str, name: object) -> str:

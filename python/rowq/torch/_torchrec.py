@@ -78,7 +78,7 @@ def _from_float(name: str, module: FloatCollection, settings: Settings) -> nn.Mo
     bags = module.embedding_bags
     paths = {table: join(name, f"embedding_bags.{table}") for table in bags}
     # With only some tables chosen, those are swapped one by one.
-    if {settings.is_chosen(path) for path in paths.values()} != {True}:
+    if {settings.is_chosen(paths[table], bag) for table, bag in bags.items()} != {True}:
         return None
     check_exact(module, FloatCollection)
     groups, names, widths = [], [], []
@@ -86,7 +86,7 @@ def _from_float(name: str, module: FloatCollection, settings: Settings) -> nn.Mo
         tables, features = [], []
         for index, config in enumerate(run):
             check_plain_float(bags[config.name])
-            tables.append(settings.get_rows(paths[config.name], bags[config.name].weight))
+            tables.append(settings.get_rows(paths[config.name], bags[config.name]))
             features += [index] * len(config.feature_names)
             names += config.feature_names
             widths += [config.embedding_dim] * len(config.feature_names)

@@ -96,7 +96,7 @@ def test_quantized_modules_keep_their_bytes(config):
     every = torch.arange(30)
     assert_equal(kernel(new_bag.rows, every, every), bag(every, every))
     # Not `table` itself, whose 4-bit results have the wrong width.
-    assert_close(new_table(every), kernel(new_table.rows, every, every))
+    assert_close(new_table(indices=every), kernel(new_table.rows, every, every))
     torch.testing.assert_close(new_table(every), values, rtol=0, atol=0.3)
     inputs = {"indices": INDICES, "offsets": OFFSETS, "per_sample_weights": normal(len(INDICES))}
     assert_close(new_bag(**inputs), bag(**inputs))
@@ -125,6 +125,32 @@ def test_tables_from_a_checkpoint(tmp_path, framework):
     assert_equal(model(INDICES), convert(source, "int4")(INDICES))
     with pytest.raises(ValueError, match=r"its weight is \[31, 8\]"):
         convert(nn.Sequential(nn.Embedding(31, 8)), tables=loaded)
+
+
+@pytest.mark.parametrize("name", ["words", "again", "head"])
+def test_a_table_under_any_name_of_its_weight(name):
+    table = rowq.quantize_rows(normal(30, 8), "int4")
+    model = convert(Model(), tables={f"{name}.weight": table, "bags.1.weight": table})
+    assert model.words.rows is model.bags[0].rows is model.bags[1].rows is table.data
+    assert convert(Model(), {"again": "int2"}).words.format == "int2"
+
+
+def test_tables_are_not_ignored():
+    table = rowq.quantize_rows(normal(30, 8), "int4")
+    with pytest.raises(ValueError, match=r"no module takes the tables \['model.words.weight'\]"):
+        convert(Model(), tables={"model.words.weight": table})
+    with pytest.warns(rowq.torch.ConversionWarning, match=r"takes the tables \['head.weight'\]"):
+        names = ("words.weight", "again.weight", "head.weight")
+        rowq.torch.convert(Model(), tables=dict.fromkeys(names, table))
+    with pytest.raises(ValueError, match="tables holds no PackedRows"):
+        convert(Model(), tables=Model().state_dict())
+    with pytest.raises(TypeError, match=r"as from rowq\.load, got 'small"):
+        convert(Model(), tables="small.safetensors")
+
+
+def test_swapping_nothing_warns():
+    with pytest.warns(rowq.torch.ConversionWarning, match="found no embedding module"):
+        rowq.torch.convert(torch.jit.trace(nn.Embedding(30, 8), INDICES))
 
 
 def test_load_gives_tensors(tmp_path):

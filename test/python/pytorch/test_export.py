@@ -8,6 +8,7 @@ from torch_support import (
     Function,
     assert_close,
     assert_report,
+    check,
     codes,
     ragged,
     scales,
@@ -108,3 +109,22 @@ def test_another_process_loads_programs_and_finds_the_backend(tmp_path):
         cwd=tmp_path,
     )
     assert output.splitlines() == ["[1.5, -2.0]", "True", "True", "True"]
+
+
+def test_branches_are_rewritten_too(tmp_path):
+    def model(table, scale, indices, offsets):
+        def negate(*operands):
+            return -pool(*operands)
+
+        return torch.cond(indices[0] > 0, pool, negate, (table, scale, indices, offsets))
+
+    module = Function(model, table=codes(30, 16), scale=scales(30, 1))
+    check(module, INDICES, OFFSETS, expect=["fused", "fused"])
+    program = torch.export.export(module, (INDICES, OFFSETS))
+    before = str(program)
+    lowered = rowq.torch.lower(program)
+    assert str(program) == before
+    for indices in (INDICES.clamp(min=1), INDICES * 0):
+        assert_close(lowered(indices, OFFSETS), module(indices, OFFSETS))
+    rowq.torch.save_ir(program, tmp_path / "ir")
+    assert (tmp_path / "ir").read_text().count("rowq.embedding_bag") == 2

@@ -164,6 +164,26 @@ def test_the_backend_batches_separate_modules():
     check(model, INDICES, OFFSETS, expect=expect)
 
 
+def test_nested_indices():
+    def nest(values):
+        return torch.nested.nested_tensor_from_jagged(values, CLOSED)
+
+    floats, weights = float_bag(normal(30, 8)), normal(len(INDICES))
+    bag = EmbeddingBag.from_float(floats, "float32")
+    for inputs in ([nest(INDICES)], [nest(INDICES), None, nest(weights)]):
+        assert_close(bag(*inputs), floats(*inputs))
+    with pytest.raises(ValueError, match="nested with the same offsets"):
+        bag(nest(INDICES), None, weights)
+    found = Embedding.from_packed(bag.table)(nest(INDICES))
+    assert_equal((found.values(), found.offsets()), (floats.weight[INDICES], CLOSED))
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_scripting_is_refused():
+    with pytest.raises(TypeError, match="cannot be scripted"):
+        torch.jit.script(nn.Sequential(Embedding(4, 4)))
+
+
 def test_gradients_are_refused():
     bag = EmbeddingBag.from_float(float_bag(normal(30, 8)))
     weights = normal(len(INDICES)).requires_grad_()
