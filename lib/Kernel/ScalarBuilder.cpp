@@ -204,8 +204,9 @@ Values ScalarBuilder::branch(Value condition, function_ref<Values()> then,
                              function_ref<Values()> otherwise) {
   // The result types are known only once a side is built.
   Region sides[2];
+  function_ref<Values()> builders[] = {then, otherwise};
   Values results;
-  for (auto [side, build] : llvm::zip(sides, ArrayRef({then, otherwise}))) {
+  for (auto [side, build] : llvm::zip(sides, builders)) {
     InsertionGuard guard(*this);
     createBlock(&side);
     results = build();
