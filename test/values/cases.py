@@ -162,6 +162,7 @@ LARGE = [
     *case(batched_bag, bags=300, length=3, tables=2, t0_columns=20, t1_columns=8, rounds=2),
     *case(batched_bag, bags=2, tables=500, t0_columns=4, t1_columns=8, form="tbe", rounds=1),
     *sweep(bag, columns=[65536, 4099], table="rowwise", rows=2, bags=2, mode="sum", rounds=1),
+    *sweep(dequantize_rowwise, columns=[4096, 4099], format=["int8", "int4"], size0=3, rounds=1),
     *sweep(quantize_rowwise, columns=[65536, 70], rank=2, size0=[2, 3000], rounds=1),
     *case(quantize, granularity="token", rank=2, size0=500, columns=523, rounds=1),
     *case(choose_qparams, form="alone", granularity="tensor", rank=1, columns=300001, rounds=1),

@@ -28,7 +28,7 @@ FailureOr<Target> rowq::parseTarget(Operation *op, StringRef text) {
 namespace {
 /// What the rules need to know of an op.
 struct Work {
-  enum class Kind : uint8_t { Stream, Reduce, Pool };
+  enum class Kind : uint8_t { Stream, Widen, Reduce, Pool };
   Kind kind = Kind::Stream;
   /// The width of a row, or of the widest; 0 if that is not known.
   int64_t columns = 0;
@@ -90,6 +90,8 @@ static Work describe(Operation *op) {
         return Work{Work::Kind::Reduce, std::max<int64_t>(columns, 0),
                     type.getElementTypeBitWidth()};
       })
+      .Case<DequantizeOp, DequantizeRowwiseOp>(
+          [&](auto) { return Work{Work::Kind::Widen, 0, widest}; })
       .Default(Work{Work::Kind::Stream, 0, widest});
 }
 
@@ -150,11 +152,15 @@ static Tiling selectForGPU(const Work &work) {
   // The widest element moves 16 bytes a lane, several times over.
   tiling.vector = 128 / work.bits;
   tiling.unroll = 4;
-  if (work.kind == Work::Kind::Reduce && work.columns > 0) {
-    // Enough lanes to hold the row in registers, so that it is read once; no
-    // more, as each repeats the row's scalar work.
+  if (work.kind == Work::Kind::Widen) {
+    // Writes are fastest when the workgroups in flight cover one dense range.
+    tiling.lanes = 128;
+    tiling.unroll = 2;
+  } else if (work.kind == Work::Kind::Reduce && work.columns > 0) {
+    // Two loads a lane, or as many as hold the row in registers so that it is
+    // read once. More lanes would only repeat the row's scalar work.
     tiling.lanes = std::min<int64_t>(
-        256, floorToPowerOf2(work.columns / (tiling.vector * tiling.unroll)));
+        256, floorToPowerOf2(work.columns / (2 * tiling.vector)));
     tiling.unroll = 8;
   }
   return tiling;

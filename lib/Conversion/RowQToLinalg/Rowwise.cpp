@@ -165,7 +165,9 @@ Values rowq::lower(TileBuilder &b, DequantizeRowwiseOp op, ValueRange outputs) {
   Cut cut = Cut::get(b.getTiling(), columns, getCodesPerByte(reader.format));
   Type element = op.getType().getElementType();
 
-  auto writeRow = [&](Value row, Value at, ValueRange slices) {
+  // Writes `count` columns of `row`, from `first` on, to row `at` of the slice.
+  auto writeRun = [&](Value row, Value first, int64_t count, Value at,
+                      ValueRange slices) {
     Values params = reader.readParams(b, row);
     Value bias = format.hasBias() ? params[1] : Value();
     auto decode = [&](Value stored) {
@@ -174,14 +176,34 @@ Values rowq::lower(TileBuilder &b, DequantizeRowwiseOp op, ValueRange outputs) {
           element);
     };
     return b.forEachPiece(
-        b.index(columns), cut, slices, [&](Piece piece, ValueRange before) {
-          Value tile = b.map(reader.readCodes(b, row, piece), decode);
-          return Values{b.write(tile, before[0], {at, piece.column})};
+        b.index(count), cut, slices, [&](Piece piece, ValueRange before) {
+          Value codes = reader.readCodes(
+              b, row, {b.add(first, piece.column), piece.width});
+          return Values{
+              b.write(b.map(codes, decode), before[0], {at, piece.column})};
         });
   };
-  return b.forEachRow(b.asMatrix(outputs[0]),
-                      columns * getElementBytes(outputs[0]), cut.lanes,
-                      writeRow);
+
+  Value output = b.asMatrix(outputs[0]), zero = b.index(0);
+  if (b.getTiling().getGrain() > 0 || columns % cut.step != 0)
+    return b.forEachRow(output, columns * getElementBytes(output), cut.lanes,
+                        [&](Value row, Value at, ValueRange slices) {
+                          return writeRun(row, zero, columns, at, slices);
+                        });
+
+  // Each step of each row is a task.
+  int64_t steps = columns / cut.step;
+  Value row, first;
+  return b.createKernel(
+      b.mul(b.size(output, 0), steps), cut.lanes, output,
+      [&](Value task) -> SmallVector<Slice> {
+        row = b.div(task, steps);
+        first = b.mul(b.rem(task, steps), cut.step);
+        return {{{row, first}, {b.getIndexAttr(1), b.getIndexAttr(cut.step)}}};
+      },
+      [&](ValueRange slices) {
+        return writeRun(row, first, cut.step, zero, slices);
+      });
 }
 
 Values rowq::lower(TileBuilder &b, PackRowsOp op, ValueRange outputs) {
