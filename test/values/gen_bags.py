@@ -231,7 +231,9 @@ def batched_bag(p, c):
         for i, t in enumerate(group):
             own = spans[i * bags : (i + 1) * bags]
             part = indices[own[0][0] : own[-1][1]] if own else indices[:0]
-            part[:] = random_indices(c, part.shape, len(tables[t]), element, bounds)
+            # A bad offset hands indices to another table, where unchecked ones must be good too.
+            rows = min(len(tables[u]) for u in (group if bounds == "unchecked" else [t]))
+            part[:] = random_indices(c, part.shape, rows, element, bounds)
             part[:] = data.sprinkle(c.rng, part, [-1], 0.2 * allow_pruned)
             errors.append(sum_error(magnitudes[t], indices, weights, own, mode))
         offsets = p.input(offsets, kind, (like(bags, len(offsets)),))

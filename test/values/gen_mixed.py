@@ -63,6 +63,9 @@ def concat(p, c, x, kept):
 
 def columns(p, c, x, kept):
     rows, width = x.shape
+    if rows == 0 and not isinstance(rows, Dynamic):
+        # Upstream takes even the offset 0 to be out of bounds.
+        return x
     first, step = min(c.pick("first", [0, 1, 5]), width - 1), c.pick("step", [1, 1, 2])
     count, size = len(range(first, width, step)), rows
     if isinstance(rows, Dynamic):
