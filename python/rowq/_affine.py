@@ -5,7 +5,7 @@ from typing import Any
 
 from . import ir
 from ._arrays import Role, adopt, flatten, floats
-from ._calls import Kernel, declare, kernel
+from ._calls import Kernel, check_out, declare, kernel
 from ._dtypes import CODES, DTYPES, FLOATS, DType, DTypeLike, name_of, to_dtype, to_integer
 from ._params import (
     SCALE,
@@ -72,6 +72,7 @@ def run_flat(
     if out is None:
         result = op.run(options, operands)
         return result if len(shape) == 1 else result.reshape(*shape or ((),))
+    check_out(out)
     if shape_of(out) != shape:
         raise ValueError(f"out must be an array of the shape {shape}, got {shape_of(out)}")
     if place_of(out).is_dense(out):
@@ -183,7 +184,7 @@ def quantize(
     x = adopt(x, _X)
     place = place_of(x)
     scale = to_scale(scale, place)
-    check_divisor(scale, "scale")
+    check_divisor(scale, "scale", formula)
     zero = to_zero_point(zero_point, code, place)
     params = cover(tuple(x.shape), scale, zero)
     codes = _run_blocked(_quantize, x, params, (code.name, to_range(code_range), formula), out)
@@ -229,9 +230,10 @@ def choose_qparams(
 ) -> tuple[Array, Array]:
     """A float32 scale and an int32 zero point for each block of `x`.
 
-    `scheme` is "asymmetric", "min_anchored", "symmetric" or "absmax". `block` is
-    "tensor", "token", "channel" (the last dimension), the size of a group, or one size
-    per dimension with None for all of it. `eps` is the least scale.
+    `scheme` is "asymmetric", "min_anchored", "symmetric" or "absmax"; fp8 takes the last
+    two. `block` is "tensor", "token", "channel" (the last dimension), the size of a group,
+    or one size per dimension with None for all of it. `eps` is the least scale, or for
+    "absmax" the least maximum.
     """
     code = to_dtype(dtype, "dtype", CODES).name
     scale, zero = _choose(adopt(x, _X), block, code, scheme, to_range(code_range), eps, None)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native
-from ._dtypes import DTYPES, FLOATS, name_of
+from ._dtypes import DTYPES, FLOATS, FP8, name_of
 from ._places import NUMPY, Array, Place, Region, is_tensor, place_of
 
 _LITERALS = (list, tuple, range, bool, int, float)
@@ -81,7 +81,15 @@ def _from_literal(value: Any, role: Role) -> Array:
     if role.is_signless and array.size and array.min() >= 0:
         dtype = DTYPES[role.dtypes[1]]
     _check_fits(array, role, dtype.name)
-    return NUMPY.copy(array, dtype.storage)
+    try:
+        result = NUMPY.copy(array, dtype.storage)
+    except OverflowError:
+        raise ValueError(f"{role.name} does not fit {dtype.name}: {value!r:.80}") from None
+    if dtype.name in FP8:
+        inexact = array[(result.astype(np.float64) != array) & (array == array)]
+        if inexact.size:
+            raise ValueError(f"{role.name} holds {inexact[0]}, which is no {dtype.name} value")
+    return result
 
 
 def check_tensor(tensor: Any, name: str) -> None:
@@ -118,6 +126,11 @@ def _from_tensor(tensor: Any, role: Role) -> Array:
 
 def _from_foreign(value: Any, role: Role) -> Array:
     if isinstance(value, _BUFFERS):
+        if "uint8" not in role.dtypes:
+            raise TypeError(
+                f"{role.name} must be an array, got {type(value).__name__}, which has no "
+                "dtype: use numpy.frombuffer"
+            )
         return np.frombuffer(value, np.uint8)
     if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
         raise TypeError(f"{role.name} is a masked array, whose mask would be ignored")

@@ -7,7 +7,16 @@ from ._affine import Quantized
 from ._arrays import adopt, floats
 from ._dtypes import CODES, DTypeLike, to_dtype, to_integer
 from ._lookup import ROW_MAP, Layout, Table, check_sizes, lookup
-from ._params import Params, check_divisor, shape_of, to_range, to_scale, to_single, to_zero_point
+from ._params import (
+    Params,
+    check_divisor,
+    is_zero,
+    shape_of,
+    to_range,
+    to_scale,
+    to_single,
+    to_zero_point,
+)
 from ._places import Array, place_of
 from ._rows import PackedRows, RowCodes
 
@@ -73,11 +82,11 @@ def embedding_bag(
         code = to_dtype(out_dtype or "int8", "with out_scale, out_dtype", CODES)
         place = place_of(data)
         out_scale = to_single(to_scale(out_scale, place, "out_scale"), "out_scale")
-        check_divisor(out_scale, "out_scale")
+        check_divisor(out_scale, "out_scale", out_formula)
         out_zero = to_zero_point(out_zero_point, code, place, "out_zero_point")
         out_zero = to_single(out_zero, "out_zero_point")
         out_dtype, out_range = code.name, to_range(out_range)
-    elif out_zero_point != 0 or out_range is not None or out_formula != "reciprocal":
+    elif not is_zero(out_zero_point) or out_range is not None or out_formula != "reciprocal":
         raise ValueError("out_zero_point, out_range and out_formula need out_scale")
 
     # fmt: off

@@ -11,7 +11,7 @@ from . import _native, ir
 from ._affine import Quantized
 from ._arrays import Role, adopt, flatten
 from ._bags import FLOAT_TABLE
-from ._calls import kernel
+from ._calls import check_out, kernel
 from ._dtypes import FLOATS, DTypeLike, name_of, to_choice, to_dtype, to_integer
 from ._lookup import INDICES, OFFSETS, WEIGHTS, check_pooling, check_sizes, check_vector
 from ._places import NUMPY, Array, Place, Region, TorchPlace, place_of
@@ -65,7 +65,7 @@ def _table_batch(
 
 def _to_rows(table: Any, index: int) -> PackedRows:
     if not isinstance(table, PackedRows | RowCodes | Quantized):
-        values = adopt(table, FLOAT_TABLE._replace(name=f"table {index}", is_differentiable=False))
+        values = adopt(table, FLOAT_TABLE._replace(name=f"table {index}"))
         if values.ndim != 2:
             raise ValueError(f"table {index} must have 2 dimensions, got {values.ndim}")
         data = place_of(values).as_bytes(values)
@@ -108,11 +108,11 @@ def _gather(tables: Sequence[Array]) -> dict[str, Any]:
 
 
 class TableBatch:
-    """Pools many tables in one parallel region or one GPU launch. No table is copied.
+    """Pools many tables in one parallel region or one GPU launch.
 
-    `tables` are `PackedRows` or float arrays, of any widths and formats. `features` names
-    the table that each of the T features reads; by default there is one per table. With
-    `allow_pruned` the index -1 is a pruned row, as in FBGEMM.
+    `tables` are `PackedRows` or float arrays, of any widths and formats; dense ones are not
+    copied. `features` names the table that each of the T features reads; by default there
+    is one per table. With `allow_pruned` the index -1 is a pruned row, as in FBGEMM.
     """
 
     def __init__(
@@ -166,7 +166,10 @@ class TableBatch:
         if table_offsets is not None and len(table_offsets) != len(tables):
             raise ValueError(f"got {len(table_offsets)} table_offsets for {len(tables)} tables")
         formats, extents, end = [], [], 0
-        for index, (format, count, columns) in enumerate(tables):
+        for index, table in enumerate(tables):
+            if not isinstance(table, tuple | list) or len(table) != 3:
+                raise TypeError(f"table {index} must be (format, rows, columns), got {table!r:.80}")
+            format, count, columns = table
             formats.append(RowFormat(format, columns, align))
             start = end + -end % _TBE_TABLE_ALIGN
             if table_offsets is not None:
@@ -274,7 +277,8 @@ class TableBatch:
 
     def _check_apart(self, out: Array) -> None:
         """The runtime sees only the span of all tables, so this check is made here."""
-        if not hasattr(out, "nbytes") or not place_of(out).is_dense(out):
+        check_out(out)
+        if not place_of(out).is_dense(out):
             return
         start = place_of(out).address(out)
         starts, ends = self._spans

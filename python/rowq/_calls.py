@@ -40,7 +40,7 @@ class _Operand(NamedTuple):
     place: Place | None
 
 
-def _check_out(out: Array) -> None:
+def check_out(out: Array) -> None:
     if is_tensor(out):
         check_tensor(out, "out")
         if out.requires_grad:
@@ -150,7 +150,7 @@ class Caller(abc.ABC):
             raise TypeError(f"expected {len(self._roles)} arguments, got {len(values)}")
         operands = [self._adopt(index, value) for index, value in enumerate(values)]
         for array in out:
-            _check_out(array)
+            check_out(array)
         everything = operands + [_Operand("out", array, place_of(array)) for array in out]
         found = self._find_place(everything)
         place = self._settle(found)

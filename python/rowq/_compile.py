@@ -36,7 +36,10 @@ def _to_role(name: str, spec: TensorSpec) -> Role:
 
 
 class CompiledFunction(Caller):
-    """A function of a compiled module: arrays in, one array or a tuple of them out."""
+    """A function of a compiled module: arrays in, one array or a tuple of them out.
+
+    A `PackedRows` is passed as its bytes, which the function reads in the format of its IR.
+    """
 
     def __init__(
         self,

@@ -11,7 +11,16 @@ from . import ir
 from ._affine import CODES_ROLE, Quantized, run_flat
 from ._arrays import Role, flatten
 from ._calls import declare, kernel
-from ._params import INTEGER_ZERO_POINT, Params, check_divisor, to_scale, to_single, to_zero_point
+from ._params import (
+    INTEGER_ZERO_POINT,
+    Params,
+    check_divisor,
+    is_zero,
+    peek,
+    to_scale,
+    to_single,
+    to_zero_point,
+)
 from ._places import Array, Shape, place_of
 from .ir._builder import Shape as Sizes
 
@@ -44,8 +53,16 @@ def _params_of(side: Quantized, name: str) -> tuple[Any, Any]:
     return to_single(scale, f"the scale of {name}"), to_single(zero, f"the zero point of {name}")
 
 
+def _check_relu(scale: Any, name: str) -> None:
+    """ReLU raises codes to the zero point, which under a negative scale would lower values."""
+    if (value := peek(scale)) is not None and value < 0:
+        raise ValueError(f"with relu, {name} must be positive, got {value}")
+
+
 def _scale_exactly(a: Quantized, factor: float, relu: bool) -> Quantized:
     params = _params_of(a, "a")
+    if relu:
+        _check_relu(params[0], "the scale of a")
     codes, scale, zero = _mul_scalar.run((a.dtype, relu), (flatten(a.codes), *params, factor))
     if not place_of(codes).driver:
         scale, zero = float(scale), int(zero)
@@ -105,7 +122,7 @@ def mul(
         found = f"{type(a).__name__} and {type(b).__name__}"
         raise TypeError(f"expected a Quantized, and another or a number; got {found}")
     if out_scale is None:
-        if isinstance(b, Quantized) or out is not None or out_zero_point != 0:
+        if isinstance(b, Quantized) or out is not None or not is_zero(out_zero_point):
             raise TypeError("out_scale is needed, except to multiply by a number exactly")
         return _scale_exactly(a, float(b), bool(relu))
 
@@ -117,6 +134,8 @@ def mul(
     place = place_of(a.codes if a.codes.ndim else b.codes)
     scale = to_single(to_scale(out_scale, place, "out_scale"), "out_scale")
     check_divisor(scale, "out_scale")
+    if relu:
+        _check_relu(scale, "out_scale")
     zero = to_zero_point(out_zero_point, a._dtype, place, "out_zero_point")
     zero = to_single(zero, "out_zero_point")
     codes = _broadcast(a, b, (scale, zero), bool(relu), out)

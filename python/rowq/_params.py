@@ -16,6 +16,8 @@ from ._places import Array, Place, Shape, place_of
 Block = tuple[int | None, ...] | None
 
 _FLOAT32_LIMITS = (1 / float(np.finfo(np.float32).max), float(np.finfo(np.float32).max))
+#: The largest float16 whose reciprocal overflows.
+_FLOAT16_POLE = 2.0**-16
 _NUMBERS = (float, int, np.integer)
 _SEQUENCES = (list, tuple)
 _SIGNED = ("int64", "int32", "int16", "int8")
@@ -39,18 +41,40 @@ def _is_number(value: object) -> bool:
     return isinstance(value, _NUMBERS) and type(value) is not bool
 
 
+def is_zero(zero_point: Any) -> bool:
+    """Whether a zero point is absent, or the number 0."""
+    return zero_point is None or (isinstance(zero_point, _NUMBERS) and zero_point == 0)
+
+
 def to_scale(value: Any, place: Place, name: str = "scale") -> Any:
     if _is_number(value):
-        return float(value)
+        try:
+            return float(value)
+        except OverflowError:
+            raise ValueError(f"{name} does not fit float64: {value!r:.80}") from None
     return adopt_beside(value, rename(SCALE, name), place)
 
 
-def check_divisor(scale: Any, name: str) -> None:
-    """Refuses a single scale on the host that no value can be quantized with."""
-    if type(scale) is not float and (shape_of(scale) or place_of(scale).driver):
+def peek(scale: Any) -> float | None:
+    """The value of a single scale on the host, or else None."""
+    if type(scale) is float:
+        return scale
+    if math.prod(shape_of(scale)) != 1 or place_of(scale).driver:
+        return None
+    return float(scale.item())
+
+
+def check_divisor(scale: Any, name: str, formula: str = "divide") -> None:
+    """Refuses a scalar on the host that no value can be quantized with."""
+    value = scale if type(scale) is float else None if shape_of(scale) else peek(scale)
+    if value is None:
         return
-    if not _FLOAT32_LIMITS[0] <= abs(float(scale)) <= _FLOAT32_LIMITS[1]:
-        raise ValueError(f"{name} and its reciprocal must be finite in float32, got {float(scale)}")
+    if not _FLOAT32_LIMITS[0] <= abs(value) <= _FLOAT32_LIMITS[1]:
+        raise ValueError(f"{name} and its reciprocal must be finite in float32, got {value}")
+    # The other formulas take the reciprocal in the scale's own type.
+    is_tiny = abs(value) <= _FLOAT16_POLE and formula != "divide"
+    if is_tiny and type(scale) is not float and name_of(scale.dtype) == "float16":
+        raise ValueError(f"the reciprocal of {name} must be finite in float16, got {value}")
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
@@ -77,7 +101,10 @@ def to_zero_point(
     if value is None or _is_number(value):
         return _from_number(value or 0, dtype, name, is_exact)
     if is_exact and not dtype.limits:
-        raise ValueError(f"{dtype.name} codes take no {name}, got an array")
+        # `choose_qparams` gives zeros.
+        array = adopt_beside(value, rename(ZERO_POINT, name), place)
+        values = place_of(array).to_numpy(array)
+        return _from_number(next(iter(values[values != 0].tolist()), 0), dtype, name, is_exact)
     is_integer = isinstance(value, _SEQUENCES) and np.asarray(value).dtype.kind in "iu"
     role = INTEGER_ZERO_POINT if is_exact or is_integer else ZERO_POINT
     array = adopt_beside(value, rename(role, name), place)

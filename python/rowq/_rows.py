@@ -11,8 +11,8 @@ from ._arrays import Role, adopt, adopt_beside, floats, integers, is_literal, re
 from ._calls import declare, kernel
 from ._dtypes import DTYPES, FLOATS, FP8, DTypeLike, name_of, to_dtype
 from ._lookup import Layout, Table, lookup
-from ._params import cover, map_param, shape_of, to_scale, to_single, to_zero_point
-from ._places import Array, Shape, place_of
+from ._params import cover, map_param, peek, shape_of, to_scale, to_single, to_zero_point
+from ._places import Array, Place, Shape, place_of
 from .ir import RowFormat
 
 _R = TypeVar("_R", bound="_Rows")
@@ -296,6 +296,26 @@ def pack_rows(
     return _wrap(_pack_rows.run(row, (rows.codes, *stored)), row, *outside)
 
 
+def _to_scale_ub(value: Any, place: Place) -> Array:
+    bound = to_single(to_scale(value, place, "scale_ub"), "scale_ub")
+    if (number := peek(bound)) is not None and not number > 0:
+        raise ValueError(f"scale_ub must be positive, got {number}")
+    return adopt(bound, _SCALE_UB)
+
+
+def _to_valid_rows(value: Any, x: Array) -> Array:
+    counts = adopt_beside(value, _VALID_ROWS, place_of(x))
+    if x.ndim < 2 or shape_of(counts) != shape_of(x)[:-2]:
+        raise ValueError(
+            f"valid_rows must have the shape of x {shape_of(x)} without its last two "
+            f"sizes, got {shape_of(counts)}"
+        )
+    place = place_of(counts)
+    if not place.driver and (least := place.to_numpy(counts).min(initial=0)) < 0:
+        raise ValueError(f"valid_rows must not be negative, got {least}")
+    return counts
+
+
 @overload
 def quantize_rows(
     x: Array,
@@ -347,16 +367,9 @@ def quantize_rows(
     if scale_ub is not None:
         if row.dtype not in FP8:
             raise ValueError(f"scale_ub is for fp8 rows, not {format}")
-        if isinstance(scale_ub, int | float) and not scale_ub > 0:
-            raise ValueError(f"scale_ub must be positive, got {scale_ub}")
-        scale_ub = to_single(adopt_beside(scale_ub, _SCALE_UB, place_of(x)), "scale_ub")
+        scale_ub = _to_scale_ub(scale_ub, place_of(x))
     if valid_rows is not None:
-        valid_rows = adopt_beside(valid_rows, _VALID_ROWS, place_of(x))
-        if x.ndim < 2 or shape_of(valid_rows) != shape_of(x)[:-2]:
-            raise ValueError(
-                f"valid_rows must have the shape of x {shape_of(x)} without its last two "
-                f"sizes, got {shape_of(valid_rows)}"
-            )
+        valid_rows = _to_valid_rows(valid_rows, x)
     result = _quantize_rows.run((row, bool(check), bool(packed)), (x, scale_ub, valid_rows), out)
     if check:
         _await_check(x)

@@ -116,6 +116,27 @@ def test_dynamic_fp8():
     assert (abs(found.codes.astype("f4")).max(1) == 448).all()
 
 
+def test_chosen_fp8_parameters_can_be_passed_on():
+    pytest.importorskip("ml_dtypes")
+    params = rowq.choose_qparams([[7, -3.5], [0, 14]], dtype="fp8", scheme="absmax", block="token")
+    found = rowq.quantize([[7, -3.5], [0, 14]], *params, dtype="fp8")
+    assert found.codes.tolist() == [[448, -224], [0, 448]]
+
+
+def test_listed_fp8_codes_are_not_rounded():
+    pytest.importorskip("ml_dtypes")
+    assert_array_equal(rowq.Quantized([18, np.nan], 2, dtype="fp8").dequantize(), [36, np.nan])
+    for code in (17, 1000):
+        with pytest.raises(ValueError, match=f"holds {code}, which is no float8_e4m3fn"):
+            rowq.Quantized([1, code], 1, dtype="fp8")
+
+
+def test_least_float16_scales():
+    scale = np.float16(2**-16)
+    assert rowq.quantize(2**-14, np.nextafter(scale, np.float16(1)), dtype="int8").codes == 4
+    assert rowq.quantize(2**-14, scale, dtype="int8", formula="divide").codes == 4
+
+
 def test_pickling():
     table = rowq.Quantized([[1, -2]], [[0.5, 4]], dtype="int4")
     copy = pickle.loads(pickle.dumps(table))
@@ -131,18 +152,24 @@ def test_pickling():
         ({"scale": 0}, ValueError, "got 0"),
         ({"scale": np.nan}, ValueError, "got nan"),
         ({"scale": 1e-50}, ValueError, "got 1e-50"),
+        ({"scale": 10**400}, ValueError, "scale does not fit float64: 1000"),
+        ({"scale": np.float16(2**-16)}, ValueError, "finite in float16, got 1.52"),
         ({"scale": "1"}, TypeError, "got '1'"),
         ({"scale": np.ones(4)}, ValueError, r"got the shape \(4,\)"),
         ({"scale": np.ones((3, 1))}, ValueError, r"got the shape \(3, 1\)"),
         ({"zero_point": 128}, ValueError, "got 128"),
         ({"zero_point": 0.5}, TypeError, "got 0.5"),
         ({"zero_point": 1, "dtype": "fp8"}, ValueError, "no zero_point, got 1"),
+        ({"zero_point": [[0], [2]], "dtype": "fp8"}, ValueError, "no zero_point, got 2"),
         ({"zero_point": [[1, 2]]}, ValueError, r"\(1, 2\)"),
         ({"scale": [[1], [1]], "zero_point": [[0], [300]]}, ValueError, "300 at position 1"),
         ({"formula": "floor"}, ValueError, "got 'floor'"),
         ({"code_range": (5, 1)}, ValueError, r"5, 1"),
         ({"code_range": (0, 300)}, ValueError, "300"),
         ({"code_range": 7}, ValueError, "got 7"),
+        ({"x": [10**400]}, ValueError, r"x does not fit float32: \[1000"),
+        ({"x": 1.0, "out": np.int8(0)}, TypeError, "out must be an array"),
+        ({"x": 1.0, "out": [0]}, TypeError, r"out must be an array, got \[0\]"),
         ({"x": W.astype("c8")}, TypeError, "got complex64"),
     ],
     ids=lambda value: ",".join(value) if isinstance(value, dict) else "",

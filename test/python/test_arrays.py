@@ -155,6 +155,8 @@ def test_gradients_are_refused_rather_than_dropped(torch):
         assert_array_equal(bag(torch.nn.Parameter(table), *rest), EXPECTED)
     with pytest.raises(ValueError, match="table requires grad"):
         bag(torch.nn.Parameter(table), *rest)
+    with pytest.raises(ValueError, match="table 1 requires grad"):
+        rowq.TableBatch([table, torch.nn.Parameter(table)], mode="sum")
     assert_array_equal(rowq.quantize_rows(torch.nn.Parameter(table), "int8").dequantize(), W)
 
 

@@ -173,6 +173,7 @@ def test_mode_has_no_default(table):
         ({"table": None}, TypeError, "got None"),
         ({"indices": [0.5]}, TypeError, "got 0.5"),
         ({"indices": np.zeros(2)}, TypeError, "got float64"),
+        ({"indices": np.int32([1, 2]).tobytes()}, TypeError, "got bytes, which has no dtype"),
         ({"indices": [True]}, TypeError, "got True"),
         ({"indices": [2**64]}, IndexError, str(2**64)),
         ({"indices": np.uint64([2**63])}, IndexError, str(2**63)),
@@ -191,6 +192,7 @@ def test_mode_has_no_default(table):
         ({"out_scale": [1.0, 2.0]}, ValueError, r"\(2,\)"),
         ({"out_scale": 1.0, "out_zero_point": 128}, ValueError, "got 128"),
         ({"out_zero_point": 1}, ValueError, "need out_scale"),
+        ({"out_zero_point": np.int8([0, 1])}, ValueError, "need out_scale"),
     ],
     ids=lambda value: ",".join(value) if isinstance(value, dict) else "",
 )

@@ -55,6 +55,13 @@ def test_by_a_number_to_a_given_scale():
     assert found.codes.tolist() == [-14, 127]
 
 
+def test_relu_of_codes_with_a_negative_scale():
+    a = rowq.Quantized([4, -6], -0.5)
+    assert rowq.mul(a, 2, out_scale=1, relu=True).codes.tolist() == [0, 6]
+    with pytest.raises(ValueError, match=r"the scale of a must be positive, got -0\.5"):
+        rowq.mul(a, 2, relu=True)
+
+
 A = rowq.Quantized([[1, 2, 3]] * 2, 1.0)
 
 
@@ -63,6 +70,7 @@ A = rowq.Quantized([[1, 2, 3]] * 2, 1.0)
     [
         (A, {"out_scale": None}, TypeError, "out_scale is needed"),
         (A, {"out_scale": 0}, ValueError, "got 0"),
+        (A, {"out_scale": -0.5, "relu": True}, ValueError, "must be positive, got -0.5"),
         (A, {"out_zero_point": 300}, ValueError, "got 300"),
         (A.codes, {}, TypeError, "ndarray"),
         (rowq.Quantized([1, 2], 1.0), {}, ValueError, r"\(2, 3\) and \(2,\)"),

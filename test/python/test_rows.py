@@ -160,6 +160,8 @@ BYTES = np.zeros((4, 12), np.uint8)
         (lambda: rowq.quantize_rows(W.astype("i4"), "int8"), TypeError, "got int32"),
         (lambda: rowq.quantize_rows(W, "int8", scale_ub=1.0), ValueError, "for fp8 rows"),
         (lambda: rowq.quantize_rows(W, "fp8", scale_ub=-1.0), ValueError, "-1.0"),
+        (lambda: rowq.quantize_rows(W, "fp8", scale_ub=np.float32([0])), ValueError, "got 0.0"),
+        (lambda: rowq.quantize_rows(W, "fp8", valid_rows=-1), ValueError, "negative, got -1"),
         (lambda: rowq.quantize_rows(W, "fp8", valid_rows=[1, 2]), ValueError, r"got \(2,\)"),
         (lambda: rowq.quantize_rows(W, "int8", packed=False, align=16), ValueError, "align"),
         (lambda: rowq.PackedRows(BYTES, "int8", columns=5), ValueError, r"13 bytes.*\(4, 12\)"),
