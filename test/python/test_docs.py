@@ -11,6 +11,7 @@ import types
 
 import pytest
 from support import ROOT
+from values import targets
 
 BLOCK = re.compile(r"^(<!-- no-test: .+ -->\n)?```python\n((?s:.*?))^```$", re.M)
 
@@ -22,19 +23,21 @@ def read_examples(page):
     return ["\n" * text.count("\n", 0, block.start(2)) + block[2] for block in blocks]
 
 
-def find_missing(code):
-    """What `code` needs that this machine lacks."""
+def find_missing_packages(code):
     imported = re.findall(r"^(?:import|from) (\w+)", code, re.M)
     optional = {"executorch", "fbgemm_gpu", "safetensors", "torch", "torchao", "torchrec"}
-    missing = [
-        name for name in optional.intersection(imported) if not importlib.util.find_spec(name)
-    ]
+    return [name for name in optional.intersection(imported) if not importlib.util.find_spec(name)]
+
+
+def find_missing_device(code):
     if re.search(r"""["']cuda["']|\.cuda\b""", code) and (
         not importlib.util.find_spec("torch")
         or not importlib.import_module("torch").cuda.is_available()
     ):
-        missing.append("an NVIDIA GPU")
-    return missing
+        return "an NVIDIA GPU"
+    if re.search(r"""["']vulkan["':]""", code) and (reason := targets.why_unavailable("vulkan")):
+        return f"Vulkan: {reason}"
+    return None
 
 
 PAGES = [
@@ -50,11 +53,10 @@ def test_examples(page, tmp_path, monkeypatch, subtests):
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, "example", module)
     for code in read_examples(page):
-        missing = find_missing(code)
-        if missing == ["an NVIDIA GPU"]:
+        if packages := find_missing_packages(code):
+            pytest.skip(f"the rest of the page needs {', '.join(packages)}")
+        elif device := find_missing_device(code):
             with subtests.test("on a GPU"):
-                pytest.skip("needs an NVIDIA GPU")
-        elif missing:
-            pytest.skip(f"the rest of the page needs {', '.join(missing)}")
+                pytest.skip(f"a block of {page.name} needs {device}")
         else:
             exec(compile(code, str(page), "exec"), vars(module))

@@ -29,12 +29,13 @@ assert "kernel" in ptx
 
 def test_numpy_is_the_only_dependency():
     code = f"""
-import sys, numpy
+import sys
 before = set(sys.modules)
 {USE_ROWQ}
-print({{name.partition(".")[0] for name in set(sys.modules) - before}} - sys.stdlib_module_names)
+packages = {{name.partition(".")[0] for name in set(sys.modules) - before}}
+print(sorted(packages - sys.stdlib_module_names))
 """
-    assert run_python(code) == "{'rowq'}\n"
+    assert run_python(code) == "['numpy', 'rowq']\n"
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs torch and triton")
