@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 from huggingface_hub import hf_hub_download
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from tokenizers import Tokenizer
 
 import rowq
@@ -107,7 +107,7 @@ def main() -> None:
     try:
         rowq.set_num_threads(options.threads)
         inputs = load_table(options.model), *tokenize(options.model, options.text)
-    except (OSError, ValueError) as error:
+    except (OSError, SafetensorError, ValueError) as error:
         sys.exit(f"error: {error}")
     torch.set_num_threads(options.threads)
     report(*inputs)

@@ -44,3 +44,7 @@ def test_local_model(run, tmp_path):
     save_file({"other": normal(3, 100)}, tmp_path / "model.safetensors")
     with pytest.raises(SystemExit, match="no tensor whose name ends in"):
         run(tmp_path / "model.safetensors")
+
+    (tmp_path / "model.safetensors").write_bytes(b"cut")
+    with pytest.raises(SystemExit, match="header"):
+        run(tmp_path)
