@@ -274,6 +274,30 @@ void rowq::populateQuantToRowQPatterns(RewritePatternSet &patterns) {
   patterns.add(cancelNarrowing<arith::ExtUIOp>);
 }
 
+/// Fails if a `qcast` and a `dcast` of one type are left. Once they meet, if
+/// only after inlining, upstream folds both away together with their rounding.
+static LogicalResult checkNoPairIsLeft(Operation *root) {
+  DenseMap<Type, Operation *> qcasts;
+  root->walk([&](quant::QuantizeCastOp op) {
+    qcasts.try_emplace(op.getQuantizedType(), op);
+  });
+  WalkResult result = root->walk([&](quant::DequantizeCastOp op) -> WalkResult {
+    Operation *qcast = qcasts.lookup(op.getQuantizedType());
+    if (!qcast)
+      return WalkResult::advance();
+    InFlightDiagnostic error =
+        emitError(qcast->getLoc(), "cannot import this cast to ")
+        << qcast->getResult(0).getType() << ": expected a rank of at most "
+        << kMaxRank
+        << ", no encoding, f32, f16 or bf16 values, and zero points that the "
+           "storage type holds";
+    error.attachNote(op.getLoc())
+        << "folding it with this cast would drop the rounding";
+    return error;
+  });
+  return failure(result.wasInterrupted());
+}
+
 namespace {
 struct ConvertQuantToRowQPass final
     : rowq::impl::ConvertQuantToRowQPassBase<ConvertQuantToRowQPass> {
@@ -290,7 +314,8 @@ struct ConvertQuantToRowQPass final
             casts, std::move(patterns),
             GreedyRewriteConfig()
                 .setStrictness(GreedyRewriteStrictness::ExistingAndNewOps)
-                .enableFolding(false))))
+                .enableFolding(false))) ||
+        failed(checkNoPairIsLeft(getOperation())))
       signalPassFailure();
   }
 };

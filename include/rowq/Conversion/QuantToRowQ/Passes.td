@@ -24,7 +24,8 @@ def ConvertQuantToRowQPass : Pass<"convert-quant-to-rowq"> {
 
     Casts stay as they are if they are unranked or past rank 8, express a type
     other than f32, f16 and bf16, or have a zero point that their storage type
-    cannot hold.
+    cannot hold. If a `qcast` and a `dcast` of one type both stay, the pass
+    fails, because a later pass could fold them.
   }];
   let dependentDialects = ["::mlir::rowq::RowQDialect"];
 }
