@@ -80,9 +80,9 @@ void rowq::buildLowerToGPUPipeline(OpPassManager &pm,
   OpPassManager &device = pm.nest<gpu::GPUModuleOp>();
   device.addPass(createOptimizeForGPUPass({name}));
   addCleanup(device);
-  if (!options.entryPoints && target.kind != Target::Kind::CUDA)
-    device.addPass(std::make_unique<LowerKernelAsserts>(
-        /*canTrap=*/target.kind == Target::Kind::ROCm));
+  bool canTrap = target.kind == Target::Kind::ROCm;
+  if (!options.entryPoints && (canTrap || target.kind == Target::Kind::Vulkan))
+    device.addPass(std::make_unique<LowerKernelAsserts>(canTrap));
   if (target.kind == Target::Kind::Vulkan) {
     addVulkanLowering(pm, target);
   } else if (target.kind == Target::Kind::ROCm) {
