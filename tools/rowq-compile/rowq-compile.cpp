@@ -8,7 +8,9 @@
 #include "Source.h"
 #include "rowq/Compiler/Compiler.h"
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 
 using namespace mlir;
@@ -70,6 +72,22 @@ static cl::list<std::string>
 
 static bool isForCPU() { return StringRef(target).split(':').first == "cpu"; }
 
+static SmallString<128> resolve(StringRef path) {
+  SmallString<128> resolved;
+  if (llvm::sys::fs::real_path(path, resolved)) {
+    resolved = path;
+    std::ignore = llvm::sys::fs::make_absolute(resolved);
+    llvm::sys::path::remove_dots(resolved, /*remove_dot_dot=*/true);
+  }
+  return resolved;
+}
+
+/// Whether two paths name one file, which need not exist yet.
+static bool isSameFile(StringRef a, StringRef b) {
+  return !a.empty() && !b.empty() && a != "-" && b != "-" &&
+         resolve(a) == resolve(b);
+}
+
 static Error checkOptions() {
   if (!isForCPU() && (output == Output::Shared || output == Output::Header ||
                       !headerPath.empty() || openmp))
@@ -80,8 +98,11 @@ static Error checkOptions() {
   if (isBinary && outputPath == "-" &&
       llvm::sys::Process::StandardOutIsDisplayed())
     return createStringError("the output is binary; name a file with -o");
-  if (headerPath == outputPath)
+  if (headerPath == outputPath || isSameFile(headerPath, outputPath))
     return createStringError("--header and -o are both '" + headerPath + "'");
+  if (isSameFile(sourcePath, outputPath) || isSameFile(sourcePath, headerPath))
+    return createStringError("the output would replace the input '" +
+                             sourcePath + "'");
   return resolveTarget(target).takeError();
 }
 
@@ -136,9 +157,11 @@ static LogicalResult run() {
   if (failed(header))
     return failure();
   FailureOr<std::string> bytes = produce(source.getModule(), output);
-  if (failed(bytes) || failed(write(outputPath, *bytes)))
+  // The output comes last, so that any failure leaves it as it was.
+  if (failed(bytes) ||
+      (!headerPath.empty() && failed(write(headerPath, *header))))
     return failure();
-  return headerPath.empty() ? success() : write(headerPath, *header);
+  return write(outputPath, *bytes);
 }
 
 int main(int argc, char **argv) {
