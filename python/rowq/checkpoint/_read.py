@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from numpy.lib import format as npy
 from . import _safetensors
 from ._entry import TAGS, CheckpointError, Entry, PathLike, to_shape
 
+_SHARD = re.compile(r"-\d+-of-(\d+)\.safetensors$")
 _SAVE_HINT = "; save its tensors with safetensors or numpy.save"
 _FOREIGN = {
     b"PK\x03\x04": "a zip archive, such as torch.save and numpy.savez write" + _SAVE_HINT,
@@ -64,6 +66,11 @@ def _read_npy(file: BinaryIO, size: int) -> Entry:
 def _find_in_directory(directory: Path) -> Path:
     for pattern in ("*.safetensors.index.json", "*.safetensors"):
         found = sorted(directory.glob(pattern))
+        shards = [match for path in found if (match := _SHARD.search(path.name))]
+        if shards and int(shards[0][1]) > 1:
+            raise CheckpointError(
+                f"{directory}: holds the shard {shards[0].string}, but no .safetensors.index.json"
+            )
         if len(found) > 1:
             names = ", ".join(path.name for path in found)
             raise CheckpointError(f"{directory}: holds several checkpoints; name one of {names}")

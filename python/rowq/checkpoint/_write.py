@@ -63,7 +63,7 @@ def writing(
     """`path` is replaced when the block ends, and only if it raises nothing."""
     header, offsets = _safetensors.lay_out(tensors, metadata)
     target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
+    if os.fspath(path).endswith(os.sep) or (target.exists() and not target.is_file()):
         raise ValueError(f"{os.fspath(path)}: is not a regular file")
     partial = target.with_name(f".rowq-{secrets.token_hex(8)}.partial")
 

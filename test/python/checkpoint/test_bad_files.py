@@ -258,3 +258,16 @@ def test_mutated_headers_load_or_are_refused():
             assert isinstance(error, OSError) or str(error).startswith((path, "seed", ".")), case
             outcomes.add("refused")
     assert outcomes == {"loaded", "refused"}
+
+
+def test_a_directory_with_one_shard_of_several(tmp_path):
+    rowq.save({"w": np.ones(2)}, tmp_path / "model-00001-of-00002.safetensors")
+    with pytest.raises(
+        rowq.CheckpointError, match=r"holds the shard model-00001-.* but no .*index"
+    ):
+        rowq.load(tmp_path)
+
+
+def test_a_destination_that_names_a_directory(tmp_path):
+    with pytest.raises(ValueError, match="new/: is not a regular file"):
+        rowq.save({"w": np.ones(2)}, f"{tmp_path}/new/")
