@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from ._importer import find_regions
+from ._importer import Region, find_regions
 from ._rewrite import find_bodies, rewrite
 
 
@@ -95,7 +95,8 @@ def lower(program: torch.export.ExportedProgram) -> fx.GraphModule:
 def save_ir(program: torch.export.ExportedProgram, path: str | os.PathLike[str]) -> None:
     """Writes the quantized parts of `program` as unfused rowq IR, one function each."""
     module = _to_module(program)
-    regions, refusals = [], {}
+    regions: list[Region] = []
+    refusals: dict[fx.Node, str] = {}
     for part in dict.fromkeys((module, *find_bodies(module))):
         found, refused = find_regions(part.graph, can_guard=False)
         regions += found

@@ -28,17 +28,23 @@ _DTYPES = {"FP32": torch.float32, "FP16": torch.float16, "BF16": torch.bfloat16}
 _PARAM_BYTES = 4
 
 
+@torch.fx.wrap
+def _move_to(
+    rows: Tensor, indices: Tensor, offsets: Tensor, weights: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    if (device := rows.device) == indices.device:
+        return indices, offsets, weights
+    return indices.to(device), offsets.to(device), None if weights is None else weights.to(device)
+
+
 class InferenceTBE(TableBatchedEmbeddingBag):
     """Has the parts of TBE's interface that TorchRec's modules use."""
 
     def forward(
         self, indices: Tensor, offsets: Tensor, per_sample_weights: Tensor | None = None
     ) -> Tensor:
-        if (device := self.rows.device) != indices.device:
-            indices, offsets = indices.to(device), offsets.to(device)
-            if per_sample_weights is not None:
-                per_sample_weights = per_sample_weights.to(device)
-        return super().forward(indices, offsets, per_sample_weights)
+        indices, offsets, weights = _move_to(self.rows, indices, offsets, per_sample_weights)
+        return super().forward(indices, offsets, weights)
 
     def split_embedding_weights_with_scale_bias(
         self, split_scale_bias_mode: int = 1

@@ -19,6 +19,40 @@ from ._modules import TableBatchedEmbeddingBag
 from ._settings import Settings, Unsupported, check_exact, check_plain_float, join
 
 
+@torch.fx.wrap
+def _choose(features: KeyedJaggedTensor, names: list[str], pads: bool) -> KeyedJaggedTensor:
+    """The named features in that order. With `pads`, empty bags give them one batch size."""
+    is_uneven = features.variable_stride_per_key()
+    if is_uneven and (not pads or features.inverse_indices_or_none() is None):
+        raise ValueError("features must have one batch size, but it varies by key")
+    keys = features.keys()
+    if keys != names:
+        for name in names:
+            if name not in keys:
+                raise ValueError(f"the feature {name!r} is not among {keys}")
+        features = features.permute([keys.index(name) for name in names])
+    if not is_uneven:
+        return features
+    lengths = features.lengths().split_with_sizes(features.stride_per_key())
+    padded = nn.utils.rnn.pad_sequence(list(lengths), batch_first=True).flatten()
+    return KeyedJaggedTensor(names, features.values(), features.weights_or_none(), padded)
+
+
+@torch.fx.wrap
+def _expand(
+    values: Tensor, features: KeyedJaggedTensor, names: list[str], widths: list[int]
+) -> Tensor:
+    """Gives each sample its bags, if the features hold each distinct bag once."""
+    if features.inverse_indices_or_none() is None:
+        return values
+    keys, inverse = features.inverse_indices()
+    parts = []
+    for name, part in zip(names, values.split(widths, dim=1)):
+        count = features.stride_per_key()[features.keys().index(name)]
+        parts.append(part[:count].index_select(0, inverse[keys.index(name)]))
+    return torch.cat(parts, dim=1)
+
+
 class EmbeddingBagCollection(nn.Module):
     """From a `KeyedJaggedTensor` to a `KeyedTensor`, with one lookup per pooling mode."""
 
@@ -37,6 +71,8 @@ class EmbeddingBagCollection(nn.Module):
         self._widths = list(widths)
         self._configs = source.embedding_bag_configs()
         self._is_weighted = bool(source.is_weighted())
+        # TorchRec's quantized collection takes no notice of inverse indices.
+        self._expands = isinstance(source, FloatCollection)
 
     def embedding_bag_configs(self) -> Any:
         return self._configs
@@ -57,20 +93,12 @@ class EmbeddingBagCollection(nn.Module):
         return result
 
     def forward(self, features: KeyedJaggedTensor) -> KeyedTensor:
-        if features.variable_stride_per_key():
-            raise ValueError("features must have one batch size, but it varies by key")
-        keys = features.keys()
-        if keys != self._feature_names:
-            for name in self._feature_names:
-                if name not in keys:
-                    raise ValueError(f"the feature {name!r} is not among {keys}")
-            features = features.permute([keys.index(name) for name in self._feature_names])
-        if len(self._splits) == 1:
-            (group,) = self.groups
-            values = self._pool(group, features)
-        else:
-            parts = features.split(self._splits)
-            values = torch.cat([self._pool(*pair) for pair in zip(self.groups, parts)], dim=1)
+        chosen = _choose(features, self._feature_names, self._expands)
+        parts = [chosen] if len(self._splits) == 1 else chosen.split(self._splits)
+        pooled = [self._pool(group, parts[index]) for index, group in enumerate(self.groups)]
+        values = pooled[0] if len(pooled) == 1 else torch.cat(pooled, dim=1)
+        if self._expands:
+            values = _expand(values, features, self._feature_names, self._widths)
         return KeyedTensor(keys=self._embedding_names, length_per_key=self._widths, values=values)
 
 

@@ -27,6 +27,7 @@ from fbgemm_gpu.split_table_batched_embeddings_ops_inference import (
 )
 from torchrec.distributed.global_settings import set_propogate_device
 from torchrec.distributed.planner.types import ParameterConstraints
+from torchrec.fx import symbolic_trace
 from torchrec.inference.modules import quantize_inference_model, shard_quant_model
 from torchrec.quant.embedding_modules import quant_prep_enable_quant_state_dict_split_scale_bias
 
@@ -149,6 +150,28 @@ def test_float_collection(format):
     convert(model, format)
     assert any(type(module).__module__.startswith("rowq") for module in model.modules())
     assert_close(model(make_features()), expected)
+
+
+@pytest.mark.parametrize("batches", [None, [[1], [3], [2], [2]]], ids=["even", "uneven"])
+def test_inverse_indices_repeat_bags(batches):
+    indices, offsets = make_lookups(4, 2)
+    inverse = list("abcd"), torch.tensor([[0, 1, 1], [1, 0, 1], [1, 1, 0], [0, 0, 0]])
+    features = torchrec.KeyedJaggedTensor(
+        list("dcba"),
+        indices,
+        lengths=offsets.diff(),
+        stride_per_key_per_rank=batches,
+        inverse_indices=inverse,
+    )
+    model = Model()
+    expected = model(features)
+    assert_close(convert(model, "float32")(features), expected)
+
+
+@pytest.mark.parametrize("prepare", [copy.copy, quantize_inference_model])
+def test_torchrec_traces_a_converted_collection(prepare):
+    model, features = convert(prepare(Model())), make_features("dxbac")
+    assert_equal(symbolic_trace(model.sparse)(features).values(), model.sparse(features).values())
 
 
 def test_a_converted_collection_compiles():
