@@ -47,7 +47,7 @@ def _expand(
         return values
     keys, inverse = features.inverse_indices()
     parts = []
-    for name, part in zip(names, values.split(widths, dim=1)):
+    for name, part in zip(names, values.split_with_sizes(widths, dim=1)):
         count = features.stride_per_key()[features.keys().index(name)]
         parts.append(part[:count].index_select(0, inverse[keys.index(name)]))
     return torch.cat(parts, dim=1)
