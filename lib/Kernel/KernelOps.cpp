@@ -53,7 +53,7 @@ struct PrefetchBufferization
       return failure();
     rewriter.replaceOpWithNewOp<memref::PrefetchOp>(
         op, *buffer, prefetch.getIndices(), /*isWrite=*/false,
-        /*localityHint=*/3, /*isDataCache=*/true);
+        /*localityHint=*/prefetch.getFar() ? 2 : 3, /*isDataCache=*/true);
     return success();
   }
 };
@@ -114,7 +114,8 @@ static LogicalResult verifyWidth(function_ref<InFlightDiagnostic()> emitError,
 
 LogicalResult TilingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  int64_t vector, int64_t lanes, int64_t unroll,
-                                 int64_t rows, int64_t prefetch, int64_t grain,
+                                 int64_t rows, int64_t prefetch,
+                                 int64_t farPrefetch, int64_t grain,
                                  bool overlap) {
   return success(
       succeeded(verifyWidth(emitError, "vector", vector)) &&
@@ -122,6 +123,7 @@ LogicalResult TilingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
       succeeded(verifyRange(emitError, "unroll", unroll, 1, 64)) &&
       succeeded(verifyRange(emitError, "rows", rows, 1, 32)) &&
       succeeded(verifyRange(emitError, "prefetch", prefetch, 0, 1024)) &&
+      succeeded(verifyRange(emitError, "far_prefetch", farPrefetch, 0, 1024)) &&
       succeeded(verifyRange(emitError, "grain", grain, 0, INT32_MAX)));
 }
 

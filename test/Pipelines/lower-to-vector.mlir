@@ -27,23 +27,44 @@ func.func @accumulators(%rows: tensor<?x12xi8>, %i: !list, %o: !list) -> tensor<
 }
 
 // The look ahead stops at the last of all indices, not at the end of the bag.
+// Only a large table gets the far one.
 // CHECK-LABEL: @prefetch
 // CHECK:       memref.alloc
 // CHECK:       %[[COUNT:.*]] = memref.dim %arg1, %c0
-// CHECK:       %[[LAST:.*]] = arith.subi %[[COUNT]], %c1
 // CHECK:       scf.for %[[AT:[^ ]*]] = {{.*}}vector<8xf32>)
+// CHECK:         scf.if
+// CHECK:           arith.addi %[[AT]], %c48
+// CHECK:           memref.prefetch {{.*}} locality<2>
+// CHECK:         %[[LAST:.*]] = arith.subi %[[COUNT]], %c1
 // CHECK:         %[[AHEAD:.*]] = arith.addi %[[AT]], %c24
 // CHECK:         %[[LATER:.*]] = arith.minsi %[[AHEAD]], %[[LAST]]
 // CHECK:         %[[INDEX:.*]] = memref.load %arg1[%[[LATER]]]
 // CHECK:         %[[ROW:.*]] = arith.index_cast{{.*}} %[[INDEX]]
-// CHECK:         memref.prefetch %arg0[%[[ROW]], %c0], read
+// CHECK:         memref.prefetch %arg0[%[[ROW]], %c0], read, locality<3>
 // CHECK:         vector.load
 // CHECK:       vector.store
 func.func @prefetch(%table: tensor<?x8xf32>, %i: !list, %o: !list) -> tensor<?x8xf32> {
   %0 = rowq.embedding_bag <sum> %table indices(%i) offsets(%o)
-      {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 8, prefetch = 24>}
+      {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 8, prefetch = 24, far_prefetch = 48>}
       : (tensor<?x8xf32>, !list, !list) -> tensor<?x8xf32>
   return %0 : tensor<?x8xf32>
+}
+
+// With one scale, codes are summed as integers and scaled once for each bag.
+// CHECK-LABEL: @one_scale
+// CHECK:       memref.alloc
+// CHECK:       scf.for {{.*}}vector<16xf32>, vector<16xi16>)
+// CHECK:         vector.load
+// CHECK:         arith.addi {{.*}} : vector<16xi16>
+// CHECK-NOT:     math.fma
+// CHECK:       arith.mulf {{.*}} : vector<16xf32>
+// CHECK:       vector.store
+func.func @one_scale(%codes: tensor<?x16xi8>, %scale: tensor<f32>, %i: !list, %o: !list)
+    -> tensor<?x16xf32> {
+  %0 = rowq.scaled_embedding_bag <sum> %codes code <i8> scale(%scale) indices(%i) offsets(%o)
+      {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 16>}
+      : (tensor<?x16xi8>, tensor<f32>, !list, !list) -> tensor<?x16xf32>
+  return %0 : tensor<?x16xf32>
 }
 
 // 13 columns are 8 + 4 + 1, all in one loop over the indices and with no mask.

@@ -201,3 +201,13 @@ def test_bad_input(table, changes, error, message):
     rowq.embedding_bag(**good)
     with pytest.raises(error, match=message):
         rowq.embedding_bag(**{**good, **changes})
+
+
+@pytest.mark.parametrize(("dtype", "code"), [("int8", -128), ("int8", 127), ("uint8", 255)])
+def test_long_bags_of_extreme_codes_do_not_wrap(dtype, code):
+    table = rowq.Quantized(np.full((1, 70), code, dtype), -0.5, zero_point=3)
+    lengths = np.array([0, 127, 128, 129, 256, 257, 70_000])
+    indices = np.zeros(lengths.sum(), np.int32)
+    pooled = rowq.embedding_bag(table, indices, lengths.cumsum() - lengths, mode="sum")
+    np.testing.assert_allclose(pooled, np.outer(lengths, [(code - 3) * -0.5] * 70), rtol=1e-6)
+    assert not np.signbit(pooled[0]).any()

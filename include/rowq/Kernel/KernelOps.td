@@ -40,7 +40,10 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
     - `unroll`: the pieces in one step of a loop over columns. A bag keeps that
       many in registers.
     - `rows`: the rows that a bag loads before it uses the first.
-    - `prefetch`: with one row at a time, how many indices ahead to prefetch.
+    - `prefetch`: how far ahead to prefetch: indices in a bag that takes one row
+      at a time, and cache lines in other ops.
+    - `far_prefetch`: for a table too large for the caches, how many indices
+      ahead to fetch a row as far as the second level.
     - `grain`: about how many bytes one task reads, or 0 for one row or one step.
     - `overlap`: whether a row's tail may be one piece that repeats columns.
   }];
@@ -50,6 +53,7 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
     DefaultValuedParameter<"int64_t", "1">:$unroll,
     DefaultValuedParameter<"int64_t", "1">:$rows,
     DefaultValuedParameter<"int64_t", "0">:$prefetch,
+    DefaultValuedParameter<"int64_t", "0">:$far_prefetch,
     DefaultValuedParameter<"int64_t", "0">:$grain,
     DefaultValuedParameter<"bool", "false">:$overlap);
   let assemblyFormat = "`<` struct(params) `>`";
@@ -88,8 +92,13 @@ def Kernel_ReportOp : Kernel_Op<"report", [MemoryEffects<[MemWrite]>]> {
 
 def Kernel_PrefetchOp : Kernel_Op<"prefetch", [MemoryEffects<[MemWrite]>]> {
   let summary = "`memref.prefetch` for a tensor; indices may be out of bounds";
-  let arguments = (ins AnyRankedTensor:$source, Variadic<Index>:$indices);
-  let assemblyFormat = "$source `[` $indices `]` attr-dict `:` type($source)";
+  let description = [{
+    With `far`, the data stops at the second-level cache.
+  }];
+  let arguments =
+      (ins AnyRankedTensor:$source, Variadic<Index>:$indices, UnitAttr:$far);
+  let assemblyFormat =
+      "(`far` $far^)? $source `[` $indices `]` attr-dict `:` type($source)";
   let hasVerifier = 1;
 }
 

@@ -30,11 +30,15 @@ static Value decode(ScalarBuilder &b, Value fp8) {
     return b.toF32(b.bitcast(b.shl(word, 8), b.getF16Type()));
 
   // With a zero above its exponent, e4m3 is the f16 that is 2^8 times smaller.
-  // Adding one to the code carries into that bit just when the code is NaN.
+  // That bit starts as a copy of the sign, which adding one to the code flips
+  // just when the code is NaN.
   constexpr int kTopExponentBit = 0x4000;
-  Value half = b.bitAnd(b.shl(word, 7), ~kTopExponentBit);
-  half = b.bitOr(half, b.bitAnd(b.add(half, 0x80), kTopExponentBit));
-  return b.mul(b.toF32(b.bitcast(half, b.getF16Type())), 256);
+  Value half = b.shl(word, 7);
+  half = b.bitXor(half, b.bitAnd(b.add(half, 0x80), kTopExponentBit));
+  // The product is exact, so it may merge with a sum that allows that.
+  Value small = b.toF32(b.bitcast(half, b.getF16Type()));
+  return arith::MulFOp::create(b, small, b.constant(small.getType(), 256),
+                               arith::FastMathFlags::contract);
 }
 
 /// Rounds the f32 `x` to `type`. What is too large either saturates or becomes

@@ -36,11 +36,16 @@ struct Work {
   int64_t bits = 32;
   /// Whether every bag is one row.
   bool isGather = false;
+  /// Whether codes are decoded or summed as 16-bit integers.
+  bool worksInHalves = false;
+  /// Whether several codes are packed into each byte that is written.
+  bool packsBytes = false;
 };
 
 /// The parameters of `TilingAttr`.
 struct Tiling {
-  int64_t vector = 8, lanes = 1, unroll = 1, rows = 1, prefetch = 0, grain = 0;
+  int64_t vector = 8, lanes = 1, unroll = 1, rows = 1;
+  int64_t prefetch = 0, farPrefetch = 0, grain = 0;
   bool overlap = false;
 };
 } // namespace
@@ -57,7 +62,7 @@ static Work describe(Operation *op) {
 
   auto pool = [](int64_t columns, CodeType code, Pooling mode) {
     return Work{Work::Kind::Pool, columns, getBitWidth(code),
-                mode == Pooling::None};
+                mode == Pooling::None, isFp8(code)};
   };
   return TypeSwitch<Operation *, Work>(op)
       .Case([&](EmbeddingBagOp bag) {
@@ -66,7 +71,10 @@ static Work describe(Operation *op) {
                     bag.getMode());
       })
       .Case([&](ScaledEmbeddingBagOp bag) {
-        return pool(bag.getColumns(), bag.getTableCode(), bag.getMode());
+        Work work = pool(bag.getColumns(), bag.getTableCode(), bag.getMode());
+        work.worksInHalves |=
+            bag.getScale() && bag.getScale().getType().getRank() == 0;
+        return work;
       })
       .Case([&](BatchedEmbeddingBagOp bag) {
         RowFormatAttr format =
@@ -77,8 +85,10 @@ static Work describe(Operation *op) {
         return pool(format.getColumns(), format.getCode(), bag.getMode());
       })
       .Case([&](QuantizeRowwiseOp quantize) {
-        return Work{Work::Kind::Reduce, quantize.getFormat().getColumns(),
-                    widest};
+        RowFormatAttr format = quantize.getFormat();
+        Work work{Work::Kind::Reduce, format.getColumns(), widest};
+        work.packsBytes = quantize.isPacked() && format.getCodesPerByte() > 1;
+        return work;
       })
       .Case<ChooseQParamsOp, DynamicQuantizeOp>([&](auto choose) {
         RankedTensorType type = choose.getInput().getType();
@@ -106,18 +116,30 @@ static Tiling selectForCPU(const Work &work, const Target &target) {
   // About 10 microseconds of work, which is what waking a thread is worth.
   tiling.grain = 256 * 1024;
   if (work.kind != Work::Kind::Pool) {
-    tiling.vector = std::max<int64_t>(floats, 16);
-    tiling.unroll = 4;
+    // Packing works on bytes, of which a register holds four times as many.
+    tiling.vector =
+        work.packsBytes ? 4 * floats : std::min<int64_t>(2 * floats, 16);
+    // A step of a reduction is eight registers, so that most rows need no loop.
+    int64_t step =
+        work.kind == Work::Kind::Reduce ? 8 * floats : 4 * tiling.vector;
+    tiling.unroll = step / tiling.vector;
+    tiling.prefetch = 32;
     return tiling;
   }
 
   // A piece gives each plane one register, or two if a load would be too short.
   int64_t planes = std::max<int64_t>(1, 8 / work.bits);
-  tiling.vector = std::max<int64_t>(floats, 8) * planes;
+  tiling.vector =
+      std::max<int64_t>(floats * (work.worksInHalves ? 2 : 1), 8) * planes;
   // Accumulators take half of the registers.
   int64_t step = floats * registers / 2;
   tiling.unroll = std::max<int64_t>(1, step / tiling.vector);
   tiling.prefetch = 32;
+  if (target.hasFeature("avx2") && !target.hasFeature("sse4a")) {
+    // Intel's cores follow far more misses in the second level than the first.
+    tiling.prefetch = 8;
+    tiling.farPrefetch = 48;
+  }
   return tiling;
 }
 
@@ -183,7 +205,7 @@ struct SelectTiling : rowq::impl::SelectTilingPassBase<SelectTiling> {
                                                    : selectForGPU(work);
       op->setAttr(name, kernel::TilingAttr::get(
                             &getContext(), t.vector, t.lanes, t.unroll, t.rows,
-                            t.prefetch, t.grain, t.overlap));
+                            t.prefetch, t.farPrefetch, t.grain, t.overlap));
     });
   }
 };

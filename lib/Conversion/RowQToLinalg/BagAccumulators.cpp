@@ -29,6 +29,25 @@ protected:
     return isValid ? b.select(isValid, updated, old) : updated;
   }
 
+  /// Appends a tile of zeros for each plane of each piece.
+  void appendZeros(Values &state, Type element) {
+    for (Piece piece : pieces) {
+      int64_t planes = table.rows.getNumPlanes(piece);
+      state.append(planes,
+                   b.splat(b.constant(element, 0), piece.width / planes));
+    }
+  }
+
+  /// Puts the planes of each piece in column order, and applies `adjust`.
+  Values mergePlanes(ValueRange tiles, function_ref<Value(Value)> adjust) {
+    return llvm::map_to_vector(pieces, [&](Piece piece) {
+      int64_t planes = table.rows.getNumPlanes(piece);
+      Value merged = b.interleave(Values(tiles.take_front(planes)));
+      tiles = tiles.drop_front(planes);
+      return b.map(merged, adjust);
+    });
+  }
+
   TileBuilder &b;
   const Table &table;
   ArrayRef<Piece> pieces;
@@ -43,10 +62,7 @@ public:
 
   Values start() override {
     Values state = {f32(0)};
-    for (Piece piece : pieces) {
-      int64_t planes = table.rows.getNumPlanes(piece);
-      state.append(planes, b.splat(f32(0), piece.width / planes));
-    }
+    appendZeros(state, b.getF32Type());
     return state;
   }
 
@@ -88,15 +104,94 @@ public:
   }
 
   Values finish(ValueRange state) override {
-    Value offset = state[0];
-    state = state.drop_front();
-    return llvm::map_to_vector(pieces, [&](Piece piece) {
-      int64_t planes = table.rows.getNumPlanes(piece);
-      Value codes = b.interleave(Values(state.take_front(planes)));
-      state = state.drop_front(planes);
-      return b.map(codes, [&](Value x) { return b.add(x, offset); });
-    });
+    return mergePlanes(state.drop_front(),
+                       [&](Value x) { return b.add(x, state[0]); });
   }
+};
+
+/// A sum of codes that all have the same parameters, which apply once per bag.
+/// The state is the number of rows, an f32 tile for each plane, and where codes
+/// are bytes an i16 tile for each, which takes a third of the instructions.
+class UniformSum : public AccumulatorBase {
+public:
+  using AccumulatorBase::AccumulatorBase;
+
+  Values start() override {
+    Values state = {b.index(0)};
+    appendZeros(state, b.getF32Type());
+    numPlanes = state.size() - 1;
+    if (sumsIntegers())
+      appendZeros(state, b.getI16Type());
+    return state;
+  }
+
+  Values add(ValueRange state, Value row, Value, Value isValid) override {
+    bool isUnsignedCode = isUnsigned(table.rows.code);
+    Values next = state.drop_back(numPlanes);
+    next[0] = keepIf(isValid, b.add(state[0], 1), state[0]);
+    for (Piece piece : pieces) {
+      for (Value plane :
+           table.rows.readPlanes(b, row, piece, sumsIntegers() ? 16 : 32)) {
+        next.push_back(
+            b.map({plane, state[next.size()]}, [&](ArrayRef<Value> v) {
+              Value x = b.convert(v[0], v[1].getType(), isUnsignedCode);
+              return keepIf(isValid, addContractible(x, v[1]), v[1]);
+            }));
+      }
+    }
+    if (!sumsIntegers())
+      return next;
+
+    // So many bytes cannot overflow an i16.
+    constexpr int64_t kMostRows = 128;
+    return b.branch(
+        b.gt(b.rem(next[0], kMostRows), 0), [&] { return next; },
+        [&] {
+          Values flushed = {next[0]};
+          flushed.append(getSums(next));
+          appendZeros(flushed, b.getI16Type());
+          return flushed;
+        });
+  }
+
+  Values finish(ValueRange state) override {
+    Table::Params params = table.readParams(b, Value(), pieces.front());
+    Value count = state[0], offset = f32(0);
+    if (Value zero = params.zeroPoint)
+      offset = b.mul(b.toF32(zero, isUnsignedZeroPoint(zero, table.rows.code)),
+                     b.toF32(b.convert(count, b.getI64Type())));
+    // An empty bag is +0 whatever the parameters are.
+    offset = b.select(b.gt(count, 0), offset, 0);
+    Value scale = b.select(b.gt(count, 0), b.toF32(params.scale), 0);
+    return mergePlanes(getSums(state),
+                       [&](Value x) { return b.mul(b.sub(x, offset), scale); });
+  }
+
+private:
+  /// Only a CPU, which takes one row at a time, gains from narrow integers.
+  bool sumsIntegers() const {
+    CodeType code = table.rows.code;
+    return isInteger(code) && getBitWidth(code) <= 8 &&
+           b.getTiling().getRows() == 1;
+  }
+
+  /// Lets an exact product that ends the decoding of `x` join the addition.
+  Value addContractible(Value x, Value sum) {
+    if (!x.getType().isF32())
+      return b.add(x, sum);
+    return arith::AddFOp::create(b, x, sum, arith::FastMathFlags::contract);
+  }
+
+  Values getSums(ValueRange state) {
+    Values sums = state.slice(1, numPlanes);
+    for (auto [sum, recent] : llvm::zip(sums, state.drop_front(1 + numPlanes)))
+      sum = b.map({sum, recent}, [&](ArrayRef<Value> v) {
+        return b.add(v[0], b.toF32(v[1]));
+      });
+    return sums;
+  }
+
+  size_t numPlanes = 0;
 };
 
 /// Pools decoded values: any mode, from any table.
@@ -154,9 +249,12 @@ private:
 } // namespace
 
 std::unique_ptr<Accumulator> Accumulator::create(TileBuilder &b, Pooling mode,
+                                                 bool isWeighted,
                                                  const Table &table,
                                                  ArrayRef<Piece> pieces) {
-  if ((mode == Pooling::Sum || mode == Pooling::Mean) && table.isLinearInRow())
-    return std::make_unique<FactoredSum>(b, table, pieces);
-  return std::make_unique<DecodedPool>(b, table, pieces, mode);
+  if ((mode != Pooling::Sum && mode != Pooling::Mean) || !table.isLinearInRow())
+    return std::make_unique<DecodedPool>(b, table, pieces, mode);
+  if (table.isUniform() && !isWeighted)
+    return std::make_unique<UniformSum>(b, table, pieces);
+  return std::make_unique<FactoredSum>(b, table, pieces);
 }

@@ -30,7 +30,8 @@ private:
   /// The loop over indices carries these, and then the accumulator's state.
   enum : uint8_t { SawBad, NumPadding, NumCounters };
 
-  void prefetch(Value position, ArrayRef<Piece> pieces);
+  void prefetch(Value position, ArrayRef<Piece> pieces, bool isFar);
+  void lookAhead(Value position, ArrayRef<Piece> pieces);
   Values countSkipped(ValueRange counters, const Lookup::Entry &entry,
                       Value isSkipped);
   Values addOne(Accumulator &accumulator, Value position, ValueRange state);
@@ -46,21 +47,37 @@ private:
 };
 } // namespace
 
-void BagLoops::prefetch(Value position, ArrayRef<Piece> pieces) {
+void BagLoops::prefetch(Value position, ArrayRef<Piece> pieces, bool isFar) {
   // A prefetch never faults, so the row needs no check.
   Value row =
       lookup.resolve(b, b.read(lookup.indices, position), table.numRows).row;
-  table.prefetch(b, b.toIndex(row, /*isUnsigned=*/true), pieces);
+  table.prefetch(b, b.toIndex(row, /*isUnsigned=*/true), pieces, isFar);
+}
+
+/// Looking ahead in the indices, not in the bag, crosses bag boundaries.
+void BagLoops::lookAhead(Value position, ArrayRef<Piece> pieces) {
+  constexpr int64_t kSecondLevelBytes = 2 << 20;
+  auto prefetchAt = [&](int64_t distance, bool isFar) {
+    Value last = b.sub(b.size(lookup.indices, 0), 1);
+    prefetch(b.min(b.add(position, distance), last), pieces, isFar);
+  };
+  if (int64_t distance = b.getTiling().getFarPrefetch())
+    b.when(b.gt(table.numRows, kSecondLevelBytes / table.getRowBytes()),
+           [&] { prefetchAt(distance, /*isFar=*/true); });
+  if (int64_t distance = b.getTiling().getPrefetch())
+    prefetchAt(distance, /*isFar=*/false);
 }
 
 void BagLoops::warmUp(Value bag, const Cut &cut) {
-  int64_t distance = b.getTiling().getPrefetch();
+  int64_t far = b.getTiling().getFarPrefetch();
+  int64_t distance = std::max(b.getTiling().getPrefetch(), far);
   if (distance == 0)
     return;
   Value begin = lookup.getSafeStart(b, bag);
   Value end = b.min(b.add(begin, distance), b.size(lookup.indices, 0));
   b.loop(begin, end, 1, {}, [&](Value position, ValueRange) {
-    prefetch(position, Piece{b.index(0), std::min(cut.step, table.columns)});
+    prefetch(position, Piece{b.index(0), std::min(cut.step, table.columns)},
+             far > 0);
     return Values();
   });
 }
@@ -158,18 +175,15 @@ Values BagLoops::addInGroups(Accumulator &accumulator, Value begin, Value end,
 }
 
 Values BagLoops::pool(Value begin, Value end, ArrayRef<Piece> pieces) {
-  kernel::TilingAttr tiling = b.getTiling();
-  auto accumulator = Accumulator::create(b, mode, table, pieces);
+  auto accumulator =
+      Accumulator::create(b, mode, lookup.weights != nullptr, table, pieces);
   Values state = {b.constant(b.getI32Type(), 0), b.index(0)};
   state.append(accumulator->start());
-  if (tiling.getRows() > 1) {
+  if (b.getTiling().getRows() > 1) {
     state = addInGroups(*accumulator, begin, end, state);
   } else {
-    Value last = b.sub(b.size(lookup.indices, 0), 1);
     state = b.loop(begin, end, 1, state, [&](Value at, ValueRange in) {
-      // Looking ahead in the indices, not in the bag, crosses bag boundaries.
-      if (int64_t distance = tiling.getPrefetch())
-        prefetch(b.min(b.add(at, distance), last), pieces);
+      lookAhead(at, pieces);
       return addOne(*accumulator, at, in);
     });
   }

@@ -78,13 +78,17 @@ struct Table {
 
   /// Whether each row is one scale times its codes plus one offset.
   bool isLinearInRow() const;
+  /// Whether all of the table has the same parameters.
+  bool isUniform() const;
+  int64_t getRowBytes() const;
   /// Cuts up rows so that no piece needs more than one load per parameter.
   Cut getCut(kernel::TilingAttr tiling) const;
   /// Scalars, or tiles where each column has its own. Any may be null.
   Params readParams(TileBuilder &b, Value row, Piece piece) const;
   /// The exact f32 values of `piece`.
   Value decode(TileBuilder &b, Value row, Piece piece) const;
-  void prefetch(TileBuilder &b, Value row, ArrayRef<Piece> pieces) const;
+  void prefetch(TileBuilder &b, Value row, ArrayRef<Piece> pieces,
+                bool isFar) const;
 
 private:
   /// How many columns share their parameters.
@@ -97,6 +101,7 @@ private:
 class Accumulator {
 public:
   static std::unique_ptr<Accumulator> create(TileBuilder &b, Pooling mode,
+                                             bool isWeighted,
                                              const Table &table,
                                              ArrayRef<Piece> pieces);
   virtual ~Accumulator() = default;

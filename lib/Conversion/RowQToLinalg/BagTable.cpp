@@ -15,6 +15,18 @@ int64_t Table::getGroup() const {
 
 bool Table::isLinearInRow() const { return getGroup() == columns && !roundTo; }
 
+bool Table::isUniform() const {
+  auto isScalar = [](Value param) {
+    return cast<ShapedType>(param.getType()).getRank() == 0;
+  };
+  return scale && isScalar(scale) && (!zeroPoint || isScalar(zeroPoint));
+}
+
+int64_t Table::getRowBytes() const {
+  return rows.format ? rows.format.getRowBytes()
+                     : columns * getElementBytes(rows.data);
+}
+
 Cut Table::getCut(kernel::TilingAttr tiling) const {
   Cut cut = Cut::get(tiling, columns, getCodesPerByte(rows.format));
   if (int64_t group = getGroup(); group != 1 && group != columns)
@@ -54,10 +66,12 @@ Value Table::decode(TileBuilder &b, Value row, Piece piece) const {
                });
 }
 
-void Table::prefetch(TileBuilder &b, Value row, ArrayRef<Piece> pieces) const {
-  rows.prefetch(b, row, pieces);
+void Table::prefetch(TileBuilder &b, Value row, ArrayRef<Piece> pieces,
+                     bool isFar) const {
+  rows.prefetch(b, row, pieces, isFar);
   for (Value param : {scale, zeroPoint})
     if (param && cast<ShapedType>(param.getType()).getRank() > 0)
       kernel::PrefetchOp::create(
-          b, param, getParamIndices(b, param, row, pieces.front().column));
+          b, param, getParamIndices(b, param, row, pieces.front().column),
+          isFar);
 }

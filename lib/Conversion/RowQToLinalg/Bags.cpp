@@ -65,10 +65,7 @@ static Values buildKernel(TileBuilder &b, Lookup lookup, const Table &table,
                           Value result) {
   result = b.asMatrix(result);
   lookup.numBags = b.size(result, 0);
-  Value data = table.rows.data;
-  int64_t grain = getGrainInRows(
-      b.getTiling(),
-      cast<ShapedType>(data.getType()).getDimSize(1) * getElementBytes(data));
+  int64_t grain = getGrainInRows(b.getTiling(), table.getRowBytes());
   Value work = b.add(b.size(lookup.indices, 0),
                      b.mul(lookup.numBags, Lookup::kRowsPerBag));
   Value numParts = getNumParts(b, lookup.numBags, work, grain);

@@ -12,5 +12,6 @@ rowq_add_library(RowQToLinalg
   Rows.cpp
   Rowwise.cpp
   TileBuilder.cpp
+  TileLoops.cpp
   LINK RowQDialect RowQKernel
 )

@@ -95,7 +95,7 @@ static Value summarize(TileBuilder &b, Value input) {
         Extremes found = findExtremes(
             b, b.index(1), b.min(b.sub(count, begin), chunk), cut,
             /*magnitude=*/false, [&](Value, Piece piece) {
-              return b.read(flat, b.add(begin, piece.column), piece.width);
+              return b.stream(flat, b.add(begin, piece.column), piece.width);
             });
         Value written = b.write(found.least, slice[0], {at, b.index(0)});
         return {b.write(found.greatest, written, {at, b.index(1)})};
@@ -140,7 +140,7 @@ static Values buildChoice(TileBuilder &b, const Chooser &chooser, Value input,
     Value start = space.getOffset(Data, between, row);
     auto read = [&](Value run, Piece piece) {
       Value offset = b.add(start, space.getOffset(Data, within, run));
-      return b.read(flat, b.add(offset, piece.column), piece.width);
+      return b.stream(flat, b.add(offset, piece.column), piece.width);
     };
     Extremes found =
         findExtremes(b, runs, columns, cut, chooser.isSymmetric(), read);
@@ -158,8 +158,8 @@ static Values buildChoice(TileBuilder &b, const Chooser &chooser, Value input,
     Value zeroPoint = isFp8(quantizer->code) ? Value() : zero;
     written.append(b.forEachPiece(
         columns, cut, slices[2], [&](Piece piece, ValueRange before) -> Values {
-          Value tile = quantizer->quantize(b, read(b.index(0), piece), factor,
-                                           zeroPoint);
+          Value x = b.read(flat, b.add(start, piece.column), piece.width);
+          Value tile = quantizer->quantize(b, x, factor, zeroPoint);
           return {b.write(tile, before[0], {at, piece.column})};
         }));
     return written;

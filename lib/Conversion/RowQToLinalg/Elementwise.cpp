@@ -11,6 +11,8 @@
 #include "mlir/IR/Matchers.h"
 #include "rowq/Runtime/Fault.h"
 
+#include <limits>
+
 using namespace mlir;
 using namespace mlir::rowq;
 
@@ -99,7 +101,7 @@ static Value buildElementwise(TileBuilder &b, ArrayRef<Operand> operands,
       Value column = b.add(firstColumn, piece.column);
       for (auto [i, view] : llvm::enumerate(views))
         if (inner.isFollowedBy(i))
-          tiles[i] = b.read(view, b.add(starts[i], column), piece.width);
+          tiles[i] = b.stream(view, b.add(starts[i], column), piece.width);
       Value tile = body(tiles);
       if (getWidth(tile) < piece.width)
         tile = b.splat(tile, piece.width);
@@ -178,21 +180,38 @@ Values rowq::lower(TileBuilder &b, DequantizeOp op, ValueRange outputs) {
       out, [&](ArrayRef<Value> tiles) { return b.map(tiles, decode); })};
 }
 
-/// `stored` minus its zero point, exactly: as an f32, or for wide codes an i64.
-static Value center(TileBuilder &b, CodeType code, Value stored, Value zero) {
-  Type wide = getBitWidth(code) > 16 ? Type(b.getI64Type()) : b.getF32Type();
-  return b.sub(b.convert(stored, wide, isUnsigned(code)),
-               b.convert(zero, wide, isUnsignedZeroPoint(zero, code)));
-}
+namespace {
+/// One side of a product: a code less its zero point.
+struct Factor {
+  Value stored, zero;
+};
+} // namespace
 
-/// The exact product of two results of `center`, rounded once to f32.
-static Value multiplyExactly(TileBuilder &b, Value x, Value y) {
-  if (x.getType().isF32())
-    return b.mul(x, y);
+/// The exact product, rounded once to f32.
+static Value multiplyExactly(TileBuilder &b, CodeType code, Factor x,
+                             Factor y) {
+  if (getBitWidth(code) <= 16) {
+    auto center = [&](Factor f) {
+      return b.sub(b.toF32(f.stored, isUnsigned(code)),
+                   b.toF32(f.zero, isUnsignedZeroPoint(f.zero, code)));
+    };
+    Value first = center(x);
+    return b.mul(first, center(y));
+  }
   // Each is below 2^32 in magnitude, so only the sign does not fit in 64 bits.
-  auto abs = [&](Value v) { return b.max(v, b.mul(v, -1)); };
-  Value magnitude = b.toF32(b.mul(abs(x), abs(y)), /*isUnsigned=*/true);
-  return b.select(b.lt(b.bitXor(x, y), 0), b.mul(magnitude, -1), magnitude);
+  auto split = [&](Factor f) -> std::pair<Value, Value> {
+    Value zero =
+        b.convert(f.zero, b.getI32Type(), isUnsignedZeroPoint(f.zero, code));
+    Value isNegative =
+        isUnsigned(code) ? b.below(f.stored, zero) : b.lt(f.stored, zero);
+    Value size =
+        b.select(isNegative, b.sub(zero, f.stored), b.sub(f.stored, zero));
+    return {isNegative, b.convert(size, b.getI64Type(), /*isUnsigned=*/true)};
+  };
+  auto [xIsNegative, xSize] = split(x);
+  auto [yIsNegative, ySize] = split(y);
+  Value size = b.toF32(b.mul(xSize, ySize), /*isUnsigned=*/true);
+  return b.select(b.bitXor(xIsNegative, yIsNegative), b.mul(size, -1), size);
 }
 
 /// The greater of a code and a zero point that is in range.
@@ -215,10 +234,15 @@ Values rowq::lower(TileBuilder &b, MulOp op, ValueRange outputs) {
     Value one = b.constant(b.getF32Type(), 1);
     Value multiplier = b.mul(b.mul(b.toF32(v[LhsScale]), b.toF32(v[RhsScale])),
                              b.div(one, b.toF32(v[OutScale])));
-    Value product = multiplyExactly(b, center(b, code, v[Lhs], v[LhsZero]),
-                                    center(b, code, v[Rhs], v[RhsZero]));
-    Value result = Quantizer{code, getRange(code)}.round(
-        b, b.mul(product, multiplier), v[OutZero]);
+    // A finite multiplier gives the same codes, and no product is NaN.
+    constexpr double kLargest = std::numeric_limits<float>::max();
+    multiplier = b.select(b.bitNot(b.isNaN(multiplier)),
+                          b.clamp(multiplier, -kLargest, kLargest), 0);
+    Value product =
+        multiplyExactly(b, code, {v[Lhs], v[LhsZero]}, {v[Rhs], v[RhsZero]});
+    Quantizer quantizer{code, getRange(code)};
+    quantizer.maySeeNaN = false;
+    Value result = quantizer.round(b, b.mul(product, multiplier), v[OutZero]);
     return op.getRelu() ? applyRelu(b, code, result, v[OutZero]) : result;
   };
   auto operands = llvm::map_to_vector(

@@ -43,31 +43,53 @@ Value Quantizer::quantize(TileBuilder &b, Value x, Value factor,
   });
 }
 
+/// `start` plus the whole number `x`, saturated to `range`. It is all done in
+/// 32 bits, which many targets convert far faster than 64.
+static Value addSaturating(ScalarBuilder &b, Value start, Value x,
+                           CodeType code, CodeRange range) {
+  auto least = [&](Value p, Value q) -> Value {
+    return arith::MinUIOp::create(b, p, q);
+  };
+  Type i32 = b.getI32Type();
+  Value size = math::AbsFOp::create(b, x);
+  Value distance =
+      b.select(b.lt(size, 0x1p32), arith::FPToUIOp::create(b, i32, size), -1);
+  // Counted from the type's least value, every code is unsigned.
+  int64_t origin = getRange(code).min;
+  Value from = b.sub(start, origin);
+  Value to = b.select(b.lt(x, 0), b.sub(from, least(distance, from)),
+                      b.add(from, least(distance, b.bitNot(from))));
+  to = b.createOrFold<arith::MaxUIOp>(to, b.constant(i32, range.min - origin));
+  return b.add(least(to, b.constant(i32, range.max - origin)), origin);
+}
+
 Value Quantizer::round(ScalarBuilder &b, Value scaled, Value zeroPoint) const {
   Type storage = getStorageType(b.getContext(), code);
   if (isFp8(code))
     return kernel::ToFp8Op::create(b, storage, scaled);
 
   bool wide = getBitWidth(code) > 16;
-  Type integer = b.getIntegerType(wide ? 64 : 32);
+  Type integer = b.getI32Type();
   Value zero = zeroPoint ? b.convert(zeroPoint, integer,
                                      isUnsignedZeroPoint(zeroPoint, code))
                          : b.constant(integer, 0);
   // What is left to add after rounding. NaN always ends up as the zero point.
   Value addend = zero;
-  Value isNaN = b.isNaN(scaled);
+  Value isNaN = maySeeNaN ? b.isNaN(scaled) : b.constant(b.getI1Type(), 0);
   Value y = b.select(b.bitNot(isNaN), scaled, 0);
   if (formula == Formula::ZeroPointFirst) {
-    y = b.add(y, b.toF32(zero));
+    y = b.add(y, b.toF32(zero, wide && isUnsigned(code)));
     addend = b.constant(integer, 0);
+    // A wide zero point is not exact as a float.
+    if (wide) {
+      y = b.select(b.bitNot(isNaN), y, 0);
+      addend = b.select(isNaN, zero, addend);
+    }
   }
 
-  if (wide) {
-    Value rounded = math::RoundEvenOp::create(b, b.clamp(y, -0x1p34, 0x1p34));
-    Value sum =
-        b.select(isNaN, zero, b.add(b.convert(rounded, integer), addend));
-    return b.convert(b.clamp(sum, range.min, range.max), storage);
-  }
+  if (wide)
+    return addSaturating(b, addend, math::RoundEvenOp::create(b, y), code,
+                         range);
   // The bounds are integers, so clamping before rounding changes nothing.
   auto getBound = [&](int64_t bound) {
     return b.toF32(b.sub(b.constant(integer, bound), addend));

@@ -24,6 +24,8 @@ struct Quantizer {
   CodeType code;
   CodeRange range;
   Formula formula = Formula::Reciprocal;
+  /// If not, integer codes are spared a test.
+  bool maySeeNaN = true;
 
   /// What `quantize` takes for `scale`: its reciprocal, or itself as an f32.
   Value getFactor(TileBuilder &b, Value scale) const;

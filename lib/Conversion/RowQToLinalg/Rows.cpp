@@ -103,11 +103,11 @@ Value RowReader::readCodes(TileBuilder &b, Value row, Piece piece) const {
   return b.interleave(readPlanes(b, row, piece, 8));
 }
 
-void RowReader::prefetch(TileBuilder &b, Value row,
-                         ArrayRef<Piece> pieces) const {
-  constexpr int64_t kCacheLine = 64, kUsualAlignment = 16;
+void RowReader::prefetch(TileBuilder &b, Value row, ArrayRef<Piece> pieces,
+                         bool isFar) const {
+  constexpr int64_t kUsualAlignment = 16;
   auto touch = [&](Value element) {
-    kernel::PrefetchOp::create(b, data, getIndices(b, row, element));
+    kernel::PrefetchOp::create(b, data, getIndices(b, row, element), isFar);
   };
   // Rows may start anywhere in a line, so the last element counts too.
   auto touchRun = [&](Value first, int64_t count) {
@@ -116,7 +116,7 @@ void RowReader::prefetch(TileBuilder &b, Value row,
     touch(b.add(first, count - 1));
   };
   for (Value param : params)
-    kernel::PrefetchOp::create(b, param, row);
+    kernel::PrefetchOp::create(b, param, row, isFar);
 
   Value first = pieces.front().column;
   int64_t columns = 0;

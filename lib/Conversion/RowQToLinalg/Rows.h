@@ -45,7 +45,8 @@ struct RowReader {
   int64_t getNumPlanes(Piece piece) const;
 
   /// Prefetches what `pieces` and the parameters of `row` need.
-  void prefetch(TileBuilder &b, Value row, ArrayRef<Piece> pieces) const;
+  void prefetch(TileBuilder &b, Value row, ArrayRef<Piece> pieces,
+                bool isFar) const;
 
 private:
   Values getIndices(TileBuilder &b, Value row, Value element) const;

@@ -23,6 +23,17 @@ struct Recipe {
   /// The code is (x - `offset`) * `factor`, rounded. The offset may be null.
   Value offset;
   Value factor;
+
+  Values flatten() const {
+    Values values = {isRepresentable, factor, offset ? offset : factor};
+    values.append(params);
+    return values;
+  }
+  static Recipe unflatten(ValueRange values) {
+    Values params = values.drop_front(3);
+    return {params, values[0], params.size() > 1 ? values[2] : Value(),
+            values[1]};
+  }
 };
 } // namespace
 
@@ -98,15 +109,19 @@ struct RowKernel {
         cut(Cut::get(b.getTiling(), format.getColumns(), unit)) {}
 
   Values build(Value input, ValueRange outputs,
-               function_ref<Values(Value, RowWriter &)> writeRow) {
+               function_ref<Values(Value, RowWriter &, ValueRange)> writeRow,
+               function_ref<Values(Value)> prepare = {}) {
     Values views = {b.asMatrix(outputs.front())};
     for (Value param : outputs.drop_front())
       views.push_back(b.flatten(param));
-    return b.forEachRow(views, format.getColumns() * getElementBytes(input),
-                        cut.lanes, [&](Value row, Value at, ValueRange slices) {
-                          RowWriter writer(b, format, isPacked, at, slices);
-                          return writeRow(row, writer);
-                        });
+    return b.forEachRow(
+        views, format.getColumns() * getElementBytes(input), cut.lanes,
+        [&](Value row, Value at, ValueRange state) {
+          RowWriter writer(b, format, isPacked, at,
+                           state.take_front(views.size()));
+          return writeRow(row, writer, state.drop_front(views.size()));
+        },
+        prepare);
   }
 
   TileBuilder &b;
@@ -128,33 +143,43 @@ Values rowq::lower(TileBuilder &b, QuantizeRowwiseOp op, ValueRange outputs) {
 
   RowKernel kernel(b, format, op.isPacked(),
                    op.isPacked() ? format.getCodesPerByte() : 1);
-  return kernel.build(input, outputs, [&](Value row, RowWriter &writer) {
+  // Reads `row`, or zeros if it holds no data.
+  auto getReader = [&](Value row, bool isFirstPass) {
     Value isValid;
     if (validRows)
       isValid = b.lt(b.rem(row, matrixRows),
                      b.toIndex(b.read(validRows, b.div(row, matrixRows))));
-    auto read = [&](Value, Piece piece) {
-      Value tile = b.read(input, {row, piece.column}, piece.width);
+    return [&b, input, row, isValid, isFirstPass](Value, Piece piece) {
+      Value tile = isFirstPass
+                       ? b.stream(input, {row, piece.column}, piece.width)
+                       : b.read(input, {row, piece.column}, piece.width);
       if (!isValid)
         return tile;
       return b.map(tile,
                    [&](Value x) { return b.select(isValid, b.toF32(x), 0); });
     };
-
+  };
+  auto findRecipe = [&](Value row) {
     Extremes extremes =
         findExtremes(b, b.index(1), b.index(format.getColumns()), kernel.cut,
-                     isFp8(code), read);
+                     isFp8(code), getReader(row, /*isFirstPass=*/true));
     Recipe recipe =
         isFp8(code) ? getFp8Recipe(b, extremes.greatest, op.getScaleUb(), code)
         : format.getParamType().isF16() ? getHalfRecipe(b, extremes, code)
                                         : getByteRecipe(b, extremes);
+    return recipe.flatten();
+  };
+  auto writeRow = [&](Value row, RowWriter &writer, ValueRange found) {
+    Recipe recipe = Recipe::unflatten(found);
     Values params = guardParams(b, recipe.params, recipe.isRepresentable, row,
                                 op.getCheck());
+    auto read = getReader(row, /*isFirstPass=*/false);
     return writer.write(kernel.cut, params, [&](Piece piece) {
       return b.map(read(Value(), piece),
                    [&](Value x) { return encode(b, x, recipe, format); });
     });
-  });
+  };
+  return kernel.build(input, outputs, writeRow, findRecipe);
 }
 
 Values rowq::lower(TileBuilder &b, DequantizeRowwiseOp op, ValueRange outputs) {
@@ -219,13 +244,14 @@ Values rowq::lower(TileBuilder &b, PackRowsOp op, ValueRange outputs) {
                                   b.constant(stored.getType(), range.max));
   };
   RowKernel kernel(b, format, /*isPacked=*/true, format.getCodesPerByte());
-  return kernel.build(reader.data, outputs, [&](Value row, RowWriter &writer) {
-    return writer.write(
-        kernel.cut, reader.readParams(b, row), [&](Piece piece) {
-          Value codes = reader.readCodes(b, row, piece);
-          return getBitWidth(code) < 8 ? b.map(codes, saturate) : codes;
-        });
-  });
+  return kernel.build(
+      reader.data, outputs, [&](Value row, RowWriter &writer, ValueRange) {
+        return writer.write(
+            kernel.cut, reader.readParams(b, row), [&](Piece piece) {
+              Value codes = reader.readCodes(b, row, piece);
+              return getBitWidth(code) < 8 ? b.map(codes, saturate) : codes;
+            });
+      });
 }
 
 /// Copies packed rows in `from` to rows in `to`, packed or not.
@@ -234,20 +260,21 @@ static Values copyRows(TileBuilder &b, Value rows, RowFormatAttr from,
                        ValueRange outputs) {
   auto reader = RowReader::get(b, from, /*isPacked=*/true, rows, {});
   RowKernel kernel(b, to, isPacked, from.getCodesPerByte());
-  return kernel.build(rows, outputs, [&](Value row, RowWriter &writer) {
-    Values params = reader.readParams(b, row);
-    if (from.getParamType() != to.getParamType()) {
-      Value isFinite = b.constant(b.getI1Type(), 1);
-      for (Value &param : params) {
-        param = b.convert(param, to.getParamType());
-        isFinite = b.bitAnd(isFinite, b.isFinite(b.toF32(param)));
-      }
-      params = guardParams(b, params, isFinite, row, check);
-    }
-    return writer.write(kernel.cut, params, [&](Piece piece) {
-      return reader.readCodes(b, row, piece);
-    });
-  });
+  return kernel.build(
+      rows, outputs, [&](Value row, RowWriter &writer, ValueRange) {
+        Values params = reader.readParams(b, row);
+        if (from.getParamType() != to.getParamType()) {
+          Value isFinite = b.constant(b.getI1Type(), 1);
+          for (Value &param : params) {
+            param = b.convert(param, to.getParamType());
+            isFinite = b.bitAnd(isFinite, b.isFinite(b.toF32(param)));
+          }
+          params = guardParams(b, params, isFinite, row, check);
+        }
+        return writer.write(kernel.cut, params, [&](Piece piece) {
+          return reader.readCodes(b, row, piece);
+        });
+      });
 }
 
 Values rowq::lower(TileBuilder &b, UnpackRowsOp op, ValueRange outputs) {

@@ -12,6 +12,8 @@
 
 namespace mlir::rowq {
 
+constexpr int64_t kCacheLine = 64;
+
 /// A run of columns that is handled at once. Its width is a power of two.
 struct Piece {
   Value column;
@@ -69,6 +71,8 @@ public:
 
   /// Reads along the last dimension of `tensor`.
   Value read(Value tensor, ValueRange indices, int64_t width = 1);
+  /// The same, as part of a pass through all of `tensor` in order.
+  Value stream(Value tensor, ValueRange indices, int64_t width);
   /// Reads one element if `condition` holds, and else gives `otherwise`.
   Value readIf(Value condition, Value tensor, Value at, Term otherwise);
   Value write(Value tile, Value tensor, ValueRange indices);
@@ -102,9 +106,11 @@ public:
 
   /// Builds a kernel over the first dimension of `outputs`, where one row costs
   /// about `rowBytes`. `body` gets the row, its position in the slices, and the
-  /// slices.
+  /// slices. After those come the values that `prepare`, if given, works out
+  /// for the row. It must have no effects, as it may run a row early.
   Values forEachRow(ValueRange outputs, Term rowBytes, int64_t lanes,
-                    function_ref<Values(Value, Value, ValueRange)> body);
+                    function_ref<Values(Value, Value, ValueRange)> body,
+                    function_ref<Values(Value)> prepare = {});
 
   static constexpr int64_t kTasksPerThread = 2;
 

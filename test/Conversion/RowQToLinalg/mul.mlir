@@ -12,7 +12,11 @@
 // CHECK:       linalg.generic {{.*}} ins(%{{.*}} : tensor<8xi8>, tensor<8xi8>)
 // CHECK-DAG:     %[[SCALES:.*]] = arith.mulf %extracted
 // CHECK-DAG:     %[[INVERSE:.*]] = arith.divf
-// CHECK:         %[[MULTIPLIER:.*]] = arith.mulf %[[SCALES]], %[[INVERSE]]
+// CHECK:         arith.mulf %[[SCALES]], %[[INVERSE]]
+// CHECK:         arith.cmpf uno
+// CHECK-COUNT-2: arith.select
+// CHECK:         %[[MULTIPLIER:.*]] = arith.select
+// CHECK:         arith.sitofp
 // CHECK-COUNT-2: arith.subf
 // CHECK-NEXT:    %[[PRODUCT:.*]] = arith.mulf
 // CHECK-NEXT:    arith.mulf %[[PRODUCT]], %[[MULTIPLIER]]
@@ -41,10 +45,10 @@ func.func @broadcast_and_relu(%a: tensor<?x1xi8>, %b: tensor<64xi8>, %s: !scale,
 // Codes of 32 bits multiply as magnitudes in 64, so nothing wraps.
 // CHECK-LABEL: @wide_codes
 // CHECK:       linalg.generic
-// CHECK:         arith.subi %{{.*}} : i64
+// CHECK:         arith.muli %{{.*}} : i64
 // CHECK:         arith.uitofp %{{.*}} : i64 to f32
 // CHECK:         math.roundeven
-// CHECK:         arith.trunci %{{.*}} : i64 to i32
+// CHECK:         arith.fptoui %{{.*}} : f32 to i32
 func.func @wide_codes(%a: tensor<512xi32>, %s: !scale, %z: tensor<i32>) -> tensor<512xi32> {
   %0 = rowq.mul <i32> %a(%s, %z), %a(%s, %z) to (%s, %z) {rowq_kernel.tiling = #tiling}
       : (tensor<512xi32>, !scale, tensor<i32>, tensor<512xi32>, !scale, tensor<i32>, !scale, tensor<i32>)

@@ -1,0 +1,190 @@
+//===- TileLoops.cpp - The loops of a kernel ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "TileBuilder.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+static int64_t floorToPowerOf2(int64_t x) {
+  return static_cast<int64_t>(
+      llvm::bit_floor<uint64_t>(std::max<int64_t>(x, 1)));
+}
+
+Cut Cut::get(kernel::TilingAttr tiling, int64_t columns, int64_t unit) {
+  int64_t vector = std::max(tiling.getVector(), unit);
+  int64_t lanes = tiling.getLanes();
+  if (ShapedType::isStatic(columns))
+    lanes = std::min(lanes, floorToPowerOf2(columns / vector));
+  int64_t piece = vector * lanes;
+  return {piece, piece * tiling.getUnroll(), unit, tiling.getOverlap(), lanes};
+}
+
+void Cut::keepWithin(int64_t group) {
+  int64_t pieces = step / piece;
+  piece = std::min(piece, group & -group);
+  if (piece < unit)
+    piece = 1;
+  step = piece * pieces;
+  lanes = std::min(lanes, piece);
+  overlap = false;
+}
+
+/// Covers the columns from `begin` to the end of the row at `end`.
+static SmallVector<Piece> cutTail(TileBuilder &b, const Cut &cut, int64_t begin,
+                                  int64_t end) {
+  SmallVector<Piece> pieces;
+  int64_t wholeEnd = end - end % cut.unit;
+  while (begin < end) {
+    int64_t left = wholeEnd - begin;
+    int64_t width = std::min(cut.piece, floorToPowerOf2(left));
+    if (cut.overlap && width < left && 2 * width <= std::min(cut.piece, end)) {
+      width *= 2;
+      begin = wholeEnd - width;
+    } else if (cut.overlap && width < left && left < 2 * width &&
+               width < cut.piece) {
+      pieces.push_back({b.index(begin), width});
+      begin = wholeEnd - width;
+    }
+    pieces.push_back({b.index(begin), width});
+    begin += width;
+  }
+  return pieces;
+}
+
+Values TileBuilder::forEachStep(
+    Value columns, const Cut &cut, ValueRange state,
+    function_ref<Values(ArrayRef<Piece>, ValueRange)> body) {
+  Values current = state;
+  Value begin = index(0);
+  auto addLoop = [&](int64_t step, int64_t width) {
+    Value end = sub(columns, rem(sub(columns, begin), step));
+    current = loop(begin, end, step, current, [&](Value at, ValueRange inner) {
+      SmallVector<Piece> pieces;
+      for (int64_t offset = 0; offset < step; offset += width)
+        pieces.push_back({add(at, offset), width});
+      return body(pieces, inner);
+    });
+    begin = end;
+  };
+
+  std::optional<int64_t> known = getConstantIntValue(columns);
+  if (!known) {
+    addLoop(cut.step, cut.piece);
+    if (cut.step > cut.piece)
+      addLoop(cut.piece, cut.piece);
+    if (cut.piece > cut.lanes && cut.lanes > 1)
+      addLoop(cut.lanes, cut.lanes);
+    if (cut.piece > 1)
+      addLoop(1, 1);
+    return current;
+  }
+  int64_t looped = *known > cut.step ? *known - *known % cut.step : 0;
+  if (looped > 0)
+    addLoop(cut.step, cut.piece);
+  if (looped == *known)
+    return current;
+  return body(cutTail(*this, cut, looped, *known), current);
+}
+
+Values TileBuilder::forEachPiece(Value columns, const Cut &cut,
+                                 ValueRange state,
+                                 function_ref<Values(Piece, ValueRange)> body) {
+  return forEachStep(columns, cut, state,
+                     [&](ArrayRef<Piece> pieces, ValueRange before) {
+                       Values current = before;
+                       for (Piece piece : pieces)
+                         current = body(piece, current);
+                       return current;
+                     });
+}
+
+Values TileBuilder::createKernel(Value numTasks, int64_t lanes,
+                                 ValueRange outputs,
+                                 function_ref<SmallVector<Slice>(Value)> locate,
+                                 function_ref<Values(ValueRange)> fill,
+                                 int64_t tasksPerThread) {
+  // A static slice of an empty tensor would not verify, even if never taken.
+  if (llvm::all_of(outputs, [](Value output) {
+        return llvm::is_contained(cast<ShapedType>(output.getType()).getShape(),
+                                  0);
+      }))
+    return outputs;
+
+  auto mapping = kernel::TasksAttr::get(getContext(), lanes, tasksPerThread);
+  auto forall =
+      scf::ForallOp::create(*this, ArrayRef(getAsOpFoldResult(numTasks)),
+                            outputs, getArrayAttr(mapping));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(forall.getBody());
+  SmallVector<Slice> slices = locate(forall.getInductionVar(0));
+  auto getStrides = [&](const Slice &slice) {
+    return SmallVector<OpFoldResult>(slice.sizes.size(), getIndexAttr(1));
+  };
+  Values parts;
+  for (auto [output, slice] : llvm::zip(forall.getRegionOutArgs(), slices))
+    parts.push_back(tensor::ExtractSliceOp::create(
+        *this, output, slice.offsets, slice.sizes, getStrides(slice)));
+  parts = fill(parts);
+
+  setInsertionPointToStart(forall.getTerminator().getBody());
+  for (auto [part, output, slice] :
+       llvm::zip_equal(parts, forall.getRegionOutArgs(), slices))
+    tensor::ParallelInsertSliceOp::create(*this, part, output, slice.offsets,
+                                          slice.sizes, getStrides(slice));
+  return forall.getResults();
+}
+
+Values
+TileBuilder::forEachRow(ValueRange outputs, Term rowBytes, int64_t lanes,
+                        function_ref<Values(Value, Value, ValueRange)> body,
+                        function_ref<Values(Value)> prepare) {
+  Value numRows = size(outputs.front(), 0);
+  Value perTask =
+      max(div(index(tiling.getGrain()), max(index(rowBytes), 1)), 1);
+  Value first, count;
+  auto locate = [&](Value task) {
+    first = mul(task, perTask);
+    count = isOneInteger(perTask) ? perTask : min(sub(numRows, first), perTask);
+    return llvm::map_to_vector(outputs, [&](Value output) {
+      Slice slice{{first}, {count}};
+      if (cast<ShapedType>(output.getType()).getRank() == 2) {
+        slice.offsets.push_back(getIndexAttr(0));
+        slice.sizes.push_back(tensor::getMixedSize(*this, getLoc(), output, 1));
+      }
+      return slice;
+    });
+  };
+  auto withPrepared = [&](Values slices, Value row) {
+    if (prepare)
+      slices.append(prepare(row));
+    return slices;
+  };
+  // In short rows, one row's work hides the latency of preparing the next.
+  constexpr int64_t kLeastRowsToOverlap = 64;
+  bool overlaps =
+      prepare && getConstantIntValue(perTask) >= kLeastRowsToOverlap;
+  auto fill = [&](ValueRange parts) {
+    if (!overlaps)
+      return loop(0, count, 1, parts, [&](Value at, ValueRange slices) {
+        Value row = add(first, at);
+        return body(row, at, withPrepared(slices, row));
+      });
+    Values state = withPrepared(parts, first);
+    state = loop(0, count, 1, state, [&](Value at, ValueRange current) {
+      Value row = add(first, at);
+      Values next = prepare(min(add(row, 1), sub(numRows, 1)));
+      Values written = body(row, at, current);
+      written.append(next);
+      return written;
+    });
+    state.truncate(parts.size());
+    return state;
+  };
+  return createKernel(ceilDiv(numRows, perTask), lanes, outputs, locate, fill);
+}
