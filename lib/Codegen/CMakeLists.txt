@@ -1,9 +1,12 @@
 rowq_add_library(RowQCodegen
   Common/CheckSizes.cpp
+  Common/CheckTarget.cpp
   Common/CopyStridedOperands.cpp
   Common/CreateEntryPoints.cpp
+  Common/DecomposeOps.cpp
   Common/ExpandFloats.cpp
   Common/ExpandKernelOps.cpp
+  Common/ExpandMath.cpp
   Common/LowerReports.cpp
   Common/LowerToRuntime.cpp
   Common/LowerAccesses.cpp

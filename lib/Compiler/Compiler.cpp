@@ -9,6 +9,9 @@
 #include "Backend.h"
 #include "DeviceImages.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/OpenMP/OpenMPDialect.h"
+#include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "rowq/Codegen/Passes.h"
@@ -58,6 +61,19 @@ struct Lowered {
 };
 } // namespace
 
+/// Names a host op that no conversion took, before LLVM meets its casts.
+static LogicalResult checkIsLowered(ModuleOp module) {
+  auto check = [](Operation *op) -> WalkResult {
+    if (isa<gpu::GPUModuleOp>(op))
+      return WalkResult::skip();
+    if (isa_and_present<BuiltinDialect, LLVM::LLVMDialect, omp::OpenMPDialect>(
+            op->getDialect()))
+      return WalkResult::advance();
+    return op->emitOpError("cannot be compiled: it has no lowering to LLVM");
+  };
+  return failure(module.walk<WalkOrder::PreOrder>(check).wasInterrupted());
+}
+
 static FailureOr<Lowered> lower(ModuleOp module, Stage stage,
                                 const CompileOptions &options) {
   FailureOr<Target> target = parseTarget(module, options.target);
@@ -75,6 +91,8 @@ static FailureOr<Lowered> lower(ModuleOp module, Stage stage,
   pm.enableVerifier(options.verifyEach || LLVM_ADDRESS_SANITIZER_BUILD);
   buildPipeline(pm, stage, *target, options);
   if (failed(pm.run(*lowered.module)) || failed(verify(*lowered.module)))
+    return failure();
+  if (stage > Stage::Lowered && failed(checkIsLowered(*lowered.module)))
     return failure();
   return lowered;
 }

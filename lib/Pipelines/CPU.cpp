@@ -32,6 +32,7 @@ static void addNarrowFloatEmulation(OpPassManager &pm) {
 }
 
 void rowq::addHostLowering(OpPassManager &pm, const LoweringOptions &options) {
+  pm.addPass(createExpandMathPass());
   addNarrowFloatEmulation(pm);
   pm.addPass(createExpandFloatsPass());
   if (options.entryPoints)
@@ -57,9 +58,10 @@ void rowq::buildLowerToCPUPipeline(OpPassManager &pm,
                                    const LoweringOptions &options) {
   std::string target =
       options.target.empty() ? "cpu" : options.target.getValue();
+  pm.addPass(createCheckTargetPass({target, /*gpu=*/false}));
   addVectorStage(pm, options, target);
   pm.addPass(createConvertLinalgToLoopsPass());
-  pm.addPass(createLowerReportsPass());
+  pm.addPass(createLowerReportsPass({target}));
   pm.addPass(createOptimizeForCPUPass({target}));
   addAddressLowering(pm);
   pm.addPass(createDistributeToThreadsPass({options.threads}));

@@ -6,7 +6,6 @@
 
 #include "Stages.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Conversion/TensorToLinalg/TensorToLinalgPass.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
@@ -32,8 +31,10 @@ static void addKernelFormation(OpPassManager &pm,
     pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   if (options.fuse)
     pm.addPass(createFusePass());
-  if (lowersForeignOps)
+  if (lowersForeignOps) {
+    pm.addPass(createDecomposeOpsPass());
     pm.addPass(createConvertElementwiseToLinalgPass());
+  }
   if (options.entryPoints)
     pm.addPass(createCreateEntryPointsPass());
   else
@@ -58,7 +59,6 @@ void rowq::addVectorStage(OpPassManager &pm, const LoweringOptions &options,
                           StringRef target) {
   addKernelFormation(pm, options, target, /*lowersForeignOps=*/true);
   pm.addPass(createVectorizeTilesPass());
-  pm.addPass(createConvertTensorToLinalgPass());
   // Before any CSE, which would make two results share one empty tensor.
   pm.addPass(bufferization::createEmptyTensorToAllocTensorPass());
 

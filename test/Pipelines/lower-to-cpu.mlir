@@ -5,6 +5,7 @@
 // RUN:   | FileCheck %s --check-prefix=ALONE --implicit-check-not=abort --implicit-check-not=omp \
 // RUN:     --implicit-check-not=_mlir_
 // RUN: not rowq-opt %s --rowq-lower-to-cpu=target=cpu:z80 2>&1 | FileCheck %s --check-prefix=UNKNOWN
+// RUN: not rowq-opt %s --rowq-lower-to-cpu=target=cuda:sm_90 2>&1 | FileCheck %s --check-prefix=GPU
 
 // Without entry points, the convention is upstream's and bad input aborts.
 // PLAIN-LABEL: llvm.func @lookup({{.*}}) -> !llvm.struct<(ptr, ptr, i64, array<2 x i64>, array<2 x i64>)>
@@ -27,6 +28,7 @@
 // ALONE:       llvm.call @free
 
 // UNKNOWN: unknown target 'cpu:z80': expected a 64-bit CPU
+// GPU:     error: the target 'cuda:sm_90' is not a CPU; use --rowq-lower-to-gpu
 
 func.func @lookup(%rows: tensor<?x16xi8>, %i: tensor<?x?xi32>) -> tensor<?x16xi8> {
   %pooled = rowq.scaled_embedding_bag <sum> %rows format <int8, columns = 8> indices(%i)

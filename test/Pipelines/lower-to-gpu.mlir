@@ -6,6 +6,9 @@
 // RUN:   | FileCheck %s --check-prefixes=ENTRY,ROCDL --implicit-check-not=gpu.launch_func
 // RUN: rowq-opt %s --rowq-lower-to-gpu=target=rocm:gfx942 | FileCheck %s --check-prefixes=CHECK,TRAP
 // RUN: not rowq-opt %s --rowq-lower-to-gpu=target=vulkan 2>&1 | FileCheck %s --check-prefix=VULKAN
+// RUN: not rowq-opt %s --rowq-lower-to-gpu=target=cpu 2>&1 | FileCheck %s --check-prefix=CPU
+
+// CPU: error: the target 'cpu' is not a GPU; use --rowq-lower-to-cpu
 
 // A batch is one launch, in one of two versions. Other dialects' ops get kernels too.
 // CHECK-LABEL: func.func @model

@@ -25,6 +25,28 @@ def SelectTilingPass : Pass<"rowq-select-tiling"> {
   let dependentDialects = ["::mlir::rowq::kernel::KernelDialect"];
 }
 
+def CheckTargetPass : Pass<"rowq-check-target"> {
+  let summary = "Refuses a target that is for the other pipeline";
+  let options = [
+    TargetOption,
+    Option<"gpu", "gpu", "bool", "false", "Expect a GPU rather than a CPU">
+  ];
+}
+
+def DecomposeOpsPass : Pass<"rowq-decompose-ops"> {
+  let summary = "Spells other dialects' compound ops in simpler ones";
+  let description = [{
+    Covers `linalg.softmax`, `pack` and `unpack` with static tiles, and
+    `tensor.pad`, `reshape` and `bitcast`. Then it refuses any op on tensors
+    that has no lowering. Run it before sizes are checked.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+}
+
 def CheckSizesPass : Pass<"rowq-check-sizes"> {
   let summary = "Reports dynamic sizes that do not fit together";
   let description = [{
@@ -46,7 +68,8 @@ def CreateEntryPointsPass : Pass<"rowq-create-entry-points", "ModuleOp"> {
   let summary = "Splits each public function into its shapes and its work";
   let description = [{
     One function checks all sizes and computes those of the results, without
-    reading any tensor. The other does the work, and may trust the sizes.
+    reading any tensor. The other does the work, and may trust the sizes. It
+    checks the indices of `tensor.extract` and `tensor.insert`.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
@@ -81,6 +104,24 @@ def ExpandFloatsPass : Pass<"rowq-expand-floats"> {
     Option<"bf16", "bf16", "bool", "true", "Also expand bf16 conversions">
   ];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def ExpandMathPass : Pass<"rowq-expand-math"> {
+  let summary = "Handles the math that upstream's conversions miss";
+  let description = [{
+    Classification, clamps, integer powers and rounding divisions become
+    arithmetic. With libm, functions that have no LLVM intrinsic become calls.
+    Without, it adds the special cases that upstream's polynomials lack, such as
+    a power of a negative number.
+  }];
+  let options = [
+    Option<"libm", "libm", "bool", "true", "The code may call the C math library">
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+    "::mlir::vector::VectorDialect"
+  ];
 }
 
 def VectorizeTilesPass : Pass<"rowq-vectorize-tiles"> {
@@ -119,11 +160,14 @@ def LowerAccessesPass : Pass<"rowq-lower-accesses"> {
 def LowerReportsPass : Pass<"rowq-lower-reports", "ModuleOp"> {
   let summary = "Records reports in an argument of the entry point";
   let description = [{
-    In any other function a report becomes a `cf.assert`.
+    In any other function a report becomes a `cf.assert`. Of the GPUs, only CUDA
+    has assertions: an AMD kernel traps instead, and a Vulkan one is refused.
   }];
+  let options = [TargetOption];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
-    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"
+    "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::scf::SCFDialect"
   ];
 }
 

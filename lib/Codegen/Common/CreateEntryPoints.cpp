@@ -17,6 +17,7 @@
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
+#include "rowq/Runtime/Fault.h"
 #include "rowq/Runtime/Program.h"
 
 namespace mlir::rowq {
@@ -80,6 +81,42 @@ static LogicalResult keepOnlyShapes(func::FuncOp func,
   return failure(walk.wasInterrupted());
 }
 
+/// Makes `op` run only if `indices` are inside `tensor`. They may come from
+/// other tensors, so the function of shapes cannot check them. Otherwise the
+/// result is `fallback`.
+static void guardAccess(Operation *op, Value tensor, ValueRange indices,
+                        Term fallback) {
+  ScalarBuilder b(op);
+  Value isInside = b.constant(b.getI1Type(), 1);
+  for (auto [dim, index] : llvm::enumerate(indices)) {
+    Value size = b.createOrFold<tensor::DimOp>(tensor, dim);
+    Value fits = b.below(index, size);
+    if (isConstantIntValue(fits, -1))
+      continue;
+    b.reportIf(b.bitNot(fits), Fault::SliceBounds,
+               {b.index(static_cast<int64_t>(dim)), index, size});
+    isInside = b.bitAnd(isInside, fits);
+  }
+  if (isConstantIntValue(isInside, -1))
+    return;
+  Type type = op->getResult(0).getType();
+  op->replaceAllUsesWith(b.branch(
+      isInside, [&] { return Values{b.clone(*op)->getResult(0)}; },
+      [&] { return Values{b.constant(type, fallback)}; }));
+  op->erase();
+}
+
+static void guardAccesses(func::FuncOp func) {
+  func.walk([](Operation *op) {
+    if (auto write = dyn_cast<tensor::InsertOp>(op))
+      guardAccess(op, write.getDest(), write.getIndices(),
+                  Value(write.getDest()));
+    else if (auto read = dyn_cast<tensor::ExtractOp>(op);
+             read && read.getType().isIntOrIndexOrFloat())
+      guardAccess(op, read.getTensor(), read.getIndices(), 0);
+  });
+}
+
 /// Returns scalars as tensors of rank 0.
 static void boxResults(func::FuncOp func) {
   Operation *terminator = func.front().getTerminator();
@@ -139,6 +176,7 @@ struct CreateEntryPoints
         run.setArgAttr(i,
                        bufferization::BufferizationDialect::kWritableAttrName,
                        b.getBoolAttr(false));
+    guardAccesses(run);
     return keepOnlyShapes(shapes, patterns);
   }
 

@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "rowq/Codegen/Passes.h"
@@ -57,9 +58,32 @@ static void recordFault(kernel::ReportOp op, Value record) {
   op.erase();
 }
 
+static LogicalResult lowerKernelAsserts(Operation *root, Target::Kind kind) {
+  if (kind != Target::Kind::ROCm && kind != Target::Kind::Vulkan)
+    return success();
+  SmallVector<cf::AssertOp> asserts;
+  for (Operation *kernel : kernel::getKernels(root))
+    kernel->walk([&](cf::AssertOp op) { asserts.push_back(op); });
+  for (cf::AssertOp op : asserts) {
+    if (kind == Target::Kind::Vulkan)
+      return emitError(op.getLoc(),
+                       "a Vulkan kernel can report a fault only through an "
+                       "entry point: add the option 'entry-points' to "
+                       "rowq-lower-to-gpu");
+    ScalarBuilder b(op);
+    b.when(b.bitNot(op.getArg()), [&] { LLVM::Trap::create(b); });
+    op.erase();
+  }
+  return success();
+}
+
 namespace {
 struct LowerReports : rowq::impl::LowerReportsPassBase<LowerReports> {
+  using Base::Base;
   void runOnOperation() override {
+    FailureOr<Target> parsed = parseTarget(getOperation(), target);
+    if (failed(parsed))
+      return signalPassFailure();
     auto recordType = MemRefType::get({sizeof(FaultRecord) / 4},
                                       IntegerType::get(&getContext(), 32));
     for (auto func : getOperation().getOps<func::FuncOp>()) {
@@ -78,6 +102,8 @@ struct LowerReports : rowq::impl::LowerReportsPassBase<LowerReports> {
       });
     }
     convertReportsToAsserts(getOperation());
+    if (failed(lowerKernelAsserts(getOperation(), parsed->kind)))
+      signalPassFailure();
   }
 };
 } // namespace
