@@ -29,7 +29,7 @@ extern "C" {
 /// The major version changes when callers must be rebuilt, the minor one when
 /// something is added.
 #define ROWQ_API_VERSION_MAJOR 1
-#define ROWQ_API_VERSION_MINOR 0
+#define ROWQ_API_VERSION_MINOR 1
 
 /// Whether this library serves a caller built with these two version macros.
 bool rowqSupportsApiVersion(int major, int minor);
@@ -236,6 +236,13 @@ size_t rowqExecutableGetNumFunctions(const RowqExecutable *executable);
 /// Lives as long as the executable. Null if there is no such function.
 const RowqSignature *
 rowqExecutableGetSignature(const RowqExecutable *executable, size_t function);
+
+/// Fails if the function reads that argument as packed rows in another format
+/// than `attribute`, which is as for `rowqDescribeRowFormat`. Alignment is left
+/// to the check of sizes in each call.
+RowqError *rowqExecutableCheckRowFormat(const RowqExecutable *executable,
+                                        size_t function, size_t argument,
+                                        const char *attribute);
 
 /// Checks the arguments, and sets the type and shape of each result.
 RowqError *rowqExecutableInferResults(const RowqExecutable *executable,

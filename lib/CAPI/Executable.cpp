@@ -49,6 +49,10 @@ RowqExecutable *capi::wrap(std::unique_ptr<Executable> executable,
   return result;
 }
 
+const Executable &capi::unwrap(const RowqExecutable *executable) {
+  return *executable->executable;
+}
+
 RowqError *capi::load(Program program, RowqExecutable **executable) {
   auto loaded = Executable::load(std::move(program));
   if (!loaded)

@@ -18,6 +18,7 @@
 #include "rowq/Dialect/IR/RowQDialect.h"
 #include "rowq/Pipelines/Registration.h"
 #include "rowq/Reference/Interpreter.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/SourceMgr.h"
 
 #include <mutex>
@@ -147,17 +148,46 @@ RowqError *rowqModuleRunPipeline(RowqModule *module, const char *pipeline) {
   });
 }
 
+/// `parsed` lives in `context`.
+static RowqError *parseRowFormat(const char *attribute, MLIRContext &context,
+                                 RowFormatAttr &parsed) {
+  context.loadDialect<RowQDialect>();
+  std::string message = "expected a #rowq.row_format attribute";
+  ScopedDiagnosticHandler handler(
+      &context, [&](Diagnostic &diagnostic) { message = diagnostic.str(); });
+  parsed =
+      dyn_cast_if_present<RowFormatAttr>(parseAttribute(attribute, &context));
+  return parsed ? nullptr : capi::fail(RowqErrorValue, message);
+}
+
+RowqError *rowqExecutableCheckRowFormat(const RowqExecutable *executable,
+                                        size_t function, size_t argument,
+                                        const char *attribute) {
+  ArrayRef<Signature> functions = capi::unwrap(executable).getFunctions();
+  if (function >= functions.size() ||
+      argument >= functions[function].arguments.size())
+    return capi::fail(RowqErrorValue,
+                      llvm::formatv("there is no argument {0} of function {1}",
+                                    argument, function));
+  std::shared_ptr<MLIRContext> context = createContext();
+  RowFormatAttr parsed;
+  if (RowqError *error = parseRowFormat(attribute, *context, parsed))
+    return error;
+  std::string given = getLayoutName(parsed);
+  for (StringRef read : functions[function].arguments[argument].rowFormats)
+    if (read != given)
+      return capi::fail(
+          RowqErrorValue,
+          llvm::formatv("argument {0} of '{1}' holds {2}, but is read as {3}",
+                        argument, functions[function].name, given, read));
+  return nullptr;
+}
+
 RowqError *rowqDescribeRowFormat(const char *attribute, RowqRowFormat *format) {
   std::shared_ptr<MLIRContext> context = createContext();
-  context->loadDialect<RowQDialect>();
-  std::string message = "expected a #rowq.row_format attribute";
-  ScopedDiagnosticHandler handler(context.get(), [&](Diagnostic &diagnostic) {
-    message = diagnostic.str();
-  });
-  auto parsed = dyn_cast_if_present<RowFormatAttr>(
-      parseAttribute(attribute, context.get()));
-  if (!parsed)
-    return capi::fail(RowqErrorValue, message);
+  RowFormatAttr parsed;
+  if (RowqError *error = parseRowFormat(attribute, *context, parsed))
+    return error;
 
   const char *paramType = "";
   if (parsed.hasScale())

@@ -23,6 +23,8 @@ RowqBytes copyBytes(llvm::StringRef bytes);
 RowqExecutable *wrap(std::unique_ptr<Executable> executable,
                      std::shared_ptr<void> owner = nullptr);
 
+const Executable &unwrap(const RowqExecutable *executable);
+
 RowqError *load(Program program, RowqExecutable **executable);
 
 inline llvm::StringRef getTarget(RowqCompileOptions options) {

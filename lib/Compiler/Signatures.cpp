@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "rowq/Compiler/Compiler.h"
@@ -13,6 +14,12 @@
 
 using namespace mlir;
 using namespace mlir::rowq;
+
+static bool movesElements(Operation *op) {
+  return isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ConcatOp,
+             tensor::ExpandShapeOp, tensor::ExtractSliceOp, tensor::ReshapeOp>(
+      op);
+}
 
 static bool isMadeUnsigned(OpResult result) {
   bool isFirst = result.getResultNumber() == 0;
@@ -39,9 +46,7 @@ static bool holdsUnsigned(Value value, SymbolTable &symbols) {
   while (isa<OpResult>(value) && seen.insert(value).second) {
     auto result = cast<OpResult>(value);
     Operation *op = result.getOwner();
-    if (isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ConcatOp,
-            tensor::ExpandShapeOp, tensor::ExtractSliceOp, tensor::ReshapeOp>(
-            op)) {
+    if (movesElements(op)) {
       value = op->getOperand(0);
       continue;
     }
@@ -55,6 +60,65 @@ static bool holdsUnsigned(Value value, SymbolTable &symbols) {
     value = callee.front().back().getOperand(result.getResultNumber());
   }
   return false;
+}
+
+/// The format in which `use` is read as packed rows, or null.
+static RowFormatAttr getReadFormat(OpOperand &use) {
+  unsigned index = use.getOperandNumber();
+  return TypeSwitch<Operation *, RowFormatAttr>(use.getOwner())
+      .Case<UnpackRowsOp, RepackRowsOp>([](auto op) { return op.getFormat(); })
+      .Case([](DequantizeRowwiseOp op) {
+        return op.isPacked() ? op.getFormat() : nullptr;
+      })
+      .Case([&](ScaledEmbeddingBagOp op) {
+        return index == 0 ? op.getFormatAttr() : nullptr;
+      })
+      .Case([&](BatchedEmbeddingBagOp op) {
+        bool isTable = index < op.getTables().size() && !op.getExtents();
+        return isTable ? op.getTableFormat(index) : nullptr;
+      })
+      .Default(nullptr);
+}
+
+/// Follows `argument` into calls, and through branches, loops and ops that only
+/// move elements.
+static std::vector<std::string> findRowFormats(Value argument,
+                                               SymbolTable &symbols) {
+  std::vector<std::string> names;
+  SetVector<Value> reached;
+  reached.insert(argument);
+  for (size_t i = 0; i < reached.size(); ++i) {
+    for (OpOperand &use : reached[i].getUses()) {
+      Operation *op = use.getOwner();
+      if (RowFormatAttr format = getReadFormat(use)) {
+        std::string name = getLayoutName(format);
+        if (!llvm::is_contained(names, name))
+          names.push_back(std::move(name));
+      } else if (movesElements(op) || isa<SelectLikeOpInterface>(op)) {
+        reached.insert(op->getResult(0));
+      } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
+        if (Value carried = loop.getTiedLoopRegionIterArg(&use))
+          reached.insert(carried);
+      } else if (isa<scf::YieldOp>(op) &&
+                 isa<scf::ForOp, scf::IfOp>(op->getParentOp())) {
+        reached.insert(op->getParentOp()->getResult(use.getOperandNumber()));
+      } else if (auto call = dyn_cast<func::CallOp>(op)) {
+        auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+        if (callee && !callee.isExternal())
+          reached.insert(callee.getArgument(use.getOperandNumber()));
+      }
+    }
+  }
+  return names;
+}
+
+std::string rowq::getLayoutName(RowFormatAttr format) {
+  std::string name;
+  llvm::raw_string_ostream(name) << RowFormatAttr::get(
+      format.getContext(), format.getCode(), format.getColumns(),
+      format.getParamType(), format.getParamsFirst(), format.getHighFirst(),
+      /*align=*/1);
+  return name;
 }
 
 static std::optional<ElementType> convertElementType(Type type,
@@ -130,6 +194,9 @@ FailureOr<std::vector<Signature>> rowq::getSignatures(ModuleOp module) {
       if (failed(appendSpec(function, "argument", type, /*asUnsigned=*/false,
                             signature.arguments)))
         return failure();
+    for (auto [spec, argument] :
+         llvm::zip_equal(signature.arguments, function.getArguments()))
+      spec.rowFormats = findRowFormats(argument, symbols);
 
     auto exit = dyn_cast<func::ReturnOp>(function.back().back());
     for (auto [index, type] : llvm::enumerate(function.getResultTypes())) {

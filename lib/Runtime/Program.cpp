@@ -35,6 +35,7 @@ public:
     write(static_cast<int64_t>(spec.type));
     write(int64_t{spec.isScalar});
     writeList(spec.shape);
+    writeList(spec.rowFormats);
   }
   void write(const Signature &signature) {
     write(signature.name);
@@ -82,7 +83,8 @@ public:
       return false;
     spec.type = static_cast<ElementType>(type);
     spec.isScalar = isScalar != 0;
-    return readList(spec.shape) && spec.shape.size() <= TensorRef::kMaxRank;
+    return readList(spec.shape) && spec.shape.size() <= TensorRef::kMaxRank &&
+           readList(spec.rowFormats);
   }
   bool read(Signature &signature) {
     return read(signature.name) && readList(signature.arguments) &&

@@ -158,6 +158,12 @@ static void bindExecutable(nb::module_ &module) {
                  rowqProgramLoad, program.c_str(), program.size());
              new (self) Executable{{loaded, {}}};
            })
+      .def("check_row_format",
+           [](const Executable &self, size_t function, size_t argument,
+              const char *attribute) {
+             check(rowqExecutableCheckRowFormat(self.handle.get(), function,
+                                                argument, attribute));
+           })
       .def("signatures", [](const Executable &self) {
         nb::list list;
         while (const RowqSignature *signature =

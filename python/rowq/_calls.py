@@ -6,6 +6,7 @@ and converted. Only what has passed these checks is ever filed under a key.
 """
 
 import abc
+import itertools
 import re
 import sys
 from collections.abc import Callable, Hashable, Sequence
@@ -18,7 +19,7 @@ from ._arrays import Role, adopt, check_tensor, is_literal
 from ._device import DeviceArray, DevicePlace
 from ._dtypes import name_of
 from ._native import dispatch
-from ._places import NUMPY, Array, Place, is_tensor, place_of
+from ._places import NUMPY, Array, Place, is_tensor, place_of, share_memory
 from .ir._module import compiler_lock
 
 #: How many CPU kernels each op keeps loaded.
@@ -58,6 +59,13 @@ def _check_out_dtypes(out: Sequence[Array], dtypes: Sequence[str]) -> None:
     for array, dtype in zip(out, dtypes):
         if name_of(array.dtype) != dtype:
             raise TypeError(f"out must be an array of {dtype}, got {name_of(array.dtype)}")
+
+
+def _check_out_is_disjoint(out: Sequence[Array]) -> None:
+    """For arrays that get a copy of the results, and so are not seen by the runtime."""
+    for (i, first), (j, second) in itertools.combinations(enumerate(out), 2):
+        if share_memory(first, second):
+            raise ValueError(f"out[{j}] overlaps out[{i}]")
 
 
 def _move(array: Array, place: Place) -> Array:
@@ -167,6 +175,8 @@ class Caller(abc.ABC):
             place_of(array).driver == place.driver and place_of(array).is_dense(array)
             for array in out
         )
+        if not is_direct:
+            _check_out_is_disjoint(out)
 
         inputs = tuple(map(_readable, values, arrays))
         outputs = tuple(place_of(a).readable(a) for a in out) if is_direct else ()

@@ -10,6 +10,7 @@ from ._device import device_place
 from ._dtypes import DTYPES
 from ._places import Array, Place
 from ._rows import PackedRows
+from .ir import RowFormat
 from .ir._module import Source, check_text, to_bytes
 
 
@@ -38,7 +39,7 @@ def _to_role(name: str, spec: TensorSpec) -> Role:
 class CompiledFunction(Caller):
     """A function of a compiled module: arrays in, one array or a tuple of them out.
 
-    A `PackedRows` is passed as its bytes, which the function reads in the format of its IR.
+    A `PackedRows` is passed as its bytes. It is an error if the IR reads them in another format.
     """
 
     def __init__(
@@ -58,12 +59,19 @@ class CompiledFunction(Caller):
         self.results = results
         self._target = target
         self._entry = Entry(executable, index, [spec.dtype for spec in results])
+        self._checked_formats: set[tuple[int, RowFormat]] = set()
 
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
         return self.run(None, arguments, out)
 
     def _adopt(self, index: int, value: Any) -> Any:
-        return super()._adopt(index, value.data if isinstance(value, PackedRows) else value)
+        if not isinstance(value, PackedRows):
+            return super()._adopt(index, value)
+        if (index, value.row_format) not in self._checked_formats:
+            attribute = f"#rowq.row_format{value.row_format}"
+            self._entry.executable.check_row_format(self._entry.function, index, attribute)
+            self._checked_formats.add((index, value.row_format))
+        return super()._adopt(index, value.data)
 
     def _is_scalar(self, index: int, array: Array) -> bool:
         return self.arguments[index].is_scalar

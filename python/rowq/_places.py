@@ -6,6 +6,7 @@ import itertools
 import math
 import sys
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -255,6 +256,29 @@ def place_of(array: Array) -> Place:
         device = array.device
         return _places.get(device) or intern(device, lambda: TorchPlace(device))
     return array.place if isinstance(array, Region) else NUMPY
+
+
+def _outline(array: Array) -> Array:
+    """A NumPy array at the same addresses, which may be a device's and must not be read."""
+    if isinstance(array, np.ndarray):
+        return array
+    size = ITEM_SIZE[name_of(array.dtype)]
+    interface = {
+        "version": 3,
+        "data": (place_of(array).address(array), True),
+        "typestr": f"|V{size}",
+        "shape": tuple(array.shape),
+        "strides": tuple(size * stride for stride in array.stride()) if is_tensor(array) else None,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def share_memory(first: Array, second: Array) -> bool:
+    """Whether some byte belongs to both. Arrays that interleave share none."""
+    devices = {(place.driver, place.ordinal) for place in map(place_of, (first, second))}
+    if len(devices) > 1 or 0 in (*first.shape, *second.shape):
+        return False
+    return bool(np.shares_memory(_outline(first), _outline(second)))
 
 
 def synchronize() -> None:

@@ -1,5 +1,6 @@
 """Rows with parameters of their own, packed into bytes or not."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar, overload
 
@@ -191,10 +192,12 @@ class PackedRows(_Rows):
         dtype = to_dtype(dtype, "dtype", FLOATS).name
         if self._format.params:
             return _dequantize_rows.run((self._format, dtype), (self.data, None, None), out)
-        layout, *table = self._table
-        every_row = place_of(self.data).from_numpy(np.arange(len(self)))
+        layout, data, *params = self._table
+        count = math.prod(self.shape[:-1])
+        table = data.reshape((count, self._format.row_bytes))
+        every_row = place_of(data).from_numpy(np.arange(count).reshape(self.shape[:-1]))
         options = (layout, "none", False, None, "error", dtype, None, "reciprocal")
-        return lookup.run(options, (*table, every_row, *[None] * 5), out)
+        return lookup.run(options, (table, *params, every_row, *[None] * 5), out)
 
     def unpack(self) -> "RowCodes | Quantized":
         """One code per element, and the parameters in arrays of their own."""

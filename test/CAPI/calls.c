@@ -51,6 +51,8 @@ static void testSignature(const RowqExecutable *executable) {
     printf("%s, rank %d, scalar %d\n", rowqElementTypeGetName(spec.type),
            spec.rank, spec.isScalar);
   }
+  // CHECK-NEXT: no argument: value error: there is no argument 3 of function 0
+  show("no argument", rowqExecutableCheckRowFormat(executable, 0, 3, ""));
 
   Lookup *s = reset();
   s->arguments[2].sizes[0] = 7;

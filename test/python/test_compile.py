@@ -60,6 +60,64 @@ def test_out(module):
         module.split(W, out=(*out[:2], out[1]))
 
 
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_strided_out_may_interleave_but_not_overlap(module, library):
+    library = pytest.importorskip(library)
+    codes, both = (
+        library.zeros((4, 4), dtype=library.uint8),
+        library.zeros(10, dtype=library.float32),
+    )
+    module.split(W, out=(codes, both[0:8:2], both[1:8:2]))
+    assert_array_equal(both[1:8:2], W.min(1))
+    for other in both[2::2], both[4:8]:
+        with pytest.raises(ValueError, match=r"out\[2\] overlaps out\[1\]"):
+            module.split(W, out=(codes, both[0:8:2], other))
+
+
+READERS = """
+#f = #rowq.row_format<tbe_int4, columns = 8, align = 4>
+!rows = tensor<?x8xi8>
+!x = tensor<?x8xf32>
+func.func @decode(%t: !rows) -> !x {
+  %x = rowq.dequantize_rowwise #f %t : (!rows) -> !x
+  return %x : !x
+}
+func.func @indirect(%any: tensor<?x?xi8>) -> !x {
+  %t = tensor.cast %any : tensor<?x?xi8> to !rows
+  %x = call @decode(%t) : (!rows) -> !x
+  return %x : !x
+}
+func.func @gather(%t: !rows) -> tensor<4x8xf32> {
+  %i = arith.constant dense<[0, 1, 2, 3]> : tensor<4xi32>
+  %x = rowq.scaled_embedding_bag <none> %t format #f indices(%i)
+      : (!rows, tensor<4xi32>) -> tensor<4x8xf32>
+  return %x : tensor<4x8xf32>
+}
+func.func @batch(%t: !rows) -> tensor<4x8xf32> {
+  %i = arith.constant dense<[0, 1, 2, 3]> : tensor<4xi32>
+  %x = rowq.batched_embedding_bag <sum> tables(%t) formats [#f] features [0]
+      indices(%i) offsets(%i) : (!rows, tensor<4xi32>, tensor<4xi32>) -> tensor<4x8xf32>
+  return %x : tensor<4x8xf32>
+}
+"""
+
+
+@pytest.mark.parametrize("target", ["cpu", "interpreter"])
+def test_packed_rows_must_have_the_format_that_is_read(target):
+    # Every one of these has 8 bytes in a row.
+    right = rowq.quantize_rows(normal(4, 8), "tbe_int4")
+    wrong = right.convert("int4"), rowq.quantize_rows(normal(4, 7), "tbe_int4")
+    for name, function in rowq.compile(READERS, target).items():
+        assert_array_equal(function(right), right.dequantize())
+        for rows in wrong:
+            with pytest.raises(
+                ValueError,
+                match=f"argument 0 of '{name}' holds .*<{rows.format}, columns = {rows.columns}>, "
+                "but is read as .*<tbe_int4, columns = 8>",
+            ):
+                function(rows)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

@@ -70,6 +70,14 @@ def test_rows_past_the_valid_count_are_zeros():
     assert_same_bits(found.data, rowq.quantize_rows(expected, "fp8").data)
 
 
+@pytest.mark.parametrize("shape", [(5,), (3, 5), (2, 3, 5), (2, 0, 5)], ids=str)
+def test_float_rows_dequantize_at_any_rank(shape):
+    x = normal(*shape).astype(np.float16)
+    rows = rowq.PackedRows(x.view(np.uint8), "float16", columns=5)
+    assert_same_bits(rows.dequantize(), x.astype(np.float32))
+    assert_same_bits(rows.dequantize("float16", out=np.empty_like(x)), x)
+
+
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float64])
 def test_other_floats_are_read_as_float32(dtype):
     x = normal(50, 33).astype(dtype)

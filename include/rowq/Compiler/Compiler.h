@@ -12,6 +12,8 @@
 
 namespace mlir::rowq {
 
+class RowFormatAttr;
+
 /// The points at which compilation can be shown, in order.
 enum class Stage : uint8_t {
   Fused,
@@ -59,6 +61,9 @@ std::string getPipelineText(const CompileOptions &options);
 /// The public functions with a body. An integer result is unsigned if a rowq op
 /// made it as packed rows or unsigned codes.
 FailureOr<std::vector<Signature>> getSignatures(ModuleOp module);
+
+/// Spells `format` without its alignment, which a tensor's sizes already tell.
+std::string getLayoutName(RowFormatAttr format);
 
 /// Resolves "cpu" and "cuda" to the chip at hand, so that the result can key a
 /// cache. Fails on a target that does not exist.

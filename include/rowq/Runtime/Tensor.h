@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace mlir::rowq {
 
@@ -64,6 +65,8 @@ struct TensorSpec {
   llvm::SmallVector<int64_t, 4> shape;
   /// A scalar argument, unlike a tensor, is in host memory on every target.
   bool isScalar = false;
+  /// Each format in which an argument is read, as `getLayoutName` spells it.
+  std::vector<std::string> rowFormats = {};
 
   /// Whether `tensor` fits. Integers in the IR are signless, so either
   /// signedness does.
