@@ -131,9 +131,15 @@ static Tiling selectForCPU(const Work &work, const Target &target) {
   int64_t planes = std::max<int64_t>(1, 8 / work.bits);
   tiling.vector =
       std::max<int64_t>(floats * (work.worksInHalves ? 2 : 1), 8) * planes;
-  // Accumulators take half of the registers.
-  int64_t step = floats * registers / 2;
-  tiling.unroll = std::max<int64_t>(1, step / tiling.vector);
+  // Each step is another pass over the bag, so there are as few as fit in the
+  // registers, all about as wide.
+  int64_t accumulators = hasAVX512 && !work.worksInHalves ? 24 : registers / 2;
+  int64_t most = std::max<int64_t>(1, floats * accumulators / tiling.vector);
+  int64_t pieces = llvm::divideCeilSigned(work.columns, tiling.vector);
+  tiling.unroll = std::max<int64_t>(
+      1,
+      llvm::divideCeilSigned(
+          pieces, std::max<int64_t>(1, llvm::divideCeilSigned(pieces, most))));
   tiling.prefetch = 32;
   if (target.hasFeature("avx2") && !target.hasFeature("sse4a")) {
     // Intel's cores follow far more misses in the second level than the first.

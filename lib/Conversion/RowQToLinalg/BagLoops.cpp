@@ -201,6 +201,17 @@ Values BagLoops::pool(Value begin, Value end, ArrayRef<Piece> pieces) {
   return tiles;
 }
 
+/// A CPU's own prefetcher does not follow long strides, but does follow a row.
+static void prefetchResult(TileBuilder &b, Value slice, Value at,
+                           int64_t columns) {
+  constexpr int64_t kBagsAhead = 4, kMostLines = 16;
+  int64_t line = kCacheLine / getElementBytes(slice);
+  for (int64_t i = 0; i < std::min(columns, kMostLines * line); i += line)
+    kernel::PrefetchOp::create(b, slice,
+                               ValueRange{b.add(at, kBagsAhead), b.index(i)},
+                               /*far=*/true);
+}
+
 Value rowq::buildBags(TileBuilder &b, const Lookup &lookup, const Table &table,
                       Pooling mode, const OutputStage &output, Value begin,
                       Value end, Value slice) {
@@ -224,6 +235,8 @@ Value rowq::buildBags(TileBuilder &b, const Lookup &lookup, const Table &table,
   Cut cut = table.getCut(b.getTiling());
   loops.warmUp(begin, cut);
   auto poolBag = [&](Value at, ValueRange rows) {
+    if (output.isStrided && b.getTiling().getPrefetch() > 0)
+      prefetchResult(b, rows[0], at, table.columns);
     std::pair<Value, Value> range = lookup.getRange(b, b.add(begin, at));
     auto poolStep = [&](ArrayRef<Piece> pieces, ValueRange before) {
       Value written = before[0];

@@ -122,6 +122,8 @@ struct OutputStage {
   std::optional<Quantizer> quantizer = std::nullopt;
   /// The quantizer's parameters, of rank 0.
   Value scale = {}, zeroPoint = {};
+  /// Whether other columns lie between one bag's result and the next.
+  bool isStrided = false;
 };
 
 /// Pools the bags from `begin` up to `end` into the rows of `slice`.

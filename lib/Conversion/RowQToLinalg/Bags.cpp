@@ -235,6 +235,8 @@ Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
              {b.sub(end, begin), lookUp(b, widthOf, feature)}}};
   };
 
+  OutputStage output{op.getType().getElementType()};
+  output.isStrided = numFeatures > 1;
   auto fill = [&](ValueRange slice) {
     Value at = lookUp(b, op.getFeatures(), feature);
     Value data = pick(b, op.getTables(), at);
@@ -246,8 +248,7 @@ Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
         Value last = end;
         Table table =
             locateTable(b, op, candidate.first, data, at, begin, last);
-        return {buildBags(b, lookup, table, op.getMode(),
-                          {op.getType().getElementType()}, begin, last,
+        return {buildBags(b, lookup, table, op.getMode(), output, begin, last,
                           current[0])};
       };
       current =
