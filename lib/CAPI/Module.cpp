@@ -192,6 +192,7 @@ RowqError *rowqDescribeRowFormat(const char *attribute, RowqRowFormat *format) {
   const char *paramType = "";
   if (parsed.hasScale())
     paramType = parsed.getParamType().isF16() ? "f16" : "f32";
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): a literal.
   *format = {stringifyCodeType(parsed.getCode()).data(),
              paramType,
              parsed.getNumParams(),

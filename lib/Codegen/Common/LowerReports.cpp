@@ -26,10 +26,11 @@ using namespace mlir::rowq;
 void rowq::convertReportsToAsserts(Operation *root) {
   root->walk([](kernel::ReportOp op) {
     ScalarBuilder b(op);
-    StringRef message = getMessageTemplate(static_cast<Fault>(op.getFault()));
+    std::string message(getMessageTemplate(static_cast<Fault>(op.getFault())));
     cf::AssertOp::create(
         b, b.constant(b.getI1Type(), 0),
-        llvm::formatv(/*Validate=*/false, message.data(), "?", "?", "?").str());
+        llvm::formatv(/*Validate=*/false, message.c_str(), "?", "?", "?")
+            .str());
     op.erase();
   });
 }
