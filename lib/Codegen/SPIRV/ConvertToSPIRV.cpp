@@ -17,6 +17,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
 #include "mlir/Dialect/SPIRV/Transforms/SPIRVConversion.h"
+#include "mlir/IR/Matchers.h"
 #include "rowq/Codegen/SPIRV/Passes.h"
 #include "rowq/Kernel/ScalarBuilder.h"
 
@@ -105,6 +106,21 @@ static spirv::TargetEnvAttr getEnvironment(MLIRContext *context,
   return spirv::TargetEnvAttr::get(triple, limits);
 }
 
+/// In an address, NVIDIA's driver 580 takes a constant times the lowest bit of
+/// a value to be that constant. So the mask is the grid's depth, which is 1.
+static void hideLowestBit(Operation *op) {
+  APInt constant;
+  if (!isa<arith::RemUIOp, arith::AndIOp>(op) ||
+      !op->getResult(0).getType().isIndex() ||
+      !matchPattern(op->getOperand(1), m_ConstantInt(&constant)) ||
+      constant != (isa<arith::RemUIOp>(op) ? 2 : 1))
+    return;
+  ScalarBuilder b(op);
+  Value depth = gpu::GridDimOp::create(b, gpu::Dimension::z);
+  op->getResult(0).replaceAllUsesWith(b.bitAnd(op->getOperand(0), depth));
+  op->erase();
+}
+
 static LogicalResult convertOps(spirv::ModuleOp module, int subgroupSize) {
   MLIRContext *context = module.getContext();
   spirv::TargetEnvAttr environment = getEnvironment(context, subgroupSize);
@@ -112,6 +128,7 @@ static LogicalResult convertOps(spirv::ModuleOp module, int subgroupSize) {
   options.use64bitIndex = true;
   SPIRVTypeConverter types(environment, options);
 
+  module.walk(hideLowestBit);
   RewritePatternSet patterns(context);
   ScfToSPIRVContext loops;
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
