@@ -106,8 +106,10 @@ def fp8_rowwise(x: torch.Tensor) -> Case:
 
 
 def has_torchao_kernel() -> bool:
-    import torchao  # noqa: F401
-
+    try:
+        import torchao  # noqa: F401
+    except ImportError:
+        return False
     return bool(
         torch._C._dispatch_has_kernel_for_dispatch_key("torchao::_scaled_embedding_bag", "CPU")
     )
