@@ -124,10 +124,14 @@ Values BagLoops::addGroup(Accumulator &accumulator, int64_t size, Value first,
   Values counters = state.take_front(NumCounters);
   Value count = b.convert(b.min(b.sub(end, first), size), b.getI32Type());
   SmallVector<std::tuple<Value, Value, Value>> loads;
+  // With a constant standing in, ptxas 13 zeroes the row's address under a
+  // predicate and uses it too soon, which faults an H100.
+  Value standIn = b.read(lookup.indices, first);
   for (int64_t i : llvm::seq(size)) {
     Value position = b.add(first, i);
     Value isInBag = i == 0 ? b.constant(b.getI1Type(), 1) : b.gt(count, i);
-    Value index = b.readIf(isInBag, lookup.indices, position, 0);
+    Value index =
+        i == 0 ? standIn : b.readIf(isInBag, lookup.indices, position, standIn);
     Lookup::Entry entry = lookup.resolve(b, index, table.numRows, isInBag);
     counters = countSkipped(counters, entry,
                             b.bitAnd(isInBag, b.bitNot(entry.isValid)));
