@@ -127,7 +127,9 @@ def affine_table(p, c, rows, flavour):
     zero = c.pick("zero_point", [None, None, "i32", "i8", "i64", "f32", "f16"])
     if zero:
         is_one = not blocks or c.flag("one_zero_point", 4)
-        values = c.rng.integers(0 if zero == "i8" else -100, 100, () if is_one else blocks)
+        # In the type that stores unsigned codes, a zero point is unsigned too.
+        is_unsigned = zero == "i8" or (zero, code) == ("i32", "u32")
+        values = c.rng.integers(0 if is_unsigned else -100, 100, () if is_one else blocks)
         zeros = values if is_one else spread(values)
         zero = p.input(values, zero, () if is_one else shape)
 
