@@ -200,7 +200,9 @@ def random_case(seed):
     return Case(random.Random(seed).choice(GENERATORS), seed)
 
 
-RANDOM = [random_case(seed) for seed in range(40)]
+# NVIDIA's compilers got these wrong, for CUDA and for Vulkan.
+MISCOMPILED = [40065, 40261, 40783, 30305, 30362, 30609, 30613, 30870]
+RANDOM = [random_case(seed) for seed in [*range(40), *MISCOMPILED]]
 MAIN = AFFINE + ROWS + BAGS + MIXED + FAULTS + LARGE
 CASES = KNOWN + MAIN + TAILS + RANDOM
 

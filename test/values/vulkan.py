@@ -41,9 +41,13 @@ def subnormals_flushed():
 
 @functools.cache
 def flushes_subnormals():
+    """In a product, or as NVIDIA's driver does, only in an fma."""
     tiny = np.float32(2.0**-130)
-    codes = rowq.to_device(np.ones(1, np.int8), "vulkan")
-    return rowq.Quantized(codes, np.array(tiny)).dequantize().numpy()[0] != tiny
+    tables = (
+        rowq.Quantized(np.ones((1, 1), np.int8), np.array(tiny)),
+        rowq.RowCodes(np.ones((1, 1), np.uint8), np.array([tiny]), np.zeros(1, "f4"), format="int8"),
+    )
+    return any(rowq.to_device(t, "vulkan").dequantize().numpy()[0, 0] != tiny for t in tables)
 
 
 def is_excused(target, run_reference):

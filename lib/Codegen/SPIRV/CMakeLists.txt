@@ -4,6 +4,7 @@ rowq_add_library(RowQSPIRV
   CheckLoops.cpp
   ConvertToSPIRV.cpp
   DescribeKernels.cpp
+  DriverFaults.cpp
   MakeFloatsExact.cpp
   ScalarizeVectors.cpp
   SoftFloat.cpp

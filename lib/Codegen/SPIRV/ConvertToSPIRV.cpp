@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "DriverFaults.h"
 #include "Features.h"
 #include "mlir/Conversion/ArithToSPIRV/ArithToSPIRV.h"
 #include "mlir/Conversion/FuncToSPIRV/FuncToSPIRV.h"
@@ -17,7 +18,6 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
 #include "mlir/Dialect/SPIRV/Transforms/SPIRVConversion.h"
-#include "mlir/IR/Matchers.h"
 #include "rowq/Codegen/SPIRV/Passes.h"
 #include "rowq/Kernel/ScalarBuilder.h"
 
@@ -106,21 +106,6 @@ static spirv::TargetEnvAttr getEnvironment(MLIRContext *context,
   return spirv::TargetEnvAttr::get(triple, limits);
 }
 
-/// In an address, NVIDIA's driver 580 takes a constant times the lowest bit of
-/// a value to be that constant. So the mask is the grid's depth, which is 1.
-static void hideLowestBit(Operation *op) {
-  APInt constant;
-  if (!isa<arith::RemUIOp, arith::AndIOp>(op) ||
-      !op->getResult(0).getType().isIndex() ||
-      !matchPattern(op->getOperand(1), m_ConstantInt(&constant)) ||
-      constant != (isa<arith::RemUIOp>(op) ? 2 : 1))
-    return;
-  ScalarBuilder b(op);
-  Value depth = gpu::GridDimOp::create(b, gpu::Dimension::z);
-  op->getResult(0).replaceAllUsesWith(b.bitAnd(op->getOperand(0), depth));
-  op->erase();
-}
-
 static LogicalResult convertOps(spirv::ModuleOp module, int subgroupSize) {
   MLIRContext *context = module.getContext();
   spirv::TargetEnvAttr environment = getEnvironment(context, subgroupSize);
@@ -128,7 +113,7 @@ static LogicalResult convertOps(spirv::ModuleOp module, int subgroupSize) {
   options.use64bitIndex = true;
   SPIRVTypeConverter types(environment, options);
 
-  module.walk(hideLowestBit);
+  avoidDriverFaultsInArith(module);
   RewritePatternSet patterns(context);
   ScfToSPIRVContext loops;
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
@@ -146,23 +131,6 @@ static LogicalResult convertOps(spirv::ModuleOp module, int subgroupSize) {
                ExpandExtremum<arith::MinimumFOp>, ExpandRemainder>(context);
   return applyFullConversion(module, *SPIRVConversionTarget::get(environment),
                              std::move(patterns));
-}
-
-/// Mesa 22 miscompiles comparisons of a constant with a sign-extended i32, so
-/// this extends with zeros, and moves the value to and from that range.
-static void hideSignExtension(spirv::SConvertOp op) {
-  Type from = op.getOperand().getType(), to = op.getType();
-  if (!from.isInteger(32) || !to.isInteger(64))
-    return;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  auto getSignBit = [&](Type type) {
-    APInt bit = APInt::getOneBitSet(type.getIntOrFloatBitWidth(), 31);
-    return spirv::ConstantOp::create(b, type, b.getIntegerAttr(type, bit));
-  };
-  Value moved = spirv::UConvertOp::create(
-      b, to, spirv::BitwiseXorOp::create(b, op.getOperand(), getSignBit(from)));
-  op->replaceAllUsesWith(spirv::ISubOp::create(b, moved, getSignBit(to)));
-  op.erase();
 }
 
 static bool isRounded(Operation *op) {
@@ -245,7 +213,7 @@ struct ConvertToSPIRV : rowq::impl::ConvertToSPIRVPassBase<ConvertToSPIRV> {
     if (failed(convertOps(module, subgroupSize)))
       return signalPassFailure();
 
-    module.walk(hideSignExtension);
+    avoidDriverFaultsInSPIRV(module);
     module.walk([&](Operation *op) {
       if (isRounded(op))
         op->setAttr("no_contraction", b.getUnitAttr());
