@@ -30,6 +30,10 @@ private:
   /// The loop over indices carries these, and then the accumulator's state.
   enum : uint8_t { SawBad, NumPadding, NumCounters };
 
+  /// If so the first step prefetches whole rows, as the steps share lines.
+  bool hasShortRows() const {
+    return table.getRowBytes() <= 5 * kCacheLine && table.isLinearInRow();
+  }
   void prefetch(Value position, ArrayRef<Piece> pieces, bool isFar);
   void lookAhead(Value position, ArrayRef<Piece> pieces);
   Values countSkipped(ValueRange counters, const Lookup::Entry &entry,
@@ -57,15 +61,25 @@ void BagLoops::prefetch(Value position, ArrayRef<Piece> pieces, bool isFar) {
 /// Looking ahead in the indices, not in the bag, crosses bag boundaries.
 void BagLoops::lookAhead(Value position, ArrayRef<Piece> pieces) {
   constexpr int64_t kSecondLevelBytes = 2 << 20;
+  kernel::TilingAttr tiling = b.getTiling();
+  if (tiling.getPrefetch() == 0)
+    return;
+  Value isWanted = b.constant(b.getI1Type(), 1);
+  Piece whole{b.index(0), table.columns};
+  if (hasShortRows()) {
+    isWanted = b.eq(pieces.front().column, 0);
+    pieces = whole;
+  }
   auto prefetchAt = [&](int64_t distance, bool isFar) {
     Value last = b.sub(b.size(lookup.indices, 0), 1);
     prefetch(b.min(b.add(position, distance), last), pieces, isFar);
   };
-  if (int64_t distance = b.getTiling().getFarPrefetch())
-    b.when(b.gt(table.numRows, kSecondLevelBytes / table.getRowBytes()),
-           [&] { prefetchAt(distance, /*isFar=*/true); });
-  if (int64_t distance = b.getTiling().getPrefetch())
-    prefetchAt(distance, /*isFar=*/false);
+  b.when(isWanted, [&] {
+    if (int64_t distance = tiling.getFarPrefetch())
+      b.when(b.gt(table.numRows, kSecondLevelBytes / table.getRowBytes()),
+             [&] { prefetchAt(distance, /*isFar=*/true); });
+    prefetchAt(tiling.getPrefetch(), /*isFar=*/false);
+  });
 }
 
 void BagLoops::warmUp(Value bag, const Cut &cut) {
@@ -76,7 +90,10 @@ void BagLoops::warmUp(Value bag, const Cut &cut) {
   Value begin = lookup.getSafeStart(b, bag);
   Value end = b.min(b.add(begin, distance), b.size(lookup.indices, 0));
   b.loop(begin, end, 1, {}, [&](Value position, ValueRange) {
-    prefetch(position, Piece{b.index(0), std::min(cut.step, table.columns)},
+    prefetch(position,
+             Piece{b.index(0), hasShortRows()
+                                   ? table.columns
+                                   : std::min(cut.step, table.columns)},
              far > 0);
     return Values();
   });
