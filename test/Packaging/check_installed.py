@@ -55,6 +55,6 @@ if __name__ == "__main__":
         os.chdir(directory)
         check_package()
         check_tools()
-    if sys.argv[1:] == ["--self-contained"]:
-        check_self_contained()
+        if sys.argv[1:] == ["--self-contained"]:
+            check_self_contained()
     print(f"rowq {rowq.__version__} works from {PREFIX}")
