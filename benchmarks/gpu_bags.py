@@ -94,7 +94,10 @@ def draw_indices(work: Workload) -> list[torch.Tensor]:
 @functools.cache
 def compile_limit() -> Any:
     with tempfile.TemporaryDirectory() as directory:
-        library, source = Path(directory, "loads_only.so"), Path(__file__).with_name("loads_only.cu")
+        library, source = (
+            Path(directory, "loads_only.so"),
+            Path(__file__).with_name("loads_only.cu"),
+        )
         command = ["nvcc", "-O2", "-arch=native", "-shared", "-Xcompiler=-fPIC"]
         subprocess.run([*command, source, "-o", library], check=True)
         function = ctypes.CDLL(str(library)).loadsOnly

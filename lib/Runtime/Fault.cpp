@@ -64,9 +64,9 @@ llvm::Error mlir::rowq::makeError(Fault fault, std::array<int64_t, 3> details) {
   bool isIndex = fault == Fault::Index || fault == Fault::MappedRow ||
                  fault == Fault::Offset;
   // Not every message uses all three details, so they are not validated.
-  std::string text =
-      llvm::formatv(/*Validate=*/false, getMessageTemplate(fault).data(),
-                    details[0], details[1], details[2]);
+  std::string message(getMessageTemplate(fault));
+  std::string text = llvm::formatv(/*Validate=*/false, message.c_str(),
+                                   details[0], details[1], details[2]);
   return makeError(
       isIndex ? RuntimeError::Kind::Index : RuntimeError::Kind::Value, text);
 }

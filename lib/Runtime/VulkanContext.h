@@ -41,7 +41,7 @@ public:
 
   const VulkanDriver &vk;
   VkDevice device = VK_NULL_HANDLE;
-  VkDriverId driver = {};
+  VkDriverId driver = VK_DRIVER_ID_MAX_ENUM;
   VkPhysicalDeviceProperties properties = {};
   VkPhysicalDeviceVulkan11Properties properties11 = {};
   VkPhysicalDeviceMemoryProperties memory = {};

@@ -12,31 +12,52 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
-#define ROWQ_VULKAN_FUNCTIONS(X)                                                \
-  X(vkAllocateCommandBuffers)                                                   \
-  X(vkAllocateDescriptorSets)                                                   \
-  X(vkAllocateMemory) X(vkBeginCommandBuffer) X(vkBindBufferMemory) X(          \
-      vkCmdBindDescriptorSets) X(vkCmdBindPipeline) X(vkCmdCopyBuffer)          \
-      X(vkCmdDispatch) X(vkCmdPipelineBarrier) X(vkCmdPushConstants) X(         \
-          vkCmdUpdateBuffer) X(vkCreateBuffer) X(vkCreateCommandPool)           \
-          X(vkCreateComputePipelines) X(vkCreateDescriptorPool) X(              \
-              vkCreateDescriptorSetLayout) X(vkCreateDevice) X(vkCreateFence)   \
-              X(vkCreatePipelineLayout) X(vkCreateShaderModule) X(              \
-                  vkDestroyBuffer) X(vkDestroyDescriptorPool)                   \
-                  X(vkDestroyDescriptorSetLayout) X(vkDestroyPipeline) X(       \
-                      vkDestroyPipelineLayout) X(vkDestroyShaderModule)         \
-                      X(vkEndCommandBuffer) X(vkEnumeratePhysicalDevices) X(    \
-                          vkFreeMemory) X(vkGetBufferMemoryRequirements)        \
-                          X(vkGetDeviceQueue) X(vkGetPhysicalDeviceFeatures2)   \
-                              X(vkGetPhysicalDeviceMemoryProperties) X(         \
-                                  vkGetPhysicalDeviceProperties)                \
-                                  X(vkGetPhysicalDeviceProperties2) X(          \
-                                      vkGetPhysicalDeviceQueueFamilyProperties) \
-                                      X(vkMapMemory) X(vkQueueSubmit)           \
-                                          X(vkResetDescriptorPool)              \
-                                              X(vkResetFences)                  \
-                                                  X(vkUpdateDescriptorSets)     \
-                                                      X(vkWaitForFences)
+// clang-format off
+#define ROWQ_VULKAN_FUNCTIONS(X)                                               \
+  X(vkAllocateCommandBuffers)                                                  \
+  X(vkAllocateDescriptorSets)                                                  \
+  X(vkAllocateMemory)                                                          \
+  X(vkBeginCommandBuffer)                                                      \
+  X(vkBindBufferMemory)                                                        \
+  X(vkCmdBindDescriptorSets)                                                   \
+  X(vkCmdBindPipeline)                                                         \
+  X(vkCmdCopyBuffer)                                                           \
+  X(vkCmdDispatch)                                                             \
+  X(vkCmdPipelineBarrier)                                                      \
+  X(vkCmdPushConstants)                                                        \
+  X(vkCmdUpdateBuffer)                                                         \
+  X(vkCreateBuffer)                                                            \
+  X(vkCreateCommandPool)                                                       \
+  X(vkCreateComputePipelines)                                                  \
+  X(vkCreateDescriptorPool)                                                    \
+  X(vkCreateDescriptorSetLayout)                                               \
+  X(vkCreateDevice)                                                            \
+  X(vkCreateFence)                                                             \
+  X(vkCreatePipelineLayout)                                                    \
+  X(vkCreateShaderModule)                                                      \
+  X(vkDestroyBuffer)                                                           \
+  X(vkDestroyDescriptorPool)                                                   \
+  X(vkDestroyDescriptorSetLayout)                                              \
+  X(vkDestroyPipeline)                                                         \
+  X(vkDestroyPipelineLayout)                                                   \
+  X(vkDestroyShaderModule)                                                     \
+  X(vkEndCommandBuffer)                                                        \
+  X(vkEnumeratePhysicalDevices)                                                \
+  X(vkFreeMemory)                                                              \
+  X(vkGetBufferMemoryRequirements)                                             \
+  X(vkGetDeviceQueue)                                                          \
+  X(vkGetPhysicalDeviceFeatures2)                                              \
+  X(vkGetPhysicalDeviceMemoryProperties)                                       \
+  X(vkGetPhysicalDeviceProperties)                                             \
+  X(vkGetPhysicalDeviceProperties2)                                            \
+  X(vkGetPhysicalDeviceQueueFamilyProperties)                                  \
+  X(vkMapMemory)                                                               \
+  X(vkQueueSubmit)                                                             \
+  X(vkResetDescriptorPool)                                                     \
+  X(vkResetFences)                                                             \
+  X(vkUpdateDescriptorSets)                                                    \
+  X(vkWaitForFences)
+// clang-format on
 
 namespace mlir::rowq {
 
@@ -59,7 +80,7 @@ struct VulkanDriver {
 /// A zeroed Vulkan structure with its `sType` set.
 template <typename T>
 T makeInfo(VkStructureType type) {
-  T info = {};
+  T info = {}; // NOLINT(bugprone-invalid-enum-default-initialization)
   info.sType = type;
   return info;
 }

@@ -9,7 +9,13 @@ from . import targets
 from .check import attempt, widen
 from .program import listed
 
-_RUNS_AS = {"gpu-tiles": "cuda", "interpreter": "cpu", "ptxas": "cuda", "qemu:aarch64": "cpu", "upstream": "cpu"}
+_RUNS_AS = {
+    "gpu-tiles": "cuda",
+    "interpreter": "cpu",
+    "ptxas": "cuda",
+    "qemu:aarch64": "cpu",
+    "upstream": "cpu",
+}
 
 
 def _kind(failure):

@@ -45,7 +45,9 @@ def flushes_subnormals():
     tiny = np.float32(2.0**-130)
     tables = (
         rowq.Quantized(np.ones((1, 1), np.int8), np.array(tiny)),
-        rowq.RowCodes(np.ones((1, 1), np.uint8), np.array([tiny]), np.zeros(1, "f4"), format="int8"),
+        rowq.RowCodes(
+            np.ones((1, 1), np.uint8), np.array([tiny]), np.zeros(1, "f4"), format="int8"
+        ),
     )
     return any(rowq.to_device(t, "vulkan").dequantize().numpy()[0, 0] != tiny for t in tables)
 
