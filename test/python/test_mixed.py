@@ -43,6 +43,10 @@ func.func @softmax(%x: !x) -> !x {
   %y = linalg.softmax dimension(1) ins(%x : !x) outs(%x : !x) -> !x
   return %y : !x
 }
+func.func @softmax_of_columns(%x: !x) -> !x {
+  %y = linalg.softmax dimension(0) ins(%x : !x) outs(%x : !x) -> !x
+  return %y : !x
+}
 func.func @tiles(%x: !x) -> (tensor<2x6x3xf32>, !x) {
   %pad = arith.constant 7.0 : f32
   %e = tensor.empty() : tensor<2x6x3xf32>
@@ -111,6 +115,7 @@ def test_math(target):
 def test_tensor_ops(tensors):
     x = normal(4, 6)
     assert_allclose(tensors.softmax(x), np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-5)
+    assert_allclose(tensors.softmax_of_columns(x), np.exp(x) / np.exp(x).sum(0), rtol=1e-5)
     packed, unpacked = tensors.tiles(x)
     padded = np.pad(x, ((0, 2), (0, 0)), constant_values=7)
     assert_array_equal(packed, padded.reshape(2, 3, 6).transpose(0, 2, 1))

@@ -55,8 +55,27 @@ static void runAsTasks(scf::ParallelOp loop) {
   loop.erase();
 }
 
+/// Reorders the loops of `op` so that the parallel ones come first.
+static linalg::LinalgOp hoistParallelLoops(RewriterBase &rewriter,
+                                           linalg::LinalgOp op) {
+  SmallVector<unsigned> order;
+  op.getParallelDims(order);
+  op.getReductionDims(order);
+  if (llvm::is_sorted(order))
+    return op;
+  auto generic = dyn_cast<linalg::GenericOp>(op.getOperation());
+  if (!generic)
+    generic = linalg::generalizeNamedOp(rewriter, op).value_or(nullptr);
+  if (!generic)
+    return op;
+  return linalg::interchangeGenericOp(rewriter, generic, order)
+      .value_or(generic);
+}
+
 static LogicalResult formKernel(linalg::LinalgOp op) {
   IRRewriter rewriter(op);
+  op = hoistParallelLoops(rewriter, op);
+  rewriter.setInsertionPoint(op);
   bool isParallel = op.getNumLoops() > 0 &&
                     linalg::isParallelIterator(op.getIteratorTypesArray()[0]);
   if (!isParallel)
