@@ -64,3 +64,13 @@ func.func @batch(%buffer: tensor<?xi8>, %extents: tensor<2x2xi64>, %i: tensor<?x
       : (tensor<?xi8>, tensor<2x2xi64>, tensor<?xi32>, tensor<?xi32>) -> tensor<?x256xf32>
   return %0 : tensor<?x256xf32>
 }
+
+// Five bytes are not read as eight.
+// CHECK-LABEL: .entry rowq_kernel4_aligned(
+// CHECK-NOT:   ld.global{{.*}}{{v2.b32|b64|v4.b16}}
+// CHECK:       ret;
+func.func @five_bytes(%codes: tensor<5xi8>, %s: tensor<f16>) -> tensor<7xi8> {
+  %0 = rowq.pack_rows <tbe_int4, columns = 5> %codes, %s, %s
+      : (tensor<5xi8>, tensor<f16>, tensor<f16>) -> tensor<7xi8>
+  return %0 : tensor<7xi8>
+}

@@ -11,6 +11,8 @@
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/ScalarBuilder.h"
 
+#include <numeric>
+
 namespace mlir::rowq {
 #define GEN_PASS_DEF_SPECIALIZEALIGNMENTPASS
 #include "rowq/Codegen/Passes.h.inc"
@@ -21,11 +23,35 @@ using namespace mlir::rowq;
 
 static constexpr int64_t kAlignment = 16;
 
-static void annotatePointers(LLVM::LLVMFuncOp kernel, StringRef name,
-                             Attribute value) {
+static void annotateNoAlias(LLVM::LLVMFuncOp kernel) {
   for (auto [i, type] : llvm::enumerate(kernel.getArgumentTypes()))
     if (isa<LLVM::LLVMPointerType>(type))
-      kernel.setArgAttr(i, name, value);
+      kernel.setArgAttr(i, LLVM::LLVMDialect::getNoAliasAttrName(),
+                        UnitAttr::get(kernel.getContext()));
+}
+
+/// A buffer's descriptor is two pointers, an offset, the sizes and the strides.
+static unsigned countArguments(Type operand) {
+  auto type = dyn_cast<MemRefType>(operand);
+  return type ? 3 + (2 * type.getRank()) : 1;
+}
+
+/// Says that the buffers among `operands` are aligned. LLVM may widen a load to
+/// a whole aligned word, so a static buffer claims only what divides its size.
+static void annotateAlignment(LLVM::LLVMFuncOp kernel, TypeRange operands) {
+  unsigned position = 0;
+  for (Type operand : operands) {
+    if (auto type = dyn_cast<MemRefType>(operand)) {
+      int64_t alignment = kAlignment;
+      if (type.hasStaticShape() && type.getElementType().isIntOrFloat()) {
+        int64_t bytes = llvm::divideCeil(type.getElementTypeBitWidth(), 8);
+        alignment = std::gcd(alignment, bytes * type.getNumElements());
+      }
+      kernel.setArgAttr(position + 1, LLVM::LLVMDialect::getAlignAttrName(),
+                        Builder(kernel).getI64IntegerAttr(alignment));
+    }
+    position += countArguments(operand);
+  }
 }
 
 /// Whether none of `buffers` that is written can overlap another. The runtime
@@ -44,6 +70,13 @@ static bool areDistinct(ValueRange buffers) {
 
 static void specialize(gpu::LaunchFuncOp launch, LLVM::LLVMFuncOp kernel,
                        SymbolTable &kernels) {
+  unsigned numArguments = 0;
+  for (Type operand : launch.getKernelOperands().getTypes())
+    numArguments += countArguments(operand);
+  // Another calling convention is left as it is.
+  if (numArguments != kernel.getNumArguments())
+    return;
+
   ScalarBuilder b(launch);
   Values buffers =
       llvm::filter_to_vector(launch.getKernelOperands(), [](Value v) {
@@ -51,14 +84,12 @@ static void specialize(gpu::LaunchFuncOp launch, LLVM::LLVMFuncOp kernel,
       });
   // This lets loads pass stores, and use the read-only cache.
   if (areDistinct(buffers))
-    annotatePointers(kernel, LLVM::LLVMDialect::getNoAliasAttrName(),
-                     b.getUnitAttr());
+    annotateNoAlias(kernel);
 
   LLVM::LLVMFuncOp aligned = kernel.clone();
   aligned.setName((kernel.getName() + "_aligned").str());
   kernels.insert(aligned);
-  annotatePointers(aligned, LLVM::LLVMDialect::getAlignAttrName(),
-                   b.getI64IntegerAttr(kAlignment));
+  annotateAlignment(aligned, launch.getKernelOperands().getTypes());
 
   Value bits = b.index(0);
   for (Value buffer : buffers)

@@ -1,17 +1,20 @@
 // RUN: rowq-opt %s --rowq-specialize-alignment --canonicalize | FileCheck %s
 
 module attributes {gpu.container_module} {
-  // Only buffers that are known to be distinct are `noalias`.
-  // CHECK: llvm.func @distinct(%{{.*}}: !llvm.ptr {llvm.noalias}, %{{.*}}: !llvm.ptr {llvm.noalias}, %{{.*}}: f32)
-  // CHECK: llvm.func @unknown(%{{.*}}: !llvm.ptr)
-  // CHECK: llvm.func @distinct_aligned(%arg0: !llvm.ptr {llvm.align = 16 : i64, llvm.noalias},
-  // CHECK-SAME: !llvm.ptr {llvm.align = 16 : i64, llvm.noalias}, %{{.*}}: f32)
-  // CHECK: llvm.func @unknown_aligned(%{{.*}}: !llvm.ptr {llvm.align = 16 : i64})
+  // Only buffers that are known to be distinct are `noalias`, and one of four
+  // bytes is aligned to no more than that.
+  // CHECK:      llvm.func @distinct(%arg0: !llvm.ptr {llvm.noalias}, %arg1: !llvm.ptr {llvm.noalias}, %arg2: i64,
+  // CHECK:      llvm.func @unknown(%arg0: !llvm.ptr, %arg1: !llvm.ptr, %arg2: i64)
+  // CHECK:      llvm.func @distinct_aligned(
+  // CHECK-SAME:   %arg1: !llvm.ptr {llvm.align = 16 : i64, llvm.noalias}
+  // CHECK-SAME:   %arg6: !llvm.ptr {llvm.align = 4 : i64, llvm.noalias}
+  // CHECK:      llvm.func @unknown_aligned(%arg0: !llvm.ptr, %arg1: !llvm.ptr {llvm.align = 4 : i64},
   gpu.module @kernels {
-    llvm.func @distinct(%in: !llvm.ptr, %out: !llvm.ptr, %x: f32) attributes {gpu.kernel} {
+    llvm.func @distinct(%in0: !llvm.ptr, %in1: !llvm.ptr, %in2: i64, %in3: i64, %in4: i64,
+                        %out0: !llvm.ptr, %out1: !llvm.ptr, %out2: i64, %x: f32) attributes {gpu.kernel} {
       llvm.return
     }
-    llvm.func @unknown(%out: !llvm.ptr) attributes {gpu.kernel} {
+    llvm.func @unknown(%out0: !llvm.ptr, %out1: !llvm.ptr, %out2: i64) attributes {gpu.kernel} {
       llvm.return
     }
   }
@@ -26,10 +29,10 @@ module attributes {gpu.container_module} {
   // CHECK-NEXT:    gpu.launch_func @kernels::@distinct_aligned blocks
   // CHECK-NEXT:  else
   // CHECK-NEXT:    gpu.launch_func @kernels::@distinct blocks
-  func.func @entry_point(%in: memref<f32>, %out: memref<f32>, %x: f32, %n: index)
+  func.func @entry_point(%in: memref<?xf32>, %out: memref<f32>, %x: f32, %n: index)
       attributes {rowq_kernel.entry} {
     gpu.launch_func @kernels::@distinct blocks in (%n, %n, %n) threads in (%n, %n, %n)
-        args(%in : memref<f32>, %out : memref<f32>, %x : f32)
+        args(%in : memref<?xf32>, %out : memref<f32>, %x : f32)
     return
   }
 
