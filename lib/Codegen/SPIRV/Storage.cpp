@@ -145,8 +145,9 @@ void Storage::bind(unsigned binding) {
     variable.setBinding(binding);
     if (!isWritten)
       variable->setAttr("non_writable", unit);
-    // No two bindings overlap if either is written.
-    variable->setAttr(
-        isWritten && variables.size() > 1 ? "aliased" : "restrict", unit);
+    // No two bindings overlap if either is written. But NVIDIA's driver moves
+    // a restricted load out of a loop that stores to the same place.
+    bool isAliased = isWritten && (isRead || variables.size() > 1);
+    variable->setAttr(isAliased ? "aliased" : "restrict", unit);
   }
 }
