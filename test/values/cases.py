@@ -202,7 +202,9 @@ def random_case(seed):
 
 # NVIDIA's compilers got these wrong, for CUDA and for Vulkan.
 MISCOMPILED = [40065, 40261, 40783, 30305, 30362, 30609, 30613, 30870]
-RANDOM = [random_case(seed) for seed in [*range(40), *MISCOMPILED]]
+# These slice out one column.
+STRIDED = [15500, 19902, 20260]
+RANDOM = [random_case(seed) for seed in [*range(40), *MISCOMPILED, *STRIDED]]
 MAIN = AFFINE + ROWS + BAGS + MIXED + FAULTS + LARGE
 CASES = KNOWN + MAIN + TAILS + RANDOM
 

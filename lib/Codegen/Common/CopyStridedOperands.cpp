@@ -24,8 +24,11 @@ static bool isSlice(Value value) {
 
 static bool isSliceWithGapsInRows(Value value) {
   auto slice = value.getDefiningOp<tensor::ExtractSliceOp>();
+  // Flattened, rows of one element are one row with gaps.
   return slice && slice.getType().getRank() > 0 &&
          (!isOneInteger(slice.getMixedStrides().back()) ||
+          (slice.getType().getRank() > 1 &&
+           slice.getType().getShape().back() == 1) ||
           slice.getDroppedDims().test(slice.getSourceType().getRank() - 1));
 }
 
