@@ -1,6 +1,7 @@
 """Runs the linalg stage the way a host compiler might: through stock MLIR alone."""
 
 import ctypes
+from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +15,7 @@ PASSES = [
     "--convert-bufferization-to-memref",
     "--convert-linalg-to-loops",
     "--scf-forall-to-for",
+    "--memref-expand",
     "--expand-strided-metadata",
     "--lower-affine",
     "--convert-scf-to-cf",
@@ -38,7 +40,10 @@ def load(text, signature):
     ir = commands.run("mlir-opt", *PASSES, input=ir)
     ir = commands.run("mlir-translate", "--mlir-to-llvmir", input=ir)
     path = commands.new_path(".so")
-    commands.run("clang", "-shared", "-fPIC", "-w", "-xir", "-", "-lm", "-o", path, input=ir)
+    # Upstream's runtime copies strided buffers.
+    libraries = Path(commands.find("mlir-opt")).resolve().parents[1] / "lib"
+    link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lmlir_c_runner_utils", "-lm"]
+    commands.run("clang", "-shared", "-fPIC", "-w", "-xir", "-", *link, "-o", path, input=ir)
     function = ctypes.CDLL(path)._mlir_ciface_main
 
     def call(arrays):

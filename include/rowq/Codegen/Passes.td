@@ -91,6 +91,8 @@ def ExpandKernelOpsPass : Pass<"rowq-expand-kernel-ops"> {
   let summary = "Leaves only upstream dialects in kernels on tensors";
   let description = [{
     For hosts that lower linalg their own way. A report becomes a `cf.assert`.
+    A result with several dynamic sizes comes from `tensor.reshape`, for which a
+    host needs `--memref-expand`.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",

@@ -71,10 +71,29 @@ static void expand(kernel::ReinterpretOp op) {
   });
 }
 
+/// Upstream's expansion of strided metadata crashes on a group with two dynamic
+/// sizes, so a kernel's result gets such a shape from `tensor.reshape`.
+static void expand(tensor::ExpandShapeOp op) {
+  Operation *source = op.getSrc().getDefiningOp();
+  while (isa_and_present<tensor::CastOp, tensor::CollapseShapeOp>(source))
+    source = source->getOperand(0).getDefiningOp();
+  if (op.getType().getNumDynamicDims() < 2 || !source ||
+      !kernel::getTasks(source))
+    return;
+  ScalarBuilder b(op);
+  Values sizes =
+      llvm::map_to_vector(op.getMixedOutputShape(),
+                          [&](OpFoldResult size) { return b.index(size); });
+  op->replaceAllUsesWith(tensor::ReshapeOp::create(
+      b, op.getType(), op.getSrc(), tensor::FromElementsOp::create(b, sizes)));
+  op.erase();
+}
+
 namespace {
 struct ExpandKernelOps : rowq::impl::ExpandKernelOpsPassBase<ExpandKernelOps> {
   void runOnOperation() override {
     convertReportsToAsserts(getOperation());
+    getOperation()->walk([](tensor::ExpandShapeOp op) { expand(op); });
     getOperation()->walk([](Operation *op) {
       TypeSwitch<Operation *>(op)
           .Case<kernel::InterleaveOp, kernel::ReinterpretOp>(
