@@ -116,7 +116,7 @@ def test_mul_says_why_it_does_not_fuse():
             x * qd.dequantize_per_tensor(b, 0.25, 2, *INT8), 64.0, 1, *INT4
         )
 
-    expect = ["compiled: not fused into rowq.mul: the result has a narrowed range"]
+    expect = ["compiled: quantize; product not fused: the result has a narrowed range"]
     check(model, codes(5, 8), codes(8, seed=1), expect=expect, compare=assert_equal)
 
 

@@ -73,7 +73,7 @@ class Region(Builder):
         self.values[node] = value
         if new := self._lines[len(self._owners) :]:
             self._owners += [node] * len(new)
-            names = (line.partition(" = ")[2].split()[0] for line in new)
+            names = (line.partition(" = ")[2].split()[0].partition("(")[0] for line in new)
             ops = dict.fromkeys(name for name in names if name not in _PLUMBING)
             self.notes[node] = [" + ".join(ops)]
         return True
