@@ -28,6 +28,13 @@ enum {
 };
 typedef uint32_t Chunk __attribute__((vector_size(kStep)));
 
+// Rows that are prefetched from farther go to L2 first, and from near to L1.
+enum { kFarthestInL1 = 32, kNear = 8 };
+#define PREFETCH_ROW(row, locality)                                            \
+  for (int at = 0; at < ROW_BYTES - 1; at += kLine)                            \
+    __builtin_prefetch((row) + at, 0, locality);                               \
+  __builtin_prefetch((row) + ROW_BYTES - 1, 0, locality)
+
 void loadsOnly(const char *table, const int32_t *indices,
                const int32_t *offsets, int64_t bags, char *out, int64_t ahead) {
   int64_t count = offsets[bags];
@@ -36,9 +43,12 @@ void loadsOnly(const char *table, const int32_t *indices,
     for (int64_t i = offsets[bag], end = offsets[bag + 1]; i < end; ++i) {
       if (ahead != 0 && i + ahead < count) {
         const char *next = table + (int64_t)indices[i + ahead] * ROW_BYTES;
-        for (int at = 0; at < ROW_BYTES - 1; at += kLine)
-          __builtin_prefetch(next + at);
-        __builtin_prefetch(next + ROW_BYTES - 1);
+        if (ahead <= kFarthestInL1) {
+          PREFETCH_ROW(next, 3);
+        } else {
+          PREFETCH_ROW(next, 2);
+          PREFETCH_ROW(table + (int64_t)indices[i + kNear] * ROW_BYTES, 3);
+        }
       }
       const char *row = table + (int64_t)indices[i] * ROW_BYTES;
       Chunk folded;
