@@ -91,8 +91,8 @@ Value Storage::load(ScalarBuilder &b, Type type, Value offset,
   Words words(type, alignment);
   Values parts;
   for (int64_t i : llvm::seq(words.number)) {
-    Value word =
-        spirv::LoadOp::create(b, getPointer(b, words.bytes, offset, i));
+    Value word = loads.emplace_back(
+        spirv::LoadOp::create(b, getPointer(b, words.bytes, offset, i)));
     for (int32_t part : llvm::seq<int32_t>(words.partsInWord))
       parts.push_back(words.partsInWord == 1
                           ? word
@@ -145,9 +145,12 @@ void Storage::bind(unsigned binding) {
     variable.setBinding(binding);
     if (!isWritten)
       variable->setAttr("non_writable", unit);
-    // No two bindings overlap if either is written. But NVIDIA's driver moves
-    // a restricted load out of a loop that stores to the same place.
-    bool isAliased = isWritten && (isRead || variables.size() > 1);
-    variable->setAttr(isAliased ? "aliased" : "restrict", unit);
+    // No two bindings overlap if either is written.
+    variable->setAttr(
+        isWritten && variables.size() > 1 ? "aliased" : "restrict", unit);
   }
+  // NVIDIA's driver 580 moves a load out of a loop that stores to its place.
+  if (isWritten)
+    for (spirv::LoadOp load : loads)
+      load.setMemoryAccess(spirv::MemoryAccess::Volatile);
 }

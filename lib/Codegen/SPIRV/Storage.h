@@ -57,6 +57,7 @@ private:
   spirv::StorageClass kind;
   int64_t bytes;
   llvm::SmallMapVector<int64_t, spirv::GlobalVariableOp, 4> variables;
+  SmallVector<spirv::LoadOp> loads;
   bool isRead = false, isWritten = false;
 };
 
