@@ -120,7 +120,7 @@ def make_contenders(
     # Each case is compiled for its own sizes, which suits Inductor best.
     torch.compiler.reset()
     compile = functools.partial(torch.compile, run, fullgraph=True, dynamic=False)
-    return {
+    contenders = {
         "rowq": on_jagged(lambda features: converted(features).values()),
         "backend": on_lists(compile(backend=rowq.torch.backend)),
         "eager": on_lists(run),
@@ -128,6 +128,10 @@ def make_contenders(
         "torchrec": on_jagged(lambda features: collection(features).values()),
         "tbe": on_jagged(lambda features: tbe(features.values(), features.offsets())),
     }
+    if separate.bag is bags.FBGEMM["int4"]:
+        # PyTorch cannot trace its 4-bit op.
+        del contenders["backend"], contenders["inductor"]
+    return contenders
 
 
 def compare(report: harness.Report, options: argparse.Namespace, format: str) -> None:
@@ -150,7 +154,7 @@ def compare(report: harness.Report, options: argparse.Namespace, format: str) ->
             for contender in contenders.values():
                 torch.testing.assert_close(contender(batch), expected, rtol=1e-3, atol=2e-3)
             times = harness.race(contenders, options.seconds, functools.partial(draw, rows, size))
-            report.add(group, name, times, PEERS)
+            report.add(group, name, times, [peer for peer in PEERS if peer in times])
 
 
 def main() -> None:
