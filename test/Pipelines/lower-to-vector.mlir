@@ -27,20 +27,20 @@ func.func @accumulators(%rows: tensor<?x12xi8>, %i: !list, %o: !list) -> tensor<
 }
 
 // The look ahead stops at the last of all indices, not at the end of the bag.
-// Only a large table gets the far one.
+// Rows this short are prefetched only from a large table.
 // CHECK-LABEL: @prefetch
 // CHECK:       memref.alloc
 // CHECK:       %[[COUNT:.*]] = memref.dim %arg1, %c0
 // CHECK:       scf.for %[[AT:[^ ]*]] = {{.*}}vector<8xf32>)
 // CHECK:         scf.if
+// CHECK:           %[[LAST:.*]] = arith.subi %[[COUNT]], %c1
 // CHECK:           arith.addi %[[AT]], %c48
 // CHECK:           memref.prefetch {{.*}} locality<2>
-// CHECK:         %[[LAST:.*]] = arith.subi %[[COUNT]], %c1
-// CHECK:         %[[AHEAD:.*]] = arith.addi %[[AT]], %c24
-// CHECK:         %[[LATER:.*]] = arith.minsi %[[AHEAD]], %[[LAST]]
-// CHECK:         %[[INDEX:.*]] = memref.load %arg1[%[[LATER]]]
-// CHECK:         %[[ROW:.*]] = arith.index_cast{{.*}} %[[INDEX]]
-// CHECK:         memref.prefetch %arg0[%[[ROW]], %c0], read, locality<3>
+// CHECK:           %[[AHEAD:.*]] = arith.addi %[[AT]], %c24
+// CHECK:           %[[LATER:.*]] = arith.minsi %[[AHEAD]], %[[LAST]]
+// CHECK:           %[[INDEX:.*]] = memref.load %arg1[%[[LATER]]]
+// CHECK:           %[[ROW:.*]] = arith.index_cast{{.*}} %[[INDEX]]
+// CHECK:           memref.prefetch %arg0[%[[ROW]], %c0], read, locality<3>
 // CHECK:         vector.load
 // CHECK:       vector.store
 func.func @prefetch(%table: tensor<?x8xf32>, %i: !list, %o: !list) -> tensor<?x8xf32> {

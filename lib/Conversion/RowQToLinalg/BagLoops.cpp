@@ -75,10 +75,17 @@ void BagLoops::lookAhead(Value position, ArrayRef<Piece> pieces) {
     prefetch(b.min(b.add(position, distance), last), pieces, isFar);
   };
   b.when(isWanted, [&] {
-    if (int64_t distance = tiling.getFarPrefetch())
-      b.when(b.gt(table.numRows, kSecondLevelBytes / table.getRowBytes()),
-             [&] { prefetchAt(distance, /*isFar=*/true); });
-    prefetchAt(tiling.getPrefetch(), /*isFar=*/false);
+    int64_t far = tiling.getFarPrefetch(), near = tiling.getPrefetch();
+    // From the second level, a row of about one line is not worth a prefetch.
+    bool isNearAlways = far == 0 || table.getRowBytes() > kCacheLine + 16;
+    if (far > 0)
+      b.when(b.gt(table.numRows, kSecondLevelBytes / table.getRowBytes()), [&] {
+        prefetchAt(far, /*isFar=*/true);
+        if (!isNearAlways)
+          prefetchAt(near, /*isFar=*/false);
+      });
+    if (isNearAlways)
+      prefetchAt(near, /*isFar=*/false);
   });
 }
 
