@@ -25,7 +25,8 @@ int main(int argc, char **argv) {
     rows[r] = (Row){.scale = /*1.0=*/0x3C00, .bias = 0};
     memset(rows[r].codes, r * 0x11, sizeof(rows[r].codes));
   }
-  int32_t indices[] = {1, 2, argc > 1 ? atoi(argv[1]) : 3}, offsets[] = {0, 2};
+  int32_t last = argc > 1 ? (int32_t)strtol(argv[1], NULL, 10) : 3;
+  int32_t indices[] = {1, 2, last}, offsets[] = {0, 2};
 
   RowqFault fault;
   int64_t bags = 0;
