@@ -76,8 +76,8 @@ void BagLoops::lookAhead(Value position, ArrayRef<Piece> pieces) {
   };
   b.when(isWanted, [&] {
     int64_t far = tiling.getFarPrefetch(), near = tiling.getPrefetch();
-    // From the second level, a row of about one line is not worth a prefetch.
-    bool isNearAlways = far == 0 || table.getRowBytes() > kCacheLine + 16;
+    // From the second level, a row of less than a line is not worth a prefetch.
+    bool isNearAlways = far == 0 || table.getRowBytes() >= kCacheLine;
     if (far > 0)
       b.when(b.gt(table.numRows, kSecondLevelBytes / table.getRowBytes()), [&] {
         prefetchAt(far, /*isFar=*/true);
