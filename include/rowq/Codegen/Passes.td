@@ -302,7 +302,8 @@ def ConvertToROCDLPass : Pass<"rowq-convert-to-rocdl"> {
     Option<"chip", "chip", "std::string", "\"gfx942\"", "The AMD chip">
   ];
   let dependentDialects = [
-    "::mlir::LLVM::LLVMDialect", "::mlir::ROCDL::ROCDLDialect"
+    "::mlir::LLVM::LLVMDialect", "::mlir::ROCDL::ROCDLDialect",
+    "::mlir::vector::VectorDialect"
   ];
 }
 

@@ -135,11 +135,10 @@ static Tiling selectForCPU(const Work &work, const Target &target) {
   // registers, all about as wide.
   int64_t accumulators = hasAVX512 && !work.worksInHalves ? 24 : registers / 2;
   int64_t most = std::max<int64_t>(1, floats * accumulators / tiling.vector);
-  int64_t pieces = llvm::divideCeilSigned(work.columns, tiling.vector);
-  tiling.unroll = std::max<int64_t>(
-      1,
-      llvm::divideCeilSigned(
-          pieces, std::max<int64_t>(1, llvm::divideCeilSigned(pieces, most))));
+  int64_t pieces =
+      llvm::divideCeilSigned(std::max<int64_t>(work.columns, 1), tiling.vector);
+  int64_t steps = llvm::divideCeilSigned(pieces, most);
+  tiling.unroll = llvm::divideCeilSigned(pieces, steps);
   tiling.prefetch = 32;
   if (target.hasFeature("avx2") && !target.hasFeature("sse4a")) {
     // Intel's cores follow far more misses in the second level than the first.

@@ -59,11 +59,6 @@ struct SplitSelect : OpRewritePattern<arith::SelectOp> {
 struct ConvertToROCDL : rowq::impl::ConvertToROCDLPassBase<ConvertToROCDL> {
   using Base::Base;
 
-  void getDependentDialects(DialectRegistry &registry) const override {
-    Base::getDependentDialects(registry);
-    registry.insert<vector::VectorDialect>();
-  }
-
   void runOnOperation() override {
     FailureOr<amdgpu::Chipset> chipset = amdgpu::Chipset::parse(chip);
     if (failed(chipset)) {

@@ -75,7 +75,6 @@ static linalg::LinalgOp hoistParallelLoops(RewriterBase &rewriter,
 static LogicalResult formKernel(linalg::LinalgOp op) {
   IRRewriter rewriter(op);
   op = hoistParallelLoops(rewriter, op);
-  rewriter.setInsertionPoint(op);
   bool isParallel = op.getNumLoops() > 0 &&
                     linalg::isParallelIterator(op.getIteratorTypesArray()[0]);
   if (!isParallel)

@@ -24,15 +24,18 @@ struct Recipe {
   Value offset;
   Value factor;
 
+  /// As a list that a loop can carry. Only a row with a bias has an offset.
   Values flatten() const {
-    Values values = {isRepresentable, factor, offset ? offset : factor};
+    Values values = {isRepresentable, factor};
+    if (offset)
+      values.push_back(offset);
     values.append(params);
     return values;
   }
   static Recipe unflatten(ValueRange values) {
-    Values params = values.drop_front(3);
-    return {params, values[0], params.size() > 1 ? values[2] : Value(),
-            values[1]};
+    bool hasOffset = values.size() > 3;
+    return {values.drop_front(hasOffset ? 3 : 2), values[0],
+            hasOffset ? values[2] : Value(), values[1]};
   }
 };
 } // namespace
