@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import time
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from . import __version__, checkpoint
 from .checkpoint._entry import DTYPES, Entry
 from .checkpoint._read import open_checkpoint
 
-_SOURCE_HELP = "a .safetensors or .npy file, a shard index, or a directory that holds one"
+_SOURCE_HELP = "a safetensors, torch.save, .npy or .npz file, a shard index, or their directory"
 
 
 def _show_size(count: float) -> str:
@@ -139,7 +140,9 @@ def _make_parser() -> argparse.ArgumentParser:
     )
     patterns: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "PATTERN"}
     quantize.add_argument(
-        "--tensors", help="names or shell patterns (default: every 2-D float tensor)", **patterns
+        "--tensors",
+        help="names or shell patterns (default: 2-D floats, but not the scales of codes)",
+        **patterns,
     )
     quantize.add_argument("--exclude", default=[], help="tensors to copy unchanged", **patterns)
     quantize.add_argument("--align", type=int, default=1, help="pad rows to a multiple of this")
@@ -153,11 +156,18 @@ def _make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"rowq: warning: {_show_text(str(message))}", file=sys.stderr)
+
+
 def run(arguments: Sequence[str] | None = None) -> int:
     """Runs one command, and gives its exit status."""
     options = _make_parser().parse_args(arguments)
     try:
-        options.run(options)
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", checkpoint.CheckpointWarning)
+            warnings.showwarning = _show_warning
+            options.run(options)
     except KeyboardInterrupt:
         print("rowq: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT

@@ -1,8 +1,8 @@
 """Checkpoints that hold packed tables. See docs/checkpoints.md."""
 
-from ._entry import CheckpointError
+from ._errors import CheckpointError, CheckpointWarning
 from ._load import load
 from ._quantize import TableReport, quantize
 from ._write import save
 
-__all__ = ["CheckpointError", "TableReport", "load", "quantize", "save"]
+__all__ = ["CheckpointError", "CheckpointWarning", "TableReport", "load", "quantize", "save"]

@@ -3,9 +3,10 @@
 import dataclasses
 import math
 import os
-from typing import BinaryIO
 
 from ..ir import RowFormat
+from ._errors import CheckpointError
+from ._source import Source
 
 PathLike = str | os.PathLike[str]
 
@@ -31,10 +32,6 @@ TAGS = {name: tag for tag, (name, _) in DTYPES.items()}
 _MAX_RANK = 32
 
 
-class CheckpointError(ValueError):
-    """A file that cannot be read or quantized. The message names the file and the cause."""
-
-
 @dataclasses.dataclass(frozen=True)
 class Tensor:
     """What a header says of a tensor."""
@@ -57,21 +54,26 @@ class Tensor:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Entry(Tensor):
-    """A tensor in an open file."""
+    """A tensor in an open checkpoint."""
 
-    file: BinaryIO
+    source: Source
     offset: int
     is_big_endian: bool = False
     is_column_major: bool = False
 
     def read_into(self, buffer: memoryview, start: int) -> None:
         """Fills `buffer` from `start` bytes into the tensor."""
-        done = 0
-        while done < len(buffer):
-            count = os.preadv(self.file.fileno(), [buffer[done:]], self.offset + start + done)
-            if count == 0:
-                raise CheckpointError(f"{self.file.name}: was truncated while it was being read")
-            done += count
+        self.source.read_into(buffer, self.offset + start)
+
+
+@dataclasses.dataclass
+class Contents:
+    """What the reader of one kind of file gives."""
+
+    entries: dict[str, Entry]
+    metadata: dict[str, str] = dataclasses.field(default_factory=dict)
+    #: Warnings about what the file holds and `entries` lack.
+    notes: list[str] = dataclasses.field(default_factory=list)
 
 
 def is_count(value: object) -> bool:

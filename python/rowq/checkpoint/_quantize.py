@@ -1,8 +1,8 @@
 """Quantizes a checkpoint, a few megabytes at a time."""
 
-import fnmatch
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from .._rows import quantize_rows
 from ..ir import RowFormat
-from ._entry import CheckpointError, Entry, PathLike, Tensor
+from ._arrays import to_numpy, to_stored
+from ._entry import Entry, PathLike, Tensor
+from ._errors import CheckpointError, CheckpointWarning
 from ._read import Checkpoint, open_checkpoint
+from ._select import select
 from ._write import Write, writing
 
 _CHUNK_BYTES = 8 << 20
-_FLOATS = ("F32", "F16", "BF16", "F64")
 
 
 class TableReport(NamedTuple):
@@ -30,41 +32,6 @@ class TableReport(NamedTuple):
     max_error: float
     #: The norm of all differences, over the norm of the table.
     relative_error: float
-
-
-def _is_table(entry: Entry) -> bool:
-    return entry.dtype in _FLOATS and len(entry.shape) == 2 and entry.shape[1] > 0
-
-
-def _match(checkpoint: Checkpoint, pattern: str) -> list[Entry]:
-    if pattern in checkpoint.entries:
-        return [checkpoint.entries[pattern]]
-    found = [e for e in checkpoint.entries.values() if fnmatch.fnmatchcase(e.name, pattern)]
-    if not found:
-        raise ValueError(f"no tensor matches {pattern!r}; `rowq inspect` lists them")
-    return found
-
-
-def _select(
-    checkpoint: Checkpoint, tensors: Sequence[str] | None, exclude: Sequence[str]
-) -> set[str]:
-    chosen = {e.name for e in checkpoint.entries.values() if _is_table(e) and tensors is None}
-    for pattern in _to_patterns(tensors or ()):
-        found = _match(checkpoint, pattern)
-        if not any(map(_is_table, found)):
-            first = found[0]
-            kind = "packed already" if first.format else f"{first.dtype}{list(first.shape)}"
-            raise ValueError(f"{pattern!r} matches no 2-D float tensor: {first.name!r} is {kind}")
-        chosen.update(entry.name for entry in found if _is_table(entry))
-    for pattern in _to_patterns(exclude):
-        chosen.difference_update(entry.name for entry in _match(checkpoint, pattern))
-    if not chosen:
-        raise ValueError(f"{checkpoint.files[0].name}: leaves no 2-D float tensor to quantize")
-    return chosen
-
-
-def _to_patterns(patterns: Sequence[str]) -> Sequence[str]:
-    return [patterns] if isinstance(patterns, str) else patterns
 
 
 def _read_rows(entry: Entry, first: int, count: int) -> NDArray[Any]:
@@ -85,7 +52,7 @@ def _read_rows(entry: Entry, first: int, count: int) -> NDArray[Any]:
 
 
 def _explain(entry: Entry, row: int, values: NDArray[Any], format: RowFormat) -> CheckpointError:
-    where = f"{entry.file.name}: row {row} of {entry.name!r}"
+    where = f"{entry.source.path}: row {row} of {entry.name!r}"
     columns = np.flatnonzero(~np.isfinite(values))
     if columns.size:
         value = "NaN" if np.isnan(values[columns[0]]) else values[columns[0]]
@@ -128,6 +95,13 @@ def _quantize_table(
 
 
 def _read_bytes(entry: Entry) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+    if entry.is_big_endian or entry.is_column_major:
+        # safetensors has neither, so all of it is read and put in order.
+        data = np.empty(entry.nbytes, np.uint8)
+        entry.read_into(data.data, 0)
+        if data.size:
+            yield 0, to_stored(to_numpy(entry, data)).flatten().view(np.uint8)
+        return
     for start in range(0, entry.nbytes, _CHUNK_BYTES):
         data = np.empty(min(_CHUNK_BYTES, entry.nbytes - start), np.uint8)
         entry.read_into(data.data, start)
@@ -136,7 +110,7 @@ def _read_bytes(entry: Entry) -> Iterator[tuple[int, NDArray[np.uint8]]]:
 
 def _check_apart(checkpoint: Checkpoint, destination: PathLike) -> None:
     for file in checkpoint.files:
-        if os.path.exists(destination) and os.path.samefile(file.name, destination):
+        if os.path.exists(destination) and os.path.samefile(file, destination):
             raise ValueError(
                 f"{os.fspath(destination)}: is an input, whose float values would be lost"
             )
@@ -155,14 +129,17 @@ def quantize(
     """Copies a checkpoint into one safetensors file, with the chosen tensors packed.
 
     `tensors` and `exclude` are names or shell patterns; the default is every 2-D float
-    tensor. `progress` gets the bytes read so far and their total. After any error,
-    `destination` is as it was.
+    tensor. The scales of weights that are quantized already are packed only if named in full,
+    and a `CheckpointWarning` lists the others. `progress` gets the bytes read so far and their
+    total. After any error, `destination` is as it was.
     """
     if not RowFormat(format, 1, align).params:
         raise ValueError(f"{format} rows have no scale of their own; choose a format such as int8")
     with open_checkpoint(source) as checkpoint:
         _check_apart(checkpoint, destination)
-        chosen = _select(checkpoint, tensors, exclude)
+        chosen, note = select(checkpoint, tensors, exclude)
+        if note:
+            warnings.warn(note, CheckpointWarning, stacklevel=2)
         entries = list(checkpoint.entries.values())
         formats = {
             e.name: RowFormat(format, e.shape[1], align) for e in entries if e.name in chosen

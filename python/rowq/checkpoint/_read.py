@@ -1,27 +1,30 @@
-"""Opens a checkpoint: one safetensors or .npy file, or an index and its shards."""
+"""Opens a checkpoint: one file, or an index and its shards.
+
+A file's first bytes choose its reader, which lists its tensors as entries.
+"""
 
 import contextlib
 import os
-import re
-import stat
-from collections.abc import Iterator
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
-from numpy.lib import format as npy
+from . import _numpy, _safetensors, _torch
+from ._entry import Contents, Entry, PathLike
+from ._errors import CheckpointError, CheckpointWarning, naming
+from ._folder import Folder
+from ._source import File, Slot
 
-from . import _safetensors
-from ._entry import TAGS, CheckpointError, Entry, PathLike, to_shape
-
-_SHARD = re.compile(r"-\d+-of-(\d+)\.safetensors$")
-_SAVE_HINT = "; save its tensors with safetensors or numpy.save"
+_SAVE_HINT = "; save its tensors with safetensors, torch.save or numpy.savez"
 _FOREIGN = {
-    b"PK\x03\x04": "a zip archive, such as torch.save and numpy.savez write" + _SAVE_HINT,
     **{bytes([0x80, protocol]): "a pickle" + _SAVE_HINT for protocol in range(2, 6)},
     b"\x89HDF": "an HDF5 file" + _SAVE_HINT,
     b"GGUF": "a GGUF file",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
     b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
+    b"\0\x05\x16\x07": "the attributes that macOS keeps for the file whose name follows `._`",
 }
 
 
@@ -29,58 +32,55 @@ class Checkpoint(NamedTuple):
     entries: dict[str, Entry]
     metadata: dict[str, str]
     #: Every file that it is read from.
-    files: list[BinaryIO]
+    files: list[Path]
 
 
-def _read_npy(file: BinaryIO, size: int) -> Entry:
-    name = Path(file.name).stem
+def _read_zip(file: File) -> Contents:
     try:
-        major, _ = npy.read_magic(file)
-        if major not in (1, 2, 3):
-            raise ValueError(f"its version is {major}")
-        read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
-        shape, is_column_major, dtype = read(file)
-    except Exception as error:
-        # NumPy parses the header as Python, and lets the parser's errors through.
-        raise CheckpointError(f"the .npy header is damaged or truncated: {error}") from None
-    if dtype.name not in TAGS:
-        hint = "; .npy cannot record bfloat16, but safetensors can" * (dtype.name == "void16")
-        raise CheckpointError(f"holds {dtype}, which is not a plain number type{hint}")
-    entry = Entry(
-        name,
-        TAGS[dtype.name],
-        to_shape(shape, name),
-        file=file,
-        offset=file.tell(),
-        is_big_endian=dtype.byteorder == ">",
-        is_column_major=is_column_major and len(shape) > 1,
+        archive = zipfile.ZipFile(file.open())
+    except (*_numpy.ZIP_ERRORS, ValueError) as error:
+        raise CheckpointError(f"is a zip archive that is truncated or damaged: {error}") from None
+    members = archive.infolist()
+    names = {info.filename.partition("/")[2] for info in members}
+    if "constants.pkl" in names:
+        raise CheckpointError("is a TorchScript program; save its state_dict() with torch.save")
+    if "data.pkl" not in names:
+        return _numpy.read_npz(file, archive)
+    # PyTorch would map compressed bytes as if they were the values.
+    is_stored = all(info.compress_type == zipfile.ZIP_STORED for info in members)
+    file.open().seek(0)
+    return _torch.read(file, can_map=is_stored)
+
+
+_READERS: dict[bytes, Callable[[File], Contents]] = {
+    _numpy.MAGIC: _numpy.read_npy,
+    b"PK\x03\x04": _read_zip,
+    _torch.LEGACY_MAGIC: lambda file: _torch.read(file, can_map=False),
+}
+
+
+def _read_file(file: File) -> Contents:
+    head = file.open().read(32)
+    file.open().seek(0)
+    # safetensors has no magic, but no other kind starts with so small a number.
+    if file.size >= 8 and 0 < int.from_bytes(head[:8], "little") <= _safetensors.MAX_HEADER_BYTES:
+        return _safetensors.read(file)
+    for magic, read in _READERS.items():
+        if head.startswith(magic):
+            return read(file)
+    for magic, kind in _FOREIGN.items():
+        if head.startswith(magic):
+            raise CheckpointError(f"is {kind}")
+    if file.size < 8:
+        raise CheckpointError(f"is truncated: it has {file.size} bytes")
+    raise CheckpointError(
+        f"is neither safetensors nor .npy: it starts with {head[:16]!r}. "
+        "Nor is it from numpy.savez or torch.save"
     )
-    end = entry.offset + entry.nbytes
-    if end > size:
-        raise CheckpointError(f"is truncated: it has {size} bytes of {end}")
-    if end < size:
-        raise CheckpointError(f"has {size - end} bytes after its array")
-    return entry
 
 
-def _find_in_directory(directory: Path) -> Path:
-    for pattern in ("*.safetensors.index.json", "*.safetensors"):
-        found = sorted(directory.glob(pattern))
-        shards = [match for path in found if (match := _SHARD.search(path.name))]
-        if shards and int(shards[0][1]) > 1:
-            raise CheckpointError(
-                f"{directory}: holds the shard {shards[0].string}, but no .safetensors.index.json"
-            )
-        if len(found) > 1:
-            names = ", ".join(path.name for path in found)
-            raise CheckpointError(f"{directory}: holds several checkpoints; name one of {names}")
-        if found:
-            return found[0]
-    raise CheckpointError(f"{directory}: holds no safetensors file")
-
-
-def _read_weight_map(file: BinaryIO) -> dict[str, str]:
-    text = file.read(_safetensors.MAX_HEADER_BYTES)
+def _read_weight_map(file: File) -> dict[str, str]:
+    text = file.open().read(min(file.size, _safetensors.MAX_HEADER_BYTES))
     shards = _safetensors.parse_object(text, "the index").get("weight_map")
     if not isinstance(shards, dict):
         raise CheckpointError("is JSON, but not a shard index: it has no weight_map")
@@ -91,65 +91,41 @@ def _read_weight_map(file: BinaryIO) -> dict[str, str]:
     return shards
 
 
-class _Reader:
-    def __init__(self, stack: contextlib.ExitStack) -> None:
-        self._stack = stack
-        self.files: list[BinaryIO] = []
-
-    @contextlib.contextmanager
-    def _open(self, path: Path) -> Iterator[BinaryIO]:
-        """The file stays open afterwards. Errors raised meanwhile get its name."""
-        try:
-            if not stat.S_ISREG(path.stat().st_mode):
-                raise CheckpointError("is not a regular file")
-            self.files.append(self._stack.enter_context(path.open("rb")))
-            yield self.files[-1]
-        except CheckpointError as error:
-            raise CheckpointError(f"{path}: {error}") from None
-
-    def read_file(self, path: Path) -> tuple[dict[str, Entry], dict[str, str]]:
-        with self._open(path) as file:
-            size = os.fstat(file.fileno()).st_size
-            head = file.read(32)
-            file.seek(0)
-            if head.startswith(npy.MAGIC_PREFIX):
-                entry = _read_npy(file, size)
-                return {entry.name: entry}, {}
-            length = int.from_bytes(head[:8], "little")
-            if size >= 8 and 0 < length <= _safetensors.MAX_HEADER_BYTES:
-                return _safetensors.read_header(file, size)
-            for magic, kind in _FOREIGN.items():
-                if head.startswith(magic):
-                    raise CheckpointError(f"is {kind}")
-            if size < 8:
-                raise CheckpointError(f"is truncated: it has {size} bytes")
-            raise CheckpointError(f"is neither safetensors nor .npy: it starts with {head[:16]!r}")
-
-    def read_shards(self, index: Path) -> tuple[dict[str, Entry], dict[str, str]]:
-        with self._open(index) as file:
-            shards = _read_weight_map(file)
-        entries: dict[str, Entry] = {}
-        metadata: dict[str, str] = {}
-        for shard in dict.fromkeys(shards.values()):
-            found, own_metadata = self.read_file(index.parent / shard)
-            for name in found:
-                if shards.get(name) != shard:
-                    raise CheckpointError(f"{index}: does not put {name!r} in {shard}, where it is")
-            entries |= found
-            metadata = own_metadata | metadata
-        for name, shard in shards.items():
-            if name not in entries:
-                raise CheckpointError(f"{index}: puts {name!r} in {shard}, which lacks it")
-        return entries, metadata
+def _read_shards(index: Path, slot: Slot, files: list[Path]) -> Contents:
+    with naming(index):
+        shards = _read_weight_map(File(index, slot))
+    folder, whole = Folder(index.parent), Contents({})
+    for shard in dict.fromkeys(shards.values()):
+        files.append(path := folder.find(shard))
+        with naming(path):
+            part = _read_file(File(path, slot))
+        for name in part.entries:
+            if shards.get(name) != shard:
+                raise CheckpointError(f"{index}: does not put {name!r} in {shard}, where it is")
+        whole.entries.update(part.entries)
+        whole.notes.extend(part.notes)
+        for key, value in part.metadata.items():
+            whole.metadata.setdefault(key, value)
+    for name, shard in shards.items():
+        if name not in whole.entries:
+            raise CheckpointError(f"{index}: puts {name!r} in {shard}, which lacks it")
+    return whole
 
 
 @contextlib.contextmanager
 def open_checkpoint(path: PathLike) -> Iterator[Checkpoint]:
-    """Reads and checks the headers, but none of the data."""
+    """Reads and checks the headers. Data are read only where a file cannot be mapped."""
     path = Path(path)
     if path.is_dir():
-        path = _find_in_directory(path)
-    with contextlib.ExitStack() as stack:
-        reader = _Reader(stack)
-        read = reader.read_shards if path.suffix.lower() == ".json" else reader.read_file
-        yield Checkpoint(*read(path), reader.files)
+        path = Folder(path).find_checkpoint()
+    files = [path]
+    with contextlib.closing(Slot()) as slot:
+        if path.suffix.lower() == ".json":
+            contents = _read_shards(path, slot, files)
+        else:
+            with naming(path):
+                contents = _read_file(File(path, slot))
+        for note in contents.notes:
+            # Past contextlib and the public function, to its caller.
+            warnings.warn(note, CheckpointWarning, stacklevel=4)
+        yield Checkpoint(contents.entries, contents.metadata, files)

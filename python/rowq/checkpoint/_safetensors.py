@@ -4,10 +4,12 @@ import dataclasses
 import json
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, BinaryIO
+from typing import Any
 
 from ..ir import RowFormat
-from ._entry import DTYPES, CheckpointError, Entry, Tensor, is_count, to_shape
+from ._entry import DTYPES, Contents, Entry, Tensor, is_count, to_shape
+from ._errors import CheckpointError
+from ._source import File
 
 #: The version of the record under `_RECORD`. Readers refuse a newer one.
 VERSION = 1
@@ -37,7 +39,7 @@ def parse_object(text: bytes | str, what: str) -> dict[str, Any]:
     return result
 
 
-def _to_entry(name: str, fields: Any, file: BinaryIO, data_start: int) -> Entry:
+def _to_entry(name: str, fields: Any, file: File, data_start: int) -> Entry:
     if not isinstance(fields, dict):
         raise CheckpointError(f"the header does not describe {name!r}: {fields!r:.80}")
     dtype, span = fields.get("dtype"), fields.get("data_offsets")
@@ -46,7 +48,7 @@ def _to_entry(name: str, fields: Any, file: BinaryIO, data_start: int) -> Entry:
     shape = to_shape(fields.get("shape"), name)
     if not isinstance(span, list) or len(span) != 2 or not all(map(is_count, span)):
         raise CheckpointError(f"the data_offsets of {name!r} are not two offsets: {span!r:.80}")
-    entry = Entry(name, dtype, shape, file=file, offset=data_start + span[0])
+    entry = Entry(name, dtype, shape, source=file, offset=data_start + span[0])
     if (span[1] - span[0]) * 8 != math.prod(shape) * entry.bits:
         raise CheckpointError(
             f"{name!r} is {dtype}{list(shape)}, which does not fill its data_offsets {span}"
@@ -102,12 +104,13 @@ def _mark_tables(entries: dict[str, Entry], text: str) -> None:
         entries[name] = _to_table(entries[name], fields)
 
 
-def read_header(file: BinaryIO, size: int) -> tuple[dict[str, Entry], dict[str, str]]:
-    """The tensors of a file of `size` bytes, and the metadata that is not RowQ's."""
-    length = int.from_bytes(file.read(8), "little")
+def read(file: File) -> Contents:
+    """The tensors, and the metadata that is not RowQ's."""
+    stream, size = file.open(), file.size
+    length = int.from_bytes(stream.read(8), "little")
     if 8 + length > size:
         raise CheckpointError(f"is truncated: it has {size} bytes, and its header {8 + length}")
-    header = parse_object(file.read(length), "the header")
+    header = parse_object(stream.read(length), "the header")
     metadata = header.pop(_METADATA, None) or {}
     if not isinstance(metadata, dict) or not all(isinstance(v, str) for v in metadata.values()):
         raise CheckpointError(f"the metadata is not a map of strings: {metadata!r:.80}")
@@ -115,7 +118,7 @@ def read_header(file: BinaryIO, size: int) -> tuple[dict[str, Entry], dict[str, 
     _check_coverage(list(entries.values()), 8 + length, size)
     if _RECORD in metadata:
         _mark_tables(entries, metadata.pop(_RECORD))
-    return entries, metadata
+    return Contents(entries, metadata)
 
 
 def lay_out(tensors: Sequence[Tensor], metadata: Mapping[str, str]) -> tuple[bytes, dict[str, int]]:

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._dtypes import name_of
 from .._places import is_tensor
 from .._rows import PackedRows
 from . import _safetensors
-from ._entry import DTYPES, TAGS, PathLike, Tensor
+from ._arrays import describe, to_stored
+from ._entry import PathLike, Tensor
 
 #: Takes the name of a tensor, a byte offset into it, and the values that go there.
 Write = Callable[[str, int, NDArray[Any]], None]
@@ -96,21 +96,7 @@ def _describe(name: str, value: Any) -> Tensor:
         return Tensor(name, "U8", tuple(value.data.shape), value.row_format)
     if not isinstance(value, np.ndarray) and not is_tensor(value):
         raise TypeError(f"{name!r} must be an array or a PackedRows, got {value!r:.80}")
-    tag = TAGS.get(name_of(value.dtype))
-    if tag is None or DTYPES[tag][1] < 8:
-        raise TypeError(f"{name!r} is an array of {value.dtype}, which cannot be saved")
-    return Tensor(name, tag, tuple(value.shape))
-
-
-def _to_stored(value: Any) -> NDArray[Any]:
-    array = value.data if isinstance(value, PackedRows) else value
-    if is_tensor(array):
-        import torch
-
-        dense = array.detach().cpu().resolve_conj().resolve_neg().contiguous()
-        return np.asarray(dense.as_strided((dense.numel(),), (1,)).view(torch.uint8))
-    array = np.asarray(array)
-    return array.byteswap() if array.dtype.byteorder == ">" else array
+    return describe(name, value)
 
 
 def save(
@@ -120,4 +106,4 @@ def save(
     described = [_describe(name, value) for name, value in tensors.items()]
     with writing(path, described, metadata or {}) as write:
         for name, value in tensors.items():
-            write(name, 0, _to_stored(value))
+            write(name, 0, to_stored(value.data if isinstance(value, PackedRows) else value))
