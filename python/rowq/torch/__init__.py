@@ -1,11 +1,12 @@
 """RowQ in PyTorch models. See docs/pytorch.md."""
 
 from ._backend import backend, lower, save_ir
-from ._convert import ConversionWarning, convert
+from ._convert import AccuracyWarning, ConversionWarning, convert
 from ._modules import Embedding, EmbeddingBag, TableBatchedEmbeddingBag
 from ._report import Finding, Report, explain
 
 __all__ = [
+    "AccuracyWarning",
     "ConversionWarning",
     "Embedding",
     "EmbeddingBag",

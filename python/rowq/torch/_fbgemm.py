@@ -1,7 +1,9 @@
 """Takes over FBGEMM's inference TBE, and reads its buffer in place."""
 
+import inspect
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import torch
 from fbgemm_gpu.split_embedding_configs import SparseType
@@ -26,6 +28,24 @@ _FORMATS = {
 }
 _DTYPES = {"FP32": torch.float32, "FP16": torch.float16, "BF16": torch.bfloat16}
 _PARAM_BYTES = 4
+#: Attributes that describe the tables.
+_DESCRIPTIONS = (
+    "embedding_specs",
+    "feature_table_map",
+    "pooling_mode",
+    "output_dtype",
+    "row_alignment",
+    "scale_bias_size_in_bytes",
+    "total_D",
+)
+#: FBGEMM's methods that reach the rows only through `split_embedding_weights`, or not at all.
+_INHERITED = (
+    "assign_embedding_weights",
+    "embedding_inplace_update",
+    "fill_random_weights",
+    "initialize_weights",
+    "get_feature_num_per_table",
+)
 
 
 @torch.fx.wrap
@@ -37,8 +57,25 @@ def _move_to(
     return indices.to(device), offsets.to(device), None if weights is None else weights.to(device)
 
 
-class InferenceTBE(TableBatchedEmbeddingBag):
-    """Has the parts of TBE's interface that TorchRec's modules use."""
+class InferenceTBE(TableBatchedEmbeddingBag, TBE):  # type: ignore[misc]
+    """Has the parts of TBE's interface that read and refresh the rows.
+
+    It is a TBE, because TorchRec finds the modules to refresh by their class.
+    """
+
+    weight_initialized = True
+
+    @property
+    def current_device(self) -> torch.device:
+        return self.rows.device
+
+    @property
+    def weights_host(self) -> Tensor:
+        return self.rows if self.rows.is_cpu else self.rows[:0]
+
+    @property
+    def weights_dev(self) -> Tensor:
+        return self.rows[:0] if self.rows.is_cpu else self.rows
 
     def forward(
         self, indices: Tensor, offsets: Tensor, per_sample_weights: Tensor | None = None
@@ -68,6 +105,36 @@ class InferenceTBE(TableBatchedEmbeddingBag):
     def split_embedding_weights(self, split_scale_shifts: bool = True) -> list[tuple[Any, ...]]:
         parts = self.split_embedding_weights_with_scale_bias(int(split_scale_shifts))
         return [part[:2] for part in parts]
+
+    def embedding_inplace_update_internal(
+        self, update_table_indices: list[int], update_row_indices: list[int], update_weights: Tensor
+    ) -> None:
+        """Replaces one row for each pair of indices. `update_weights` has them end to end."""
+        tables = [table.data for table in self.tables]
+        pairs = zip(update_table_indices, update_row_indices, strict=True)
+        rows = []
+        for table, row in pairs:
+            if not (0 <= table < len(tables) and 0 <= row < len(tables[table])):
+                raise IndexError(f"there is no row {row} in table {table}")
+            rows.append(tables[table][row])
+        for row, values in zip(
+            rows, update_weights.flatten().split_with_sizes([len(row) for row in rows])
+        ):
+            row.copy_(values)
+
+
+def _refuse(name: str) -> Callable[..., NoReturn]:
+    def method(*_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError(f"a converted TBE has no {name}: call it before converting")
+
+    return method
+
+
+# The others would change caches, placements or index maps, which RowQ's kernel never reads.
+for _name, _member in vars(TBE).items():
+    is_own = _name in _INHERITED or _name in vars(InferenceTBE)
+    if inspect.isfunction(_member) and not _name.startswith("_") and not is_own:
+        setattr(InferenceTBE, _name, _refuse(_name))
 
 
 class InferenceTBEWithLengths(InferenceTBE):
@@ -112,7 +179,7 @@ def take_over(tbe: TBE, bounds: str) -> InferenceTBE:
         if kind.name not in _FORMATS:
             raise Unsupported(f"the table {name!r} is {kind.name}")
         tables.append((_FORMATS[kind.name], rows, columns))
-    return (InferenceTBE if type(tbe) is TBE else InferenceTBEWithLengths)(
+    result: InferenceTBE = (InferenceTBE if type(tbe) is TBE else InferenceTBEWithLengths)(
         tables,
         mode=PoolingMode(tbe.pooling_mode).name.lower(),
         align=tbe.row_alignment,
@@ -123,3 +190,6 @@ def take_over(tbe: TBE, bounds: str) -> InferenceTBE:
         _rows=_find_buffer(tbe),
         _starts=tbe.weights_physical_offsets,
     )
+    for name in _DESCRIPTIONS:
+        setattr(result, name, getattr(tbe, name))
+    return result

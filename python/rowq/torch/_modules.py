@@ -10,60 +10,17 @@ from torch import Tensor, nn
 
 from .. import ir
 from .._dtypes import FLOATS, to_choice, to_dtype, to_integer
-from .._places import is_tensor, place_of
-from .._rows import PackedRows, quantize_rows
+from .._rows import PackedRows
 from ..ir import RowFormat
 from . import _ops
+from ._packing import allocate, check_format, pack, pack_like, to_tensor
+from ._weight import read_weight, refuse_write
 
 _POOLING = ("sum", "mean", "max")
 _TABLE_ALIGN = 128
 _MAX_EXTENT_ALIGN = 16
 
 _Self = TypeVar("_Self", bound="_Packed")
-
-
-def _check_format(format: RowFormat) -> RowFormat:
-    if not format.params and format.dtype not in FLOATS:
-        raise ValueError(f"{format.name} rows keep their scale outside, which modules cannot hold")
-    return format
-
-
-def _to_tensor(table: PackedRows) -> Tensor:
-    """The bytes of `table`, shared where torch can."""
-    if not isinstance(table, PackedRows):
-        raise TypeError(f"expected a rowq.PackedRows, got {type(table).__name__}")
-    if table.data.ndim != 2:
-        raise ValueError(f"a table must have 2 dimensions, got the shape {table.shape}")
-    _check_format(table.row_format)
-    if is_tensor(table.data):
-        data: Tensor = table.data
-        return data
-    array = place_of(table.data).to_numpy(table.data)
-    return torch.from_numpy(array if array.flags.writeable else array.copy())
-
-
-def _allocate(shape: tuple[int, ...], device: Any) -> Tensor:
-    """Zero bytes, which every format decodes to zeros. On the CPU they get huge pages."""
-    model = torch.empty(0, dtype=torch.uint8, device=device)
-    if model.device.type != "cpu":
-        return model.new_zeros(shape)
-    return place_of(model)._advise(model.new_empty(shape)).zero_()  # type: ignore[no-any-return]
-
-
-def pack(weight: Tensor, format: str, align: int = 1) -> PackedRows:
-    """Rows of any format that modules take, from floats."""
-    weight = weight.detach()
-    row = _check_format(RowFormat(format, weight.shape[-1], align))
-    if weight.is_meta:
-        raise ValueError("the weight is on the meta device, so it has no values to quantize")
-    if row.params:
-        return quantize_rows(weight, format, align=align)
-    values = weight.to(getattr(torch, row.dtype), copy=True).contiguous()
-    if (values.isinf() & weight.isfinite()).any():
-        raise ValueError(f"the weight holds {weight.abs().max():g}, which overflows {format}")
-    data = values.view(torch.uint8)
-    data = nn.functional.pad(data, (0, row.row_bytes - data.shape[1])) if align > 1 else data
-    return PackedRows(data, format, columns=row.columns, align=align)
 
 
 def check_float(module: nn.Module, kind: type[nn.Module]) -> None:
@@ -88,16 +45,13 @@ def _unnest(bags: Any, offsets: Tensor | None, weights: Any) -> tuple[Tensor, Te
 
 
 class _Packed(nn.Module):
-    """A module whose bytes are in the buffer `rows`.
-
-    It has no `weight`, so that code which expects floats there fails instead of
-    computing with bytes.
-    """
+    """A module whose bytes are in the buffer `rows`."""
 
     rows: Tensor
 
     def __init__(self, rows: Tensor, layout: str, bounds: str, dtype: torch.dtype) -> None:
-        super().__init__()
+        # Not super(): a subclass may also derive from the module that it replaces.
+        nn.Module.__init__(self)
         self.register_buffer("rows", rows)
         self._layout = layout
         self._bounds = to_choice(bounds, "bounds", ir.BOUNDS)
@@ -129,8 +83,20 @@ class _Packed(nn.Module):
     def set_extra_state(self, state: Tensor) -> None:
         pass
 
+    def _take_rows(self, state: dict[str, Any], prefix: str) -> Tensor | None:
+        """Removes the keys of the module that this one replaced, and gives their rows."""
+        return None
+
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         *_, errors = rest
+        # With strict=False, weights under their old keys would be dropped without a word.
+        try:
+            taken = self._take_rows(state, prefix)
+        except ValueError as error:
+            errors.append(f"{prefix}rows: {error}")
+            return
+        if taken is not None:
+            state.update({prefix + "rows": taken, prefix + "_extra_state": self.get_extra_state()})
         rows, recorded = state.get(prefix + "rows"), state.get(prefix + "_extra_state")
         layout = self._layout if recorded is None else bytes(recorded.tolist()).decode()
         if layout != self._layout:
@@ -144,6 +110,9 @@ class _Packed(nn.Module):
 class _Table(_Packed):
     """One table."""
 
+    #: Set by `convert`, because the code around the module was written for a float one.
+    _has_weight = False
+
     def __init__(
         self,
         num_embeddings: int,
@@ -156,10 +125,10 @@ class _Table(_Packed):
         dtype: torch.dtype = torch.float32,
         _rows: Tensor | None = None,
     ) -> None:
-        row = _check_format(RowFormat(format, embedding_dim, align))
+        row = check_format(RowFormat(format, embedding_dim, align))
         if to_integer(num_embeddings, "num_embeddings") < 0:
             raise ValueError(f"num_embeddings must not be negative, got {num_embeddings}")
-        rows = _allocate((num_embeddings, row.row_bytes), device) if _rows is None else _rows
+        rows = allocate((num_embeddings, row.row_bytes), device) if _rows is None else _rows
         super().__init__(rows, _ops.spell_format(row), bounds, dtype)
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.format, self.align = format, align
@@ -167,7 +136,7 @@ class _Table(_Packed):
     @classmethod
     def from_packed(cls: type[_Self], table: PackedRows, **options: Any) -> _Self:
         """Shares the bytes of `table`. `options` are those of the constructor."""
-        rows = _to_tensor(table)
+        rows = to_tensor(table)
         build: Callable[..., _Self] = cls
         return build(*table.shape, format=table.format, align=table.align, _rows=rows, **options)
 
@@ -175,6 +144,27 @@ class _Table(_Packed):
     def table(self) -> PackedRows:
         """The rows, without a copy."""
         return PackedRows(self.rows, self.format, columns=self.embedding_dim, align=self.align)
+
+    @property
+    def weight(self) -> Any:
+        """The values, which are decoded as they are read and cannot be written."""
+        if not self._has_weight:
+            raise AttributeError("weight")
+        return read_weight(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight":
+            refuse_write(self, value)
+        else:
+            super().__setattr__(name, value)
+
+    def _take_rows(self, state: dict[str, Any], prefix: str) -> Tensor | None:
+        if not self._has_weight or prefix + "weight" not in state:
+            return None
+        return pack_like(self.table, state.pop(prefix + "weight"))
+
+    def _decode(self, indices: Tensor) -> Tensor:
+        return self._look_up(indices, None, None, None, "none", False, None)
 
     def _look_up(self, indices: Tensor, *arguments: Any) -> Tensor:
         run = _ops.embedding_bag if _ops.is_plain_call(indices) else torch.ops.rowq.embedding_bag
@@ -205,7 +195,7 @@ class Embedding(_Table):
             jagged: Any = input
             rows = Embedding.forward(self, jagged.values())
             return torch.nested.nested_tensor_from_jagged(rows, jagged.offsets(), jagged.lengths())
-        return self._look_up(input, None, None, None, "none", False, None)
+        return self._decode(input)
 
 
 class EmbeddingBag(_Table):
@@ -294,7 +284,7 @@ class TableBatchedEmbeddingBag(_Packed):
         _rows: Tensor | None = None,
         _starts: Sequence[int] | None = None,
     ) -> None:
-        formats = [_check_format(RowFormat(name, columns, align)) for name, _, columns in tables]
+        formats = [check_format(RowFormat(name, columns, align)) for name, _, columns in tables]
         extents, end = [], 0
         for index, (format, (_, count, _)) in enumerate(zip(formats, tables)):
             if to_integer(count, "a table's rows") < 0:
@@ -308,7 +298,7 @@ class TableBatchedEmbeddingBag(_Packed):
         if not features or not all(0 <= table < len(tables) for table in features):
             raise ValueError(f"features must name some of the {len(tables)} tables, got {features}")
 
-        rows = _allocate((end,), device) if _rows is None else _rows
+        rows = allocate((end,), device) if _rows is None else _rows
         spelled = [format[:3] for format in formats]
         super().__init__(rows, json.dumps([spelled, extents]), bounds, dtype)
         self.register_buffer("extents", torch.tensor(extents, device=rows.device))
@@ -325,7 +315,7 @@ class TableBatchedEmbeddingBag(_Packed):
         cls, tables: Sequence[PackedRows], **options: Any
     ) -> "TableBatchedEmbeddingBag":
         """Copies `tables` into one buffer. `options` are those of the constructor."""
-        parts = [_to_tensor(table) for table in tables]
+        parts = [to_tensor(table) for table in tables]
         aligns = {table.align for table in tables}
         if len(aligns) != 1:
             raise ValueError(f"expected tables of one alignment, got {sorted(aligns)}")

@@ -7,8 +7,10 @@ from torch import Tensor, nn
 from torch.ao.nn import quantized
 
 from .._rows import PackedRows
-from ._modules import Embedding, EmbeddingBag
+from ._modules import Embedding, EmbeddingBag, _Table
+from ._packing import pack_like
 from ._settings import Settings, Unsupported, check_exact
+from ._weight import read_weight
 
 
 def _recover_rows(weight: Tensor) -> PackedRows:
@@ -43,14 +45,27 @@ def take_over(name: str, module: quantized.Embedding, settings: Settings) -> nn.
     )
 
 
-class QuantizedEmbedding(Embedding):
+class _Quantized(_Table):
+    """Has the weight and takes the state dict of PyTorch's quantized modules."""
+
+    def weight(self) -> Tensor:
+        return read_weight(self)
+
+    def _take_rows(self, state: dict[str, Any], prefix: str) -> Tensor | None:
+        if (weight := state.pop(prefix + "_packed_params._packed_weight", None)) is None:
+            return None
+        state.pop(prefix + "_packed_params.dtype", None)
+        return pack_like(self.table, _recover_rows(weight))
+
+
+class QuantizedEmbedding(_Quantized, Embedding):
     """Takes the argument of PyTorch's quantized module, which has another name."""
 
     def forward(self, indices: Tensor) -> Tensor:
         return super().forward(indices)
 
 
-class QuantizedEmbeddingBag(EmbeddingBag):
+class QuantizedEmbeddingBag(_Quantized, EmbeddingBag):
     """Takes the arguments of PyTorch's quantized module."""
 
     def __init__(self, *arguments: Any, pruned_weights: bool, **options: Any) -> None:

@@ -5,18 +5,23 @@ TBEs inside them.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torchrec.modules.embedding_modules import EmbeddingBagCollection as FloatCollection
+from torchrec.quant.embedding_modules import MODULE_ATTR_QUANT_STATE_DICT_SPLIT_SCALE_BIAS
 from torchrec.quant.embedding_modules import EmbeddingBagCollection as QuantizedCollection
 from torchrec.sparse.jagged_tensor import KeyedJaggedTensor, KeyedTensor
+from torchrec.tensor_types import UIntXTensor
 
 from . import _fbgemm
-from ._modules import TableBatchedEmbeddingBag
-from ._settings import Settings, Unsupported, check_exact, check_plain_float, join
+from ._modules import EmbeddingBag, TableBatchedEmbeddingBag
+from ._packing import pack_like
+from ._settings import Settings, Unsupported, check_exact, check_plain_float
+from ._ties import join
 
 
 @torch.fx.wrap
@@ -53,8 +58,38 @@ def _expand(
     return torch.cat(parts, dim=1)
 
 
+class _Bytes(nn.Module):
+    """Views of a quantized table, under the names that TorchRec gives them."""
+
+    def __init__(self, parts: Sequence[Tensor | None]) -> None:
+        super().__init__()
+        for name, part in zip(("weight", "weight_qscale", "weight_qbias"), parts):
+            self.register_buffer(name, part)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._buffers:
+            raise RuntimeError(f"{name} is a view of packed rows: copy into it instead")
+        super().__setattr__(name, value)
+
+
+def _write(bag: nn.Module, name: str, value: Any) -> None:
+    if isinstance(bag, EmbeddingBag):
+        bag.rows.copy_(pack_like(bag.table, value))
+        return
+    # TorchRec wraps 4-bit and 2-bit tables in tensors that count codes, not bytes.
+    value = value.elem if isinstance(value, UIntXTensor) else value
+    own = bag.get_buffer(name)
+    if not isinstance(value, Tensor) or (value.dtype, value.shape) != (own.dtype, own.shape):
+        found = f"{value.dtype}{list(value.shape)}" if isinstance(value, Tensor) else repr(value)
+        raise ValueError(f"expected {own.dtype}{list(own.shape)}, got {found:.80}")
+    own.copy_(value)
+
+
 class EmbeddingBagCollection(nn.Module):
     """From a `KeyedJaggedTensor` to a `KeyedTensor`, with one lookup per pooling mode."""
+
+    #: Whether TorchRec's state dict has the scales and biases apart from the codes.
+    _splits_params = False
 
     def __init__(
         self,
@@ -73,6 +108,48 @@ class EmbeddingBagCollection(nn.Module):
         self._is_weighted = bool(source.is_weighted())
         # TorchRec's quantized collection takes no notice of inverse indices.
         self._expands = isinstance(source, FloatCollection)
+        self._splits_params = getattr(source, MODULE_ATTR_QUANT_STATE_DICT_SPLIT_SCALE_BIAS, False)
+
+    @property
+    def embedding_bags(self) -> Mapping[str, nn.Module]:
+        """Each table by name, as a module that shares its bytes."""
+        groups: Any = self.groups
+        bags: dict[str, nn.Module] = {}
+        for group in groups:
+            if not self._expands:
+                parts = group.split_embedding_weights_with_scale_bias(2 * self._splits_params)
+                bags |= {spec[0]: _Bytes(part) for spec, part in zip(group.embedding_specs, parts)}
+                continue
+            for table in group.tables:
+                options = {"mode": group.mode, "dtype": group.dtype, "bounds": group._bounds}
+                bag = EmbeddingBag.from_packed(table, include_last_offset=True, **options)
+                bag._has_weight = True
+                bags[self._configs[len(bags)].name] = bag
+        return MappingProxyType(bags)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """Takes TorchRec's keys too, which strict=False would drop without a word."""
+        *_, missing, _, errors = rest
+        # A TBE's own buffers hold no rows. They only describe the tables.
+        for key in [key for key in state if key.startswith(prefix + "tbes.")]:
+            value = state.pop(key)
+            if key.endswith(("index_remappings_array", "index_remapping_hash_table")) and len(
+                value
+            ):
+                errors.append(f"{key}: a converted collection cannot remap its indices")
+        if any(key.startswith(prefix + "embedding_bags.") for key in state):
+            for table, bag in self.embedding_bags.items():
+                for name in ["weight"] if self._expands else dict(bag.named_buffers()):
+                    if (key := f"{prefix}embedding_bags.{table}.{name}") not in state:
+                        missing.append(key)
+                        continue
+                    try:
+                        _write(bag, name, state.pop(key))
+                    except ValueError as error:
+                        errors.append(f"{key}: {error}")
+            for key, value in self.groups.state_dict(prefix=prefix + "groups.").items():
+                state.setdefault(key, value)
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def embedding_bag_configs(self) -> Any:
         return self._configs

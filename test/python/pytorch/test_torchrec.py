@@ -28,7 +28,12 @@ from fbgemm_gpu.split_table_batched_embeddings_ops_inference import (
 from torchrec.distributed.global_settings import set_propogate_device
 from torchrec.distributed.planner.types import ParameterConstraints
 from torchrec.fx import symbolic_trace
-from torchrec.inference.modules import quantize_inference_model, shard_quant_model
+from torchrec.inference.modules import (
+    assign_weights_to_tbe,
+    get_table_to_weights_from_tbe,
+    quantize_inference_model,
+    shard_quant_model,
+)
 from torchrec.quant.embedding_modules import quant_prep_enable_quant_state_dict_split_scale_bias
 
 nn = torch.nn
@@ -90,6 +95,45 @@ def test_tbes_that_stay(options, reason):
     tbe = make_tbe(**options)
     with pytest.warns(rowq.torch.ConversionWarning, match=reason):
         assert rowq.torch.convert(tbe) is tbe
+
+
+def update_rows(ours, tbe):
+    rows = [part[0] for part in tbe.split_embedding_weights(False)]
+    ours.embedding_inplace_update(list(range(5)), [list(range(30))] * 5, rows)
+
+
+def update_rows_internally(ours, tbe):
+    data = torch.cat([part[0].flatten() for part in tbe.split_embedding_weights(False)])
+    ours.embedding_inplace_update_internal(sorted([*range(5)] * 30), [*range(30)] * 5, data)
+
+
+@pytest.mark.parametrize(
+    "refresh",
+    [
+        lambda ours, tbe: assign_weights_to_tbe(ours, get_table_to_weights_from_tbe(tbe)),
+        lambda ours, tbe: assign_weights_to_tbe(ours, get_table_to_weights_from_tbe(convert(tbe))),
+        lambda ours, tbe: ours.assign_embedding_weights(tbe.split_embedding_weights()),
+        lambda ours, tbe: ours.load_state_dict(convert(tbe).state_dict()),
+        lambda ours, tbe: ours.weights_host.copy_(tbe.weights_host),
+        update_rows,
+        update_rows_internally,
+    ],
+)
+def test_a_tbe_is_refreshed(refresh):
+    tbe, ours = make_tbe(row_alignment=16), convert(make_tbe(row_alignment=16))
+    ours.rows.zero_()
+    refresh(ours, tbe)
+    assert_close(ours(*make_lookups(5)), tbe(*make_lookups(5)))
+
+
+def test_changes_that_a_tbe_cannot_follow():
+    ours = convert(make_tbe())
+    with pytest.raises(NotImplementedError, match="set_index_remappings"):
+        ours.set_index_remappings([torch.arange(30, dtype=torch.int32)] * 5)
+    with pytest.raises(AttributeError, match="weights_host"):
+        ours.weights_host = ours.rows.clone()
+    with pytest.raises(IndexError, match="no row 30 in table 0"):
+        ours.embedding_inplace_update_internal([0], [30], ours.rows[:20])
 
 
 class Model(nn.Module):
@@ -174,6 +218,29 @@ def test_torchrec_traces_a_converted_collection(prepare):
     assert_equal(symbolic_trace(model.sparse)(features).values(), model.sparse(features).values())
 
 
+def quantize_apart(model):
+    quant_prep_enable_quant_state_dict_split_scale_bias(model.sparse)
+    return quantize_inference_model(model, per_table_weight_dtype={"t1": torch.quint4x2})
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("prepare", [copy.copy, quantize_inference_model, quantize_apart])
+def test_a_collection_loads_torchrecs_state_dict(prepare, strict):
+    model, snapshot = convert(prepare(Model()), "float32"), prepare(Model())
+    assert model.load_state_dict(snapshot.state_dict(), strict) == ([], [])
+    assert_close(model(make_features()), snapshot(make_features()))
+    ours, theirs = (m.sparse.embedding_bags["t2"].weight for m in (model, snapshot))
+    assert ours.equal(theirs)
+    with pytest.raises(RuntimeError, match=r"t2\.weight: expected"):
+        model.load_state_dict({"sparse.embedding_bags.t2.weight": theirs[:1]}, strict)
+
+
+def test_torchrec_assigns_weights_to_a_collection():
+    model, snapshot = convert(quantize_inference_model(Model())), quantize_inference_model(Model())
+    assign_weights_to_tbe(model, get_table_to_weights_from_tbe(snapshot))
+    assert_close(model(make_features()), snapshot(make_features()))
+
+
 def test_a_converted_collection_compiles():
     model = convert(Model(pooling=["SUM"] * 3))
 
@@ -209,9 +276,13 @@ def test_a_model_sharded_by_the_inference_planner(sharding, request):
     model.load_state_dict(state, strict=False)
     assert_close(model(features), expected)
 
+    weights = copy.deepcopy(get_table_to_weights_from_tbe(model))
     convert(model)
     assert_close(model(features), expected)
     assert_no_tbe_runs(model, features)
     assert get_tables(model).keys() == state.keys()
     model.load_state_dict({name: torch.zeros_like(value) for name, value in state.items()}, False)
     assert not model(features)["a"].any()
+    if sharding == "table_wise":
+        assign_weights_to_tbe(model, weights)
+        assert_close(model(features), expected)

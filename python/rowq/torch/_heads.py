@@ -1,0 +1,153 @@
+"""Makes the rest of a model follow the tables that it is tied to."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ._modules import _Table
+from ._packing import pack_like
+from ._settings import Settings, Unsupported, carry_over, check_exact
+from ._ties import Holder, Swap, identify
+from ._weight import read_weight, refuse_write
+
+#: The floats that a head decodes at a time stay in the cache until they are used.
+_BLOCK_VALUES = 1 << 19
+#: The formats that keep a language model's logits close. docs/pytorch.md has figures.
+_FINE_FORMATS = ("int8", "tbe_int8", "float16", "bfloat16", "float32")
+
+
+class TiedLinear(nn.Module):
+    """`nn.Linear` on the rows of an embedding module, which it decodes block by block.
+
+    That module is no child, so its rows are stored and moved once, and the tie holds.
+    """
+
+    _tied: _Table
+    bias: nn.Parameter | None
+
+    def __init__(self, table: _Table, bias: nn.Parameter | None) -> None:
+        super().__init__()
+        vars(self)["_tied"] = table
+        self.out_features, self.in_features = table.num_embeddings, table.embedding_dim
+        self.register_parameter("bias", bias)
+        #: Floats of its own, if it has loaded some that are not the table's.
+        self._parameters["weight"] = None
+
+    @property
+    def weight(self) -> Tensor:
+        own = self._parameters["weight"]
+        return read_weight(self._tied) if own is None else own
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "weight":
+            super().__setattr__(name, value)
+        elif isinstance(value, nn.Parameter):
+            self._parameters["weight"] = value
+        else:
+            refuse_write(self._tied, value)
+            self._parameters["weight"] = None
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self._parameters["weight"] is not None:
+            return nn.functional.linear(input, self.weight, self.bias)
+        count = self.out_features
+        is_eager = type(input) is Tensor and input.is_cpu and not torch.compiler.is_compiling()
+        step = max(_BLOCK_VALUES // self.in_features if is_eager else count, 1)
+        parts = []
+        for start in range(0, max(count, 1), step):
+            rows = torch.arange(start, min(start + step, count), device=input.device)
+            bias = None if self.bias is None else self.bias[start : start + step]
+            parts.append(nn.functional.linear(input, self._tied._decode(rows), bias))
+        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """A float model's state dict has the head's weight, as may a converted one's."""
+        *_, errors = rest
+        if self._parameters["weight"] is None and (key := prefix + "weight") in state:
+            table = self._tied
+            try:
+                rows = pack_like(table.table, state[key])
+            except ValueError as error:
+                errors.append(f"{key}: {error}")
+                return
+            if not table.rows.is_meta and rows.to(table.rows.device).equal(table.rows):
+                del state[key]
+            else:
+                warnings.warn(
+                    f"{key} differs from its table, so it is no longer tied", stacklevel=2
+                )
+                if not isinstance(state[key], Tensor):
+                    state[key] = state[key].map_arrays(lambda _: rows).dequantize()
+                self._parameters["weight"] = nn.Parameter(torch.empty_like(read_weight(table)))
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def extra_repr(self) -> str:
+        return f"{self.in_features}, {self.out_features}, format={self._tied.format!r}"
+
+
+class Followers(NamedTuple):
+    swaps: list[Swap]
+    #: Messages about formats that may be too coarse.
+    doubts: list[str]
+
+
+def _make_head(holder: Holder, weight: Tensor, table: nn.Module | None) -> nn.Module:
+    module: Any = holder.module
+    if not isinstance(module, nn.Linear) or holder.key != "weight":
+        raise Unsupported("only the weight of an nn.Linear can read packed rows")
+    check_exact(module, nn.Linear)
+    if identify(holder.tensor) != identify(weight):
+        raise Unsupported("it is another view of that memory")
+    if not isinstance(table, _Table):
+        raise Unsupported("the table is now one of a batch")
+    return carry_over(module, TiedLinear(table, module.bias)).train(module.training)
+
+
+def follow(results: dict[int, nn.Module], settings: Settings) -> Followers:
+    """Adds the heads to `results`, which has each visited module's replacement by its id.
+
+    Any other tensor that shares a table's memory stays float, and takes the table's values.
+    """
+    followers = Followers([], [])
+    packed = [module for module in settings.given if results.get(id(module)) is not module]
+    done: set[tuple[int, object]] = set()
+    filled: dict[int, Tensor | None] = {}
+    for source in packed:
+        weight: Any = source.weight
+        overlaps = settings.ties.find_overlaps(weight)
+        origin = next(holder.name for holder in overlaps if holder.module is source)
+        for holder in overlaps:
+            module, tensor = holder.module, holder.tensor
+            is_gone = module in settings.given and results.get(id(module)) is not module
+            if (is_gone and holder.key == "weight") or (id(holder.container), holder.key) in done:
+                continue
+            done.add((id(holder.container), holder.key))
+            if not settings.is_kept_float(holder.module_name, module):
+                try:
+                    if id(module) not in results or is_gone:
+                        raise Unsupported("its module cannot be swapped")
+                    results[id(module)] = _make_head(holder, weight, results.get(id(source)))
+                except Unsupported as reason:
+                    settings.warnings.append(
+                        f"{holder.name} is tied to {origin} but stays float, "
+                        f"so the model holds that table twice: {reason}"
+                    )
+                else:
+                    if (format := settings.given[source].format) not in _FINE_FORMATS:
+                        followers.doubts.append(
+                            f"{holder.module_name} is tied to {origin}, and {format} rows can ruin "
+                            "the logits of a language model: measure the loss, or use int8"
+                        )
+                    continue
+            if id(tensor) not in filled:
+                values = settings.find_values(tensor)
+                if values is not None and isinstance(tensor, nn.Parameter):
+                    values = nn.Parameter(values, tensor.requires_grad)
+                filled[id(tensor)] = values
+            if filled[id(tensor)] is not None:
+                if isinstance(holder.container, tuple) or is_gone:
+                    raise ValueError(f"{holder.name} is tied to {origin}, but cannot be replaced")
+                followers.swaps.append(Swap(holder.container, holder.key, filled[id(tensor)]))
+    return followers
