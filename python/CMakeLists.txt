@@ -18,7 +18,9 @@ add_compile_options(-O2 -frtti)
 nanobind_add_module(RowQPython NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN rowq
   native/Arrays.cpp
   native/Calls.cpp
+  native/Eager.cpp
   native/Module.cpp
+  native/Scans.cpp
   native/Torch.cpp)
 target_link_libraries(RowQPython PRIVATE RowQ)
 set_target_properties(RowQPython PROPERTIES OUTPUT_NAME _native)

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Native.h"
+#include "Guards.h"
 
 #include <algorithm>
 #include <cstring>
@@ -165,7 +165,8 @@ static nb::object getLocations(const nb::tuple &objects) {
 /// None.
 static nb::handle getDenseType(nb::handle object) {
   Arrays arrays(1);
-  if ((object.type().is(ndarray) || isTorchTensor(object)) &&
+  if ((object.type().is(ndarray) ||
+       (isTorchTensor(object) && !canHaveTangents())) &&
       arrays.add(object, /*isWritten=*/false))
     return typeNames[arrays.getTensors()->type];
   return Py_None;

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Native.h"
+#include "Guards.h"
 
 #include <string>
 
@@ -142,7 +142,7 @@ static nb::object run(const Call &call, Operands &operands, nb::tuple results) {
 static nb::object dispatch(const nb::dict &calls, nb::handle options,
                            const nb::tuple &arguments, const nb::tuple &out) {
   Operands operands(arguments, out);
-  if (!operands.isUsable)
+  if (!operands.isUsable || canHaveTangents())
     return nb::none();
   // Owned, since another thread may evict it while this one runs.
   nb::object call = nb::borrow(
@@ -161,6 +161,8 @@ static void requireUsable(const Operands &operands) {
 }
 
 void rowq::python::bindCalls(nb::module_ &module) {
+  bindEager(module);
+  bindScans(module);
   nb::class_<Call>(module, "Call")
       .def(
           "__init__",

@@ -8,7 +8,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Native.h"
+#include "Guards.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -87,7 +87,35 @@ static constexpr DLType kTypes[] = {
 static_assert(std::size(kTypes) == RowqF64 + 1);
 
 static const DLExchange *exchange;
-static nb::handle tensorType, parameterType, requiresGrad, isNegated;
+static nb::handle tensorType, parameterType, requiresGrad;
+/// Methods of tensors and of storages, looked up once.
+static nb::handle isNegated, getStorage, getStorageOffset, getStorageBytes;
+/// The variables of `torch.autograd.forward_ad`, and the name of one of them.
+static nb::handle forwardMode, currentLevel;
+
+static nb::object apply(nb::handle method, nb::handle object) {
+  PyObject *result = PyObject_CallOneArg(method.ptr(), object.ptr());
+  if (!result)
+    throw nb::python_error();
+  return nb::steal(result);
+}
+
+/// A view keeps its sizes and its offset when its storage is freed or shrunk.
+static bool isInStorage(nb::handle object, const void *data, int64_t elements,
+                        int64_t width) {
+  auto offset = nb::cast<int64_t>(apply(getStorageOffset, object));
+  auto bytes =
+      nb::cast<int64_t>(apply(getStorageBytes, apply(getStorage, object)));
+  return reinterpret_cast<intptr_t>(data) != offset * width &&
+         (offset + elements) * width <= bytes;
+}
+
+bool rowq::python::canHaveTangents() {
+  if (!forwardMode)
+    return false;
+  PyObject *level = PyDict_GetItem(forwardMode.ptr(), currentLevel.ptr());
+  return !level || PyLong_AsLong(level) >= 0;
+}
 
 bool rowq::python::isTorchTensor(nb::handle object) {
   return object.type().is(tensorType) || object.type().is(parameterType);
@@ -116,7 +144,8 @@ bool rowq::python::readTorch(nb::handle object, RowqTensor &tensor,
   tensor.type = static_cast<RowqElementType>(type - kTypes);
   tensor.rank = source.rank;
   if (elements != 0 &&
-      !(isDense && source.data && isAligned(tensor.data, type->bits / 8)))
+      !(isDense && source.data && isAligned(tensor.data, type->bits / 8) &&
+        isInStorage(object, tensor.data, elements, type->bits / 8)))
     return false;
   place =
       kNumberPlace - 1 - (source.deviceType << 16) - (source.deviceId & 0xffff);
@@ -124,7 +153,7 @@ bool rowq::python::readTorch(nb::handle object, RowqTensor &tensor,
   // DLPack tells of neither gradients nor a negation that is yet to be done.
   return tensor.type < RowqF8E4M3FN ||
          (object.attr(requiresGrad).is(Py_False) &&
-          object.attr(isNegated)().is(Py_False));
+          apply(isNegated, object).is(Py_False));
 }
 
 // `torch.empty` alone would take a third of a tiny call.
@@ -156,17 +185,23 @@ nb::object rowq::python::allocateTorch(RowqTensor &tensor, size_t bytes) {
 }
 
 static void registerTorch(nb::object tensor, nb::object parameter,
+                          nb::handle storage, nb::dict forwardVariables,
                           const nb::capsule &capsule) {
   const auto *offered = static_cast<const DLExchange *>(capsule.data());
   if (offered->major != 1 || !offered->borrowTensor)
     return;
   exchange = offered;
+  isNegated = nb::getattr(tensor, "is_neg").release();
+  getStorage = nb::getattr(tensor, "untyped_storage").release();
+  getStorageOffset = nb::getattr(tensor, "storage_offset").release();
+  getStorageBytes = nb::getattr(storage, "nbytes").release();
+  forwardMode = forwardVariables.release();
   tensorType = tensor.release();
   parameterType = parameter.release();
 }
 
 void rowq::python::bindTorch(nb::module_ &module) {
   requiresGrad = PyUnicode_InternFromString("requires_grad");
-  isNegated = PyUnicode_InternFromString("is_neg");
+  currentLevel = PyUnicode_InternFromString("_current_level");
   module.def("register_torch", registerTorch);
 }

@@ -12,6 +12,7 @@ from ._native import DeviceError
 from ._places import synchronize
 from ._rows import PackedRows, RowCodes, pack_rows, quantize_rows
 from ._threads import get_num_threads, set_num_threads
+from ._underflow import UnderflowWarning
 from .checkpoint import CheckpointError, load, save
 from .ir import CompileError, RowFormat
 
@@ -29,6 +30,7 @@ __all__ = [
     "RowCodes",
     "RowFormat",
     "TableBatch",
+    "UnderflowWarning",
     "cache_info",
     "checkpoint",
     "choose_qparams",

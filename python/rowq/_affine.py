@@ -5,7 +5,7 @@ from typing import Any
 
 from . import ir
 from ._arrays import Role, adopt, flatten, floats
-from ._calls import Kernel, check_out, declare, kernel
+from ._calls import Kernel, check_out, declare, kernel, run_any
 from ._dtypes import CODES, DTYPES, FLOATS, DType, DTypeLike, name_of, to_dtype, to_integer
 from ._params import (
     SCALE,
@@ -15,6 +15,8 @@ from ._params import (
     check_divisor,
     cover,
     declare_params,
+    find_known_blocks,
+    find_likely_blocks,
     map_param,
     shape_of,
     static_width,
@@ -23,6 +25,7 @@ from ._params import (
     to_zero_point,
 )
 from ._places import Array, Shape, place_of
+from ._tracers import eager
 
 #: None or "tensor", "token", "channel", the size of a group, or a size per dimension.
 BlockLike = str | int | Sequence[int | None] | None
@@ -88,7 +91,16 @@ def _run_blocked(op: Kernel, data: Array, params: Params, options: Any, out: Arr
     shape = tuple(data.shape)
     if params.block is None:
         return run_flat(op, (None, None, *options), (flatten(data), *params[:2]), shape, out)
-    return op.run((params.block, static_width(shape), *options), (data, *params[:2]), out)
+    rest, operands = (static_width(shape), *options), (data, *params[:2])
+    if (result := op.run_if_warm((params.block, *rest), operands, out)) is not None:
+        return result
+    counts = tuple(params.scale.shape)
+    blocks = find_likely_blocks(shape, counts, params.block)
+    if not blocks:
+        return op.run((params.block, *rest), operands, out)
+    likely = [(block, *rest) for block in blocks]
+    others = ((block, *rest) for block in find_known_blocks(shape, counts))
+    return run_any(op, operands, likely, others, lambda o, out: op.run(o, operands, out), out)
 
 
 class Quantized:
@@ -151,6 +163,11 @@ class Quantized:
     def shape(self) -> Shape:
         return tuple(self._codes.shape)
 
+    @property
+    def _arrays(self) -> tuple[Any, ...]:
+        return self._codes, self._scale, self._zero_point
+
+    @eager
     def dequantize(self, dtype: DTypeLike = "float32", *, out: Array = None) -> Array:
         options = (self._dtype.name, to_dtype(dtype, "dtype", FLOATS).name)
         return _run_blocked(_dequantize, self._codes, self._params, options, out)
@@ -165,6 +182,7 @@ class Quantized:
         return f"<Quantized {self.dtype}{list(self.shape)}, scale {scale}>"
 
 
+@eager
 def quantize(
     x: Array,
     scale: Any,
@@ -219,6 +237,7 @@ def _choose(x: Array, block: BlockLike, *options: Any) -> Any:
     return _choose_qparams.run((sizes, static_width(shape), *options), (x,))
 
 
+@eager
 def choose_qparams(
     x: Array,
     *,
@@ -240,6 +259,7 @@ def choose_qparams(
     return scale, zero
 
 
+@eager
 def dynamic_quantize(
     x: Array,
     *,
@@ -256,4 +276,10 @@ def dynamic_quantize(
     codes, *params = _choose(x, block, code, scheme, to_range(code_range), eps, str(formula))
     if codes.ndim != x.ndim:
         codes = codes.reshape(tuple(x.shape))
-    return Quantized(codes, *params, dtype=code)
+    result = Quantized(codes, *params, dtype=code)
+    # The shape of the scales cannot tell one block of rows from all rows.
+    sizes = _to_block(block, tuple(x.shape))
+    if sizes and (found := result._params.block):
+        last = sizes[-1] if x.ndim == 1 else found[-1]
+        result._params = result._params._replace(block=(*sizes[:-1], last))
+    return result

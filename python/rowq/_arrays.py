@@ -1,6 +1,7 @@
 """Turns whatever a caller passes into a dense array of a type that kernels take."""
 
 import functools
+import itertools
 import mmap
 import sys
 from typing import Any, NamedTuple
@@ -10,8 +11,10 @@ import numpy as np
 from . import _native
 from ._dtypes import DTYPES, FLOATS, FP8, name_of
 from ._places import NUMPY, Array, Place, Region, is_tensor, place_of
+from ._tracers import refuse_overrides, refuse_proxy, refuse_tangent, refuse_traced_items
 
 _LITERALS = (list, tuple, range, bool, int, float)
+_NUMBERS = {bool, int, float}
 _BUFFERS = (bytes, bytearray, mmap.mmap)
 
 
@@ -30,6 +33,8 @@ class Role(NamedTuple):
     #: Whether lists may hold integers of either signedness.
     is_signless: bool = False
     is_optional: bool = False
+    #: Whether an integer that does not fit may become any value that is as bad an index.
+    is_lossy: bool = False
 
     def optional(self) -> "Role":
         return self._replace(is_optional=True)
@@ -63,7 +68,28 @@ def _check_fits(values: Array, role: Role, dtype: str) -> None:
                 raise error(f"{role.name} holds {value}, which does not fit {dtype}")
 
 
+def refuse_mask(value: object, name: str) -> None:
+    if isinstance(value, np.ndarray) and hasattr(type(value), "mask"):
+        raise TypeError(f"{name} is a masked array, whose mask would be ignored")
+
+
+def _check_items(value: Any, name: str) -> None:
+    """NumPy takes the bare values of the arrays in a list, whatever masks or traces them."""
+    level = value if isinstance(value, (list, tuple)) else ()
+    for _ in range(_native.MAX_RANK):
+        kinds = set(map(type, level))
+        if kinds <= _NUMBERS:
+            return
+        refuse_traced_items(kinds, name)
+        if any(issubclass(kind, np.ndarray) and hasattr(kind, "mask") for kind in kinds):
+            raise TypeError(f"{name} holds a masked array, whose mask would be ignored")
+        if not any(issubclass(kind, (list, tuple)) for kind in kinds):
+            return
+        level = list(itertools.chain(*(x for x in level if isinstance(x, (list, tuple)))))
+
+
 def _from_literal(value: Any, role: Role) -> Array:
+    _check_items(value, role.name)
     try:
         array = np.asarray(value)
     except ValueError:
@@ -80,6 +106,8 @@ def _from_literal(value: Any, role: Role) -> Array:
                 raise TypeError(f"{role.name} must hold {dtype.name} values, got {item!r:.80}")
     if role.is_signless and array.size and array.min() >= 0:
         dtype = DTYPES[role.dtypes[1]]
+    if role.is_lossy and dtype.limits and array.dtype.kind in "uO":
+        array = np.clip(array.astype(object), *dtype.limits, out=np.empty(array.shape, object))
     _check_fits(array, role, dtype.name)
     try:
         result = NUMPY.copy(array, dtype.storage)
@@ -92,6 +120,16 @@ def _from_literal(value: Any, role: Role) -> Array:
     return result
 
 
+def _is_in_storage(tensor: Any) -> bool:
+    try:
+        address, size = tensor.data_ptr(), tensor.untyped_storage().nbytes()
+    except RuntimeError:
+        return False
+    first, width = tensor.storage_offset(), tensor.element_size()
+    last = first + sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride()))
+    return bool(tensor.numel() == 0 or (address != first * width and last * width + width <= size))
+
+
 def check_tensor(tensor: Any, name: str) -> None:
     """Refuses tensors whose values are not simply in their memory."""
     torch = sys.modules["torch"]
@@ -102,14 +140,14 @@ def check_tensor(tensor: Any, name: str) -> None:
         )
     if tensor.layout != torch.strided or tensor.is_nested:
         raise TypeError(f"{name} must be a dense tensor, got a sparse or nested one")
+    refuse_overrides(tensor, name)
     place_of(tensor)
-    try:
-        is_plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
-        is_plain = is_plain and (tensor.data_ptr() != 0 or tensor.numel() == 0)
-    except RuntimeError:
-        is_plain = False
-    if not is_plain:
-        raise TypeError(f"{name} is a {type(tensor).__name__} without plain memory of its own")
+    if not _is_in_storage(tensor):
+        raise TypeError(
+            f"{name} is a {type(tensor).__name__} without plain memory of its own: "
+            "its storage was freed or shrunk, or a transform such as vmap has wrapped it"
+        )
+    refuse_tangent(tensor, name)
 
 
 def _from_tensor(tensor: Any, role: Role) -> Array:
@@ -132,8 +170,7 @@ def _from_foreign(value: Any, role: Role) -> Array:
                 "dtype: use numpy.frombuffer"
             )
         return np.frombuffer(value, np.uint8)
-    if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
-        raise TypeError(f"{role.name} is a masked array, whose mask would be ignored")
+    refuse_proxy(value, role.name)
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack_device__"):
         if value.__dlpack_device__()[0] != 1:
             raise TypeError(
@@ -141,7 +178,9 @@ def _from_foreign(value: Any, role: Role) -> Array:
             )
         if not hasattr(value, "__array__"):
             return np.from_dlpack(value)
-    array = np.asarray(value)
+    array = np.asanyarray(value)
+    refuse_mask(array, role.name)
+    array = np.asarray(array)
     if array.ndim == 0 and array.dtype.kind in "OUS":
         raise TypeError(f"{role.name} must be an array, got {value!r:.80}")
     return array
@@ -174,7 +213,8 @@ def adopt(value: Any, role: Role) -> Array:
     if dtype not in role.converts:
         expected = ", ".join(role.dtypes)
         raise TypeError(f"{role.name} must be an array of {expected}; got {dtype}")
-    if dtype == "uint64":
+    # Those that do not fit turn negative.
+    if dtype == "uint64" and not role.is_lossy:
         _check_fits(place.to_numpy(array), role, role.dtypes[0])
     return place.copy(array, role.dtypes[0])
 
@@ -190,5 +230,17 @@ def adopt_beside(value: Any, role: Role, place: Place) -> Array:
     return array
 
 
+def check_kept(array: Array, name: str) -> None:
+    """For an array that a table has kept, before anything but a kernel reads it."""
+    if _native.dense_dtype(array) is None and is_tensor(array):
+        check_tensor(array, name)
+
+
 def flatten(array: Array) -> Array:
-    return array if array.ndim == 1 else array.ravel()
+    if array.ndim == 1:
+        return array
+    try:
+        return array.ravel()
+    except RuntimeError:
+        check_kept(array, "an operand")
+        raise

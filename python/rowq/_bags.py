@@ -6,10 +6,11 @@ from typing import Any
 from ._affine import Quantized
 from ._arrays import adopt, floats
 from ._dtypes import CODES, DTypeLike, to_dtype, to_integer
-from ._lookup import ROW_MAP, Layout, Table, check_sizes, lookup
+from ._lookup import ROW_MAP, Layout, Table, check_sizes, find_shape, lookup, run_blocked_lookup
 from ._params import (
     Params,
     check_divisor,
+    check_factor,
     is_zero,
     shape_of,
     to_range,
@@ -19,6 +20,7 @@ from ._params import (
 )
 from ._places import Array, place_of
 from ._rows import PackedRows, RowCodes
+from ._tracers import eager
 
 TableLike = PackedRows | RowCodes | Quantized | Array
 
@@ -38,14 +40,15 @@ def _describe(table: TableLike) -> Table:
     return Table(Layout(data.shape[1], None, table.dtype, block), data, scale, zero_point)
 
 
-def _resolve_padding(padding_idx: int, data: Array, row_map: Array) -> int:
+def _check_padding(padding_idx: int, data: Array, row_map: Array) -> int:
     padding_idx = to_integer(padding_idx, "padding_idx")
-    count = (shape_of(data if row_map is None else adopt(row_map, ROW_MAP)) or (0,))[0]
+    count = ((shape_of(data) if row_map is None else find_shape(row_map, ROW_MAP)) or (0,))[0]
     if not -count <= padding_idx < count:
         raise ValueError(f"padding_idx must be in [{-count}, {count}), got {padding_idx}")
-    return padding_idx % count
+    return padding_idx
 
 
+@eager
 def embedding_bag(
     table: TableLike,
     indices: Array,
@@ -76,13 +79,15 @@ def embedding_bag(
         table._table if type(table) is PackedRows else _describe(table)
     )
     if padding_idx is not None:
-        padding_idx = _resolve_padding(padding_idx, data, row_map)
+        padding_idx = _check_padding(padding_idx, data, row_map)
     out_zero = None
     if out_scale is not None:
         code = to_dtype(out_dtype or "int8", "with out_scale, out_dtype", CODES)
         place = place_of(data)
         out_scale = to_single(to_scale(out_scale, place, "out_scale"), "out_scale")
         check_divisor(out_scale, "out_scale", out_formula)
+        if scale is not None:
+            check_factor(scale, "the scale of table")
         out_zero = to_zero_point(out_zero_point, code, place, "out_zero_point")
         out_zero = to_single(out_zero, "out_zero_point")
         out_dtype, out_range = code.name, to_range(out_range)
@@ -96,7 +101,7 @@ def embedding_bag(
                 out_zero)
     # fmt: on
     try:
-        result = lookup.run(options, operands, out)
+        result = (run_blocked_lookup if layout.block else lookup.run)(options, operands, out)
     except ValueError:
         check_sizes(indices, offsets, per_sample_weights, include_last_offset)
         raise
@@ -106,6 +111,7 @@ def embedding_bag(
     return Quantized._of_result(result, code, out_scale, out_zero_point, out_zero, params)
 
 
+@eager
 def embedding(
     table: TableLike,
     indices: Array,

@@ -1,25 +1,33 @@
 """Many tables pooled in one call."""
 
-import functools
 import math
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from . import _native, ir
+from . import _native, _tbe, ir
 from ._affine import Quantized
-from ._arrays import Role, adopt, flatten
+from ._arrays import Role, adopt, check_kept, flatten
 from ._bags import FLOAT_TABLE
-from ._calls import check_out, kernel
+from ._calls import check_out
 from ._dtypes import FLOATS, DTypeLike, name_of, to_choice, to_dtype, to_integer
-from ._lookup import INDICES, OFFSETS, WEIGHTS, check_pooling, check_sizes, check_vector
+from ._lookup import (
+    INDICES,
+    OFFSETS,
+    WEIGHTS,
+    check_pooling,
+    check_sizes,
+    check_vector,
+    lookup_kernel,
+)
 from ._places import NUMPY, Array, Place, Region, TorchPlace, place_of
 from ._rows import PackedRows, RowCodes, to_bytes
+from ._tracers import eager
 from .ir import RowFormat
 
 _MAX_ALIGN = 16
-_TBE_TABLE_ALIGN = 128
 
 
 class _Plan:
@@ -29,10 +37,15 @@ class _Plan:
         self.formats, self.features, self.align = formats, features, align
 
 
-_get_plan = functools.lru_cache(maxsize=256)(_Plan)
+_plans: "weakref.WeakValueDictionary[object, _Plan]" = weakref.WeakValueDictionary()
 
 
-@kernel(Role("tables", ("uint8",)), Role("extents", ("int64",)), INDICES, OFFSETS, WEIGHTS)
+def _get_plan(formats: tuple[RowFormat, ...], features: tuple[int, ...], align: int) -> _Plan:
+    """The same object for as long as a batch or a loaded kernel has it."""
+    return _plans.setdefault((formats, features, align), _Plan(formats, features, align))
+
+
+@lookup_kernel(Role("tables", ("uint8",)), Role("extents", ("int64",)), INDICES, OFFSETS, WEIGHTS)
 def _table_batch(
     options: Any,
     buffer: ir.Value,
@@ -129,7 +142,7 @@ class TableBatch:
         if isinstance(tables, PackedRows | RowCodes | Quantized):
             raise TypeError(f"tables must be a sequence of tables, got {tables!r}")
         rows = [_to_rows(table, index) for index, table in enumerate(tables)]
-        self._arrays = tuple(table.data for table in rows)
+        self._arrays = tuple(to_bytes(table.data, f"table {i}") for i, table in enumerate(rows))
         self._extents: tuple[tuple[int, int], ...] | None = None
         self._configure(
             [table.row_format for table in rows],
@@ -148,7 +161,7 @@ class TableBatch:
         tables: Sequence[tuple[str, int, int]],
         *,
         mode: str,
-        align: int = 1,
+        align: int | None = None,
         table_offsets: Sequence[int] | None = None,
         features: Sequence[int] | None = None,
         include_last_offset: bool = True,
@@ -159,29 +172,32 @@ class TableBatch:
         """Reads a TBE weight buffer in place.
 
         Each of `tables` is (format, rows, columns), and `align` is TBE's row alignment.
+        Without it rows are not padded, and a buffer that seems to have padded ones is refused.
         `table_offsets` gives the byte at which each starts; by default that is the next
         multiple of 128, as in FBGEMM.
         """
         data = flatten(to_bytes(buffer, "buffer"))
         if table_offsets is not None and len(table_offsets) != len(tables):
             raise ValueError(f"got {len(table_offsets)} table_offsets for {len(tables)} tables")
-        formats, extents, end = [], [], 0
+        specs = []
         for index, table in enumerate(tables):
             if not isinstance(table, tuple | list) or len(table) != 3:
                 raise TypeError(f"table {index} must be (format, rows, columns), got {table!r:.80}")
             format, count, columns = table
-            formats.append(RowFormat(format, columns, align))
-            start = end + -end % _TBE_TABLE_ALIGN
-            if table_offsets is not None:
-                start = to_integer(table_offsets[index], "a table's offset")
-            end = start + to_integer(count, "a table's rows") * formats[-1].row_bytes
+            specs.append((format, to_integer(count, "a table's rows"), columns))
+        if table_offsets is not None:
+            table_offsets = [to_integer(start, "a table's offset") for start in table_offsets]
+        spans = _tbe.lay_out(specs, 1 if align is None else align, table_offsets)
+        for index, (start, end, _, _) in enumerate(spans):
             if not 0 <= start <= end <= data.shape[0]:
                 raise ValueError(
                     f"table {index} takes bytes {start} to {end} of a buffer of {data.shape[0]}"
                 )
-            extents.append((start, int(count)))
+        if align is None:
+            _tbe.check_unpadded(data, specs, table_offsets)
         self = cls.__new__(cls)
-        self._arrays, self._extents = (data,), tuple(extents)
+        self._arrays, self._extents = (data,), tuple((s.start, s.rows) for s in spans)
+        formats = [span.format for span in spans]
         self._configure(
             formats, mode, features, include_last_offset, allow_pruned, bounds, out_dtype
         )
@@ -225,7 +241,8 @@ class TableBatch:
         place = _find_place(self._arrays)
         buffer, extents = self._arrays[0], self._extents
         if extents is None:
-            for array, format in zip(self._arrays, self._formats):
+            for index, (array, format) in enumerate(zip(self._arrays, self._formats)):
+                check_kept(array, f"table {index}")
                 if array.shape[1:] != (format.row_bytes,) or not place_of(array).is_dense(array):
                     raise ValueError(f"a table has been reshaped in place, to {array.shape}")
             starts = [place_of(array).address(array) for array in self._arrays]
@@ -239,6 +256,9 @@ class TableBatch:
                 for start, array in zip(starts, self._arrays)
             )
         align = math.gcd(_MAX_ALIGN, *(start for start, _ in extents))
+        if not place.driver:
+            # Tables that lie end to end start wherever their row counts put them.
+            align = math.gcd(align, *(format.row_bytes for format in self._formats))
         options = (_get_plan(self._formats, self._features, align), *self._settings)
         can_move = self._extents is None and isinstance(place, TorchPlace)
         # One assignment, so that other threads see all of it or none.
@@ -258,6 +278,7 @@ class TableBatch:
         """How many columns of the result each feature takes."""
         return tuple(self._formats[table].columns for table in self._features)
 
+    @eager
     def __call__(
         self, indices: Array, offsets: Array, per_sample_weights: Array = None, *, out: Array = None
     ) -> Array:

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-import tempfile
+import secrets
 import weakref
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from . import _native
 from .ir._module import compiler_lock, compiling, parse
 
-_MAX_FILES = 4096
+_MAX_FILES = 16384
 _SUFFIX = ".rowq-kernel"
 
 _loaded: "weakref.WeakValueDictionary[bytes, _native.Executable]" = weakref.WeakValueDictionary()
@@ -57,8 +57,10 @@ def _read(path: Path, key: bytes) -> _native.Executable | None:
 def _write(path: Path, entry: bytes) -> None:
     """Publishes `entry` whole or not at all. The cache is optional, so failure is silent."""
     with contextlib.suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, partial = tempfile.mkstemp(_SUFFIX, "partial-", path.parent)
+        # Other users trust only root's entries. The umask still has its say.
+        path.parent.mkdir(0o755 if os.geteuid() == 0 else 0o700, parents=True, exist_ok=True)
+        partial = path.with_name(f"partial-{secrets.token_hex(8)}{_SUFFIX}")
+        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
         try:
             with open(descriptor, "wb") as file:
                 file.write(entry)

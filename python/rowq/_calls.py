@@ -6,24 +6,29 @@ and converted. Only what has passed these checks is ever filed under a key.
 """
 
 import abc
+import contextlib
 import itertools
+import random
 import re
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _cache, _native, ir
-from ._arrays import Role, adopt, check_tensor, is_literal
+from ._arrays import Role, adopt, check_tensor, is_literal, refuse_mask
 from ._device import DeviceArray, DevicePlace
 from ._dtypes import name_of
 from ._native import dispatch
-from ._places import NUMPY, Array, Place, is_tensor, place_of, share_memory
+from ._places import NUMPY, Array, Place, is_tensor, overlaps_itself, place_of, share_memory
 from .ir._module import compiler_lock
 
-#: How many CPU kernels each op keeps loaded.
-MAX_CALLS = 256
+#: How many CPU kernels the ops keep loaded. Each takes about 40 KiB and three memory mappings,
+#: of which Linux allows a process 65,530.
+MAX_CALLS = 8192
+
+_evictable: list[tuple["Kernel", Hashable]] = []
 
 
 class Entry(NamedTuple):
@@ -47,10 +52,15 @@ def check_out(out: Array) -> None:
         if out.requires_grad:
             raise ValueError("out requires grad, but RowQ computes no gradients")
     elif isinstance(out, np.ndarray):
+        refuse_mask(out, "out")
         if not out.flags.writeable:
             raise ValueError("out is read-only")
     elif not isinstance(out, DeviceArray):
         raise TypeError(f"out must be an array, got {out!r:.80}")
+    if not place_of(out).is_dense(out) and overlaps_itself(out):
+        raise ValueError(
+            f"out overlaps itself: elements of its shape {tuple(out.shape)} share memory"
+        )
 
 
 def _check_out_dtypes(out: Sequence[Array], dtypes: Sequence[str]) -> None:
@@ -90,10 +100,12 @@ class Caller(abc.ABC):
     def __init__(self, roles: Sequence[Role]) -> None:
         self._roles = roles
         self._calls: dict[Hashable, _native.Call] = {}
-        self._evictable: list[Hashable] = []
 
     def run(self, options: Hashable, operands: tuple[Any, ...], out: Any = None) -> Any:
-        """Gives the one result, or a tuple of them. `out` is the same, or None."""
+        """Gives the one result, or a tuple of them. `out` is the same, or None.
+
+        No tracer sees this, so it is for functions marked `eager` and for custom ops.
+        """
         if out is None:
             result = dispatch(self._calls, options, operands, ())
             return self._run_checked(options, operands, ()) if result is None else result
@@ -128,8 +140,13 @@ class Caller(abc.ABC):
         """Where to run, given where the operands are."""
         return found
 
-    def _adopt(self, index: int, value: Any) -> _Operand:
-        role = self._roles[index]
+    def _find_roles(self, options: Any) -> Sequence[Role]:
+        return self._roles
+
+    def _note_filed(self, key: Hashable, place: Place) -> None:  # noqa: B027
+        """Learns of a new call, under the compiler's lock."""
+
+    def _adopt(self, index: int, value: Any, role: Role) -> _Operand:
         if value is None and role.is_optional:
             return _Operand(role.name, None, None)
         array = adopt(value, role)
@@ -156,7 +173,8 @@ class Caller(abc.ABC):
     def _run_checked(self, options: Hashable, values: tuple[Any, ...], out: tuple[Any, ...]) -> Any:
         if len(values) != len(self._roles):
             raise TypeError(f"expected {len(self._roles)} arguments, got {len(values)}")
-        operands = [self._adopt(index, value) for index, value in enumerate(values)]
+        roles = self._find_roles(options)
+        operands = [self._adopt(index, value, roles[index]) for index, value in enumerate(values)]
         for array in out:
             check_out(array)
         everything = operands + [_Operand("out", array, place_of(array)) for array in out]
@@ -221,11 +239,7 @@ class Caller(abc.ABC):
             if key in self._calls:
                 return self._calls[key]
             self._calls[key] = call
-            # A GPU kernel stays, because a CUDA graph may still refer to it.
-            if not place.driver:
-                self._evictable.append(key)
-            if len(self._evictable) > MAX_CALLS:
-                del self._calls[self._evictable.pop(0)]
+            self._note_filed(key, place)
         return call
 
 
@@ -253,6 +267,35 @@ class Kernel(Caller):
     def __init__(self, build: Callable[..., ir.Value | Sequence[ir.Value]], *roles: Role) -> None:
         super().__init__(roles)
         self._build = build
+        self._built: set[Hashable] = set()
+
+    def run_if_warm(self, options: Hashable, operands: tuple[Any, ...], out: Any) -> Any:
+        """`run` if that takes a single lookup, and otherwise None."""
+        return dispatch(self._calls, options, operands, ()) if out is None else None
+
+    def _summarize(self, options: Hashable, operands: Sequence[Any]) -> Hashable:
+        summary = [options]
+        for role, operand in zip(self._roles, operands[:3]):
+            dtype = None if operand is None else name_of(getattr(operand, "dtype", "float64"))
+            summary.append(role.dtypes[0] if dtype in role.converts else dtype)
+        return tuple(summary)
+
+    def has_built(self, options: Hashable, operands: Sequence[Any]) -> bool:
+        """Whether it has had these options, for the data and parameters that lead `operands`."""
+        try:
+            return self._summarize(options, operands) in self._built
+        except TypeError:
+            return False
+
+    def _note_filed(self, key: Hashable, place: Place) -> None:
+        # A GPU kernel stays, because a CUDA graph may still refer to it.
+        if place.driver:
+            return
+        if len(_evictable) >= MAX_CALLS:
+            # By any fixed order, a model that takes turns with one kernel too many loses all.
+            op, old = _evictable.pop(random.SystemRandom().randrange(len(_evictable)))
+            del op._calls[old]
+        _evictable.append((self, key))
 
     def _is_scalar(self, index: int, array: Array) -> bool:
         return array.ndim == 0 and not place_of(array).driver
@@ -283,6 +326,8 @@ class Kernel(Caller):
             if error.pipeline is None and (match := re.search("error: (.*)", error.diagnostics)):
                 raise ValueError(match[1]) from None
             raise
+        with contextlib.suppress(TypeError):
+            self._built.add(self._summarize(options, arrays))
         return Entry(executable, 0, [spec[0] for spec in executable.signatures()[0][2]])
 
 
@@ -297,3 +342,24 @@ def declare(argument: ir.Value | None, width: int | None, dtype: str | None = No
         if argument.rank:
             argument.shape = (*argument.shape[:-1], width)
         argument.dtype = dtype or argument.dtype
+
+
+def run_any(
+    op: Kernel,
+    operands: Sequence[Any],
+    likely: Sequence[Hashable],
+    others: Iterable[Hashable],
+    run: Callable[[Any, Any], Any],
+    out: Any,
+) -> Any:
+    """Calls `run(options, out)` where a size of 0 or 1 lets several options do the same.
+
+    Options that `op` has had before are best, since they need no compile. Failing those, all
+    of `likely` are compiled, because there is no telling which the next size will need.
+    """
+    for options in itertools.chain(likely, others):
+        if op.has_built(options, operands):
+            return run(options, out)
+    for options in likely[1:]:
+        run(options, None)
+    return run(likely[0], out)

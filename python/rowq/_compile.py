@@ -10,6 +10,7 @@ from ._device import device_place
 from ._dtypes import DTYPES
 from ._places import Array, Place
 from ._rows import PackedRows
+from ._tracers import eager
 from .ir import RowFormat
 from .ir._module import Source, check_text, to_bytes
 
@@ -61,17 +62,18 @@ class CompiledFunction(Caller):
         self._entry = Entry(executable, index, [spec.dtype for spec in results])
         self._checked_formats: set[tuple[int, RowFormat]] = set()
 
+    @eager
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
         return self.run(None, arguments, out)
 
-    def _adopt(self, index: int, value: Any) -> Any:
+    def _adopt(self, index: int, value: Any, role: Role) -> Any:
         if not isinstance(value, PackedRows):
-            return super()._adopt(index, value)
+            return super()._adopt(index, value, role)
         if (index, value.row_format) not in self._checked_formats:
             attribute = f"#rowq.row_format{value.row_format}"
             self._entry.executable.check_row_format(self._entry.function, index, attribute)
             self._checked_formats.add((index, value.row_format))
-        return super()._adopt(index, value.data)
+        return super()._adopt(index, value.data, role)
 
     def _is_scalar(self, index: int, array: Array) -> bool:
         return self.arguments[index].is_scalar
@@ -126,6 +128,7 @@ class CompiledModule(Mapping[str, CompiledFunction]):
     def __len__(self) -> int:
         return len(self._functions)
 
+    @eager
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
         if len(self._functions) != 1:
             raise TypeError(f"say which function to call, of {list(self._functions)}")

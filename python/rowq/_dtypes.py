@@ -96,7 +96,7 @@ def to_numpy_dtype(name: str) -> np.dtype[Any]:
 
 def to_integer(value: Any, what: str) -> int:
     try:
-        if not isinstance(value, bool):
+        if not isinstance(value, bool) and not hasattr(type(value), "mask"):
             return operator.index(value)
     except TypeError:
         pass

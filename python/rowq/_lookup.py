@@ -1,14 +1,16 @@
 """The one kernel behind every lookup in a single table."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from . import ir
 from ._affine import CODES_ROLE
 from ._arrays import Role, adopt, floats, integers
-from ._calls import declare, kernel
+from ._calls import Kernel, declare, run_any
 from ._dtypes import FLOATS, to_choice, to_dtype
-from ._params import SCALE, ZERO_POINT, Block, declare_params
+from ._params import SCALE, ZERO_POINT, Block, declare_params, find_known_blocks, find_likely_blocks
+from .ir._padding import PADDING_MARK, mark_padding
 
 
 class Layout(NamedTuple):
@@ -34,6 +36,24 @@ INDICES = integers("indices")
 OFFSETS = integers("offsets")
 WEIGHTS = floats("per_sample_weights", is_differentiable=True).optional()
 ROW_MAP = integers("row_map").optional()
+_SKIPPED = {role.name: role._replace(is_lossy=True) for role in (INDICES, ROW_MAP)}
+
+
+class LookupKernel(Kernel):
+    """A kernel whose fifth option is `bounds`. Where bad indices are skipped, huge ones are."""
+
+    def _find_roles(self, options: Any) -> Sequence[Role]:
+        if isinstance(options[4], str) and options[4] == "skip":
+            return [_SKIPPED.get(role.name, role) for role in self._roles]
+        return self._roles
+
+
+def lookup_kernel(*roles: Role) -> Callable[[Callable[..., ir.Value]], Kernel]:
+    return lambda build: LookupKernel(build, *roles)
+
+
+def find_shape(value: Any, role: Role) -> tuple[int, ...]:
+    return tuple(adopt(value, _SKIPPED[role.name]).shape)
 
 
 def check_pooling(mode: str, weights: ir.Value | None, indices: ir.Value) -> None:
@@ -50,7 +70,7 @@ def check_sizes(
     indices: Any, offsets: Any, weights: Any, include_last_offset: bool, features: int = 1
 ) -> None:
     """Names sizes that do not fit. Kernels check them too, so call this only if one fails."""
-    shape = adopt(indices, INDICES).shape
+    shape = find_shape(indices, INDICES)
     if weights is not None and (found := adopt(weights, WEIGHTS).shape) != shape:
         raise ValueError(
             f"per_sample_weights must have the shape of indices {tuple(shape)}, got {tuple(found)}"
@@ -78,7 +98,7 @@ def _check_bags(mode: str, indices: ir.Value, offsets: ir.Value | None) -> None:
         raise ValueError(f"without offsets, indices must have 2 dimensions, got {indices.rank}")
 
 
-@kernel(
+@lookup_kernel(
     Role("table", CODES_ROLE.dtypes + FLOATS),
     SCALE.optional(),
     ZERO_POINT,
@@ -113,6 +133,8 @@ def lookup(
         dtype = to_dtype(dtype or "float32", "without out_scale, out_dtype", FLOATS).name
     declare(table, layout.format.row_bytes if layout.format else layout.columns, layout.dtype)
     declare_params(layout.block, layout.columns, scale, zero_point)
+    if padding_idx is not None and padding_idx < 0:
+        indices, padding_idx = mark_padding(indices, row_map or table, padding_idx), PADDING_MARK
     return ir.scaled_embedding_bag(
         table,
         indices,
@@ -134,3 +156,20 @@ def lookup(
         out_range=out_range,
         out_formula=formula,
     )
+
+
+def run_blocked_lookup(options: tuple[Any, ...], operands: tuple[Any, ...], out: Any) -> Any:
+    """`lookup.run`, for a table with a scale per block."""
+    if (result := lookup.run_if_warm(options, operands, out)) is not None:
+        return result
+    layout, data, counts = options[0], operands[0], tuple(operands[1].shape)
+    shape = (data.shape[0], layout.columns)
+    blocks = find_likely_blocks(shape, counts, layout.block)
+    if not blocks:
+        return lookup.run(options, operands, out)
+
+    def to_options(block: Block) -> tuple[Any, ...]:
+        return options if block is layout.block else (layout._replace(block=block), *options[1:])
+
+    likely, others = [*map(to_options, blocks)], map(to_options, find_known_blocks(shape, counts))
+    return run_any(lookup, operands, likely, others, lambda o, y: lookup.run(o, operands, y), out)

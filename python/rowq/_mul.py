@@ -10,11 +10,13 @@ import numpy as np
 from . import ir
 from ._affine import CODES_ROLE, Quantized, run_flat
 from ._arrays import Role, flatten
-from ._calls import declare, kernel
+from ._calls import declare, kernel, run_any
 from ._params import (
+    FLOAT32_MAX,
     INTEGER_ZERO_POINT,
     Params,
     check_divisor,
+    check_factor,
     is_zero,
     peek,
     to_scale,
@@ -22,15 +24,23 @@ from ._params import (
     to_zero_point,
 )
 from ._places import Array, Shape, place_of
+from ._tracers import eager
 from .ir._builder import Shape as Sizes
 
 _SCALE = Role("scale", ("float64", "float32"), ("float16", "bfloat16"))
 _SIDE = (CODES_ROLE, _SCALE, INTEGER_ZERO_POINT)
+_FLOAT32_LEAST = 2.0**-149
+
+#: The sizes of both sides that a kernel is compiled for.
+_Plan = tuple[Sizes, Sizes]
+_FLAT: tuple[_Plan, ...] = (((None,), (None,)), ((None,), ()), ((), (None,)))
+_known_plans: dict[_Plan, None] = {}
 
 
 @kernel(*_SIDE, *_SIDE, _SCALE._replace(name="out_scale"), INTEGER_ZERO_POINT)
 def _mul(options: Any, *operands: ir.Value) -> ir.Value:
     dtype, relu, *shapes = options
+    _known_plans[shapes[0], shapes[1]] = None
     lhs, rhs = operands[:3], operands[3:6]
     for codes, shape in zip((lhs[0], rhs[0]), shapes):
         codes.dtype, codes.shape = dtype, shape
@@ -69,39 +79,90 @@ def _scale_exactly(a: Quantized, factor: float, relu: bool) -> Quantized:
     return Quantized(codes.reshape(a.shape), scale, zero, dtype=a.dtype)
 
 
-@functools.lru_cache(maxsize=256)
-def _plan(a: Shape, b: Shape) -> tuple[Shape, bool, Sizes, Sizes]:
-    """The result's shape, whether both sides can be flat, and the sizes to compile for."""
-    try:
-        shape = np.broadcast_shapes(a, b)
-    except ValueError:
-        raise ValueError(f"the shapes {a} and {b} do not broadcast") from None
+def _check_multiplier(a: Quantized, b: Quantized, name_of_b: str, out_scale: Any) -> None:
+    """The kernel multiplies the scales in float32, and gives the zero point for NaN."""
+    x, y = check_factor(a._scale, "the scale of a"), check_factor(b._scale, name_of_b)
+    if not x or not y:
+        return
+    sizes = abs(x), abs(y), abs(x * y)
+    if sizes[2] <= FLOAT32_MAX and min(sizes) >= _FLOAT32_LEAST:
+        return
+    # Losing the product does no harm if every result would round to zero anyway.
+    low, high = a._dtype.limits or (0, 0)
+    if sizes[2] > FLOAT32_MAX or sizes[2] * (high - low) ** 2 >= abs(peek(out_scale) or 0) / 2:
+        raise ValueError(f"the scale of a times {name_of_b} must fit float32, got {x} * {y}")
+
+
+def _plan_exactly(a: Shape, b: Shape) -> _Plan:
+    """For sides whose sizes of 1 are taken at face value."""
+    shape = np.broadcast_shapes(a, b)
     count = math.prod(shape)
     if {math.prod(a), math.prod(b)} <= {1, count}:
         # A single code is a scalar. On the right it may be one from the host.
         x = (None,) if math.prod(a) == count else ()
-        return shape, True, x, (None,) if b and math.prod(b) == count else ()
+        return x, (None,) if b and math.prod(b) == count else ()
 
     def find_static(side: Shape) -> Sizes:
         """The sizes of 1 that stretch, and the last one."""
         pairs = enumerate(zip(side, shape[-len(side) :]))
         return tuple(n if n != total or dim == len(side) - 1 else None for dim, (n, total) in pairs)
 
-    return shape, False, find_static(a), find_static(b)
+    return find_static(a), find_static(b)
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(a: Shape, b: Shape) -> tuple[Shape, tuple[_Plan, ...]]:
+    """The result's shape, and the plans for sides like these with more than one row."""
+    try:
+        shape = np.broadcast_shapes(a, b)
+    except ValueError:
+        raise ValueError(f"the shapes {a} and {b} do not broadcast") from None
+    if not shape or shape[0] > 1:
+        return shape, (_plan_exactly(a, b),)
+    # The rows may be those of either side that has them, or of both.
+    x, y = ((2, *s[1:]) if len(s) == len(shape) and s[0] == shape[0] else s for s in (a, b))
+    grown = [(x, y)] if shape[0] == 0 else [(x, y), (x, b), (a, y)]
+    return shape, tuple(dict.fromkeys(_plan_exactly(*s) for s in grown if s != (a, b)))
+
+
+def _fits(plan: _Plan, sides: tuple[Shape, Shape], shape: Shape) -> bool:
+    if plan in _FLAT:
+        count = math.prod(shape)
+        pairs = zip(plan, sides)
+        return all(
+            side and math.prod(side) == count if n else math.prod(side) == 1 for n, side in pairs
+        )
+    return all(
+        len(sizes) == len(side)
+        and all(
+            n == (total if size is None else size)
+            for size, n, total in zip(sizes, side, shape[len(shape) - len(side) :])
+        )
+        for sizes, side in zip(plan, sides)
+    )
 
 
 def _broadcast(a: Quantized, b: Quantized, rest: tuple[Any, ...], relu: bool, out: Array) -> Array:
-    shape, is_flat, x_sizes, y_sizes = _plan(a.shape, b.shape)
-    x, y = a.codes, b.codes
-    if is_flat:
-        x, y = flatten(x) if x_sizes else x.reshape(()), flatten(y) if y_sizes else y.reshape(())
-    options = (a.dtype, relu, x_sizes, y_sizes)
-    operands = (x, *_params_of(a, "a"), y, *_params_of(b, "b"), *rest)
-    if is_flat:
-        return run_flat(_mul, options, operands, shape, out)
-    return _mul.run(options, operands, out)
+    sides = a.shape, b.shape
+    shape, plans = _plan(*sides)
+    lhs, rhs = _params_of(a, "a"), _params_of(b, "b")
+
+    def run(options: Any, out: Array) -> Array:
+        x, y = a.codes, b.codes
+        if options[2:] not in _FLAT:
+            return _mul.run(options, (x, *lhs, y, *rhs, *rest), out)
+        x = flatten(x) if options[2] else x.reshape(())
+        y = flatten(y) if options[3] else y.reshape(())
+        return run_flat(_mul, options, (x, *lhs, y, *rhs, *rest), shape, out)
+
+    head = a.dtype, relu
+    if len(plans) == 1 and 1 not in shape[1:-1]:
+        return run((*head, *plans[0]), out)
+    others = ((*head, *plan) for plan in tuple(_known_plans) if _fits(plan, sides, shape))
+    return run_any(_mul, (a.codes, *lhs), [(*head, *plan) for plan in plans], others, run, out)
 
 
+@eager
 def mul(
     a: Quantized | float,
     b: Quantized | float,
@@ -127,6 +188,7 @@ def mul(
         return _scale_exactly(a, float(b), bool(relu))
 
     _params_of(a, "a")
+    name_of_b = "the scale of b" if isinstance(b, Quantized) else "the factor"
     if not isinstance(b, Quantized):
         b = Quantized(1, float(b), dtype=a.dtype)
     if a.dtype != b.dtype:
@@ -134,6 +196,7 @@ def mul(
     place = place_of(a.codes if a.codes.ndim else b.codes)
     scale = to_single(to_scale(out_scale, place, "out_scale"), "out_scale")
     check_divisor(scale, "out_scale")
+    _check_multiplier(a, b, name_of_b, scale)
     if relu:
         _check_relu(scale, "out_scale")
     zero = to_zero_point(out_zero_point, a._dtype, place, "out_zero_point")

@@ -2,26 +2,29 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import ir
-from ._arrays import Role, adopt_beside, rename
+from . import _native, ir
+from ._arrays import Role, adopt_beside, check_kept, rename
 from ._calls import declare
 from ._dtypes import FLOATS, ITEM_SIZE, DType, name_of, to_integer
 from ._places import Array, Place, Shape, place_of
 
 Block = tuple[int | None, ...] | None
 
-_FLOAT32_LIMITS = (1 / float(np.finfo(np.float32).max), float(np.finfo(np.float32).max))
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+_FLOAT32_LIMITS = (1 / FLOAT32_MAX, FLOAT32_MAX)
 #: The largest float16 whose reciprocal overflows.
 _FLOAT16_POLE = 2.0**-16
 _NUMBERS = (float, int, np.integer)
 _SEQUENCES = (list, tuple)
 _SIGNED = ("int64", "int32", "int16", "int8")
 _UNSIGNED = ("uint32", "uint16", "uint8")
+
+_known_blocks: dict[tuple[int | None, ...], None] = {}
 
 SCALE = Role("scale", ("float64", *FLOATS))
 INTEGER_ZERO_POINT = Role("zero_point", _SIGNED + _UNSIGNED, ("uint64",))
@@ -61,20 +64,46 @@ def peek(scale: Any) -> float | None:
         return scale
     if math.prod(shape_of(scale)) != 1 or place_of(scale).driver:
         return None
+    check_kept(scale, "scale")
     return float(scale.item())
 
 
+def _quote(scale: Any, magnitude: float) -> str:
+    """The first scale of that magnitude, and where it is."""
+    if not shape_of(scale):
+        return str(peek(scale))
+    place = place_of(scale)
+    values = place.to_numpy(place.copy(scale, "float64"))
+    is_found = np.isnan(values) if math.isnan(magnitude) else abs(values) == magnitude
+    at = np.argwhere(is_found)[0].tolist()
+    return f"{values[tuple(at)]} at {at}"
+
+
 def check_divisor(scale: Any, name: str, formula: str = "divide") -> None:
-    """Refuses a scalar on the host that no value can be quantized with."""
-    value = scale if type(scale) is float else None if shape_of(scale) else peek(scale)
-    if value is None:
+    """Refuses scales on the host that no value can be quantized with. A GPU's are not read."""
+    if type(scale) is float:
+        extremes: tuple[float, ...] = (scale,)
+    elif (place := place_of(scale)).driver:
         return
-    if not _FLOAT32_LIMITS[0] <= abs(value) <= _FLOAT32_LIMITS[1]:
-        raise ValueError(f"{name} and its reciprocal must be finite in float32, got {value}")
-    # The other formulas take the reciprocal in the scale's own type.
-    is_tiny = abs(value) <= _FLOAT16_POLE and formula != "divide"
-    if is_tiny and type(scale) is not float and name_of(scale.dtype) == "float16":
-        raise ValueError(f"the reciprocal of {name} must be finite in float16, got {value}")
+    else:
+        extremes = _native.find_magnitudes(place.readable(scale))
+    for value in extremes:
+        if not _FLOAT32_LIMITS[0] <= abs(value) <= _FLOAT32_LIMITS[1]:
+            found = _quote(scale, value)
+            raise ValueError(f"{name} and its reciprocal must be finite in float32, got {found}")
+        # The other formulas take the reciprocal in the scale's own type.
+        is_tiny = abs(value) <= _FLOAT16_POLE and formula != "divide"
+        if is_tiny and type(scale) is not float and name_of(scale.dtype) == "float16":
+            found = _quote(scale, value)
+            raise ValueError(f"the reciprocal of {name} must be finite in float16, got {found}")
+
+
+def check_factor(scale: Any, name: str) -> float | None:
+    """Refuses a single scale whose products would be NaN, which codes cannot hold. Gives it."""
+    value = peek(scale)
+    if value is not None and not abs(value) <= FLOAT32_MAX:
+        raise ValueError(f"with out_scale, {name} must be finite in float32, got {value}")
+    return value
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
@@ -156,14 +185,41 @@ def cover(shape: Shape, scale: Any, zero_point: Any) -> Params:
     if type(scale) is float:
         return Params(scale, to_single(zero_point, "zero_point"), None)
     counts, zero_counts = shape_of(scale), shape_of(zero_point)
-    is_one_row = len(counts) == len(shape) > 1 and math.prod(shape[:-1]) == 1
-    if math.prod(counts) == 1 and not is_one_row:
-        return Params(to_single(scale, "scale"), to_single(zero_point, "zero_point"), None)
+    if math.prod(counts) == 1:
+        # With the rank of the tensor, it may be one of many once there are more rows.
+        if not counts or len(counts) != len(shape):
+            return Params(to_single(scale, "scale"), to_single(zero_point, "zero_point"), None)
+        if zero_counts not in ((), counts):
+            zero_point, zero_counts = to_single(zero_point, "zero_point"), ()
     if zero_counts not in ((), counts):
         raise ValueError(
             f"zero_point must be a scalar or have the scale's shape {counts}, got {zero_counts}"
         )
     return Params(scale, zero_point, _find_block(shape, counts))
+
+
+@functools.lru_cache(maxsize=1024)
+def find_likely_blocks(shape: Shape, counts: Shape, block: Block) -> tuple[Block, ...]:
+    """`block` and, if a size of 1 leaves it open, its opposite. Empty if no other can fit."""
+    assert block is not None
+    leading = max(len(shape) - 1, 1)
+    if min(counts[:leading]) > 1:
+        return ()
+    opposite = tuple(
+        (None if size else 1) if dim < leading and total == count == 1 else size
+        for dim, (size, total, count) in enumerate(zip(block, shape, counts))
+    )
+    return tuple(dict.fromkeys((block, opposite)))
+
+
+def find_known_blocks(shape: Shape, counts: Shape) -> Iterator[Block]:
+    """Those blocks of this process's kernels with which `counts` scales cover `shape`."""
+    for block in tuple(_known_blocks):
+        if len(block) == len(shape) and all(
+            count == 1 if size is None else size * count == total
+            for size, total, count in zip(block, shape, counts)
+        ):
+            yield block
 
 
 def static_width(shape: Shape) -> int | None:
@@ -172,6 +228,8 @@ def static_width(shape: Shape) -> int | None:
 
 
 def declare_params(block: Block, width: int | None, *params: ir.Value | None) -> None:
+    if block:
+        _known_blocks[block] = None
     for param in params:
         if block and param is not None and param.rank:
             size = block[-1]

@@ -13,6 +13,8 @@ import numpy as np
 
 from . import _native
 from ._dtypes import ITEM_SIZE, TYPE_INDEX, name_of, to_numpy_dtype
+from ._tracers import is_tensor as is_tensor
+from ._tracers import unwatched
 
 #: A NumPy array, a torch tensor or a `DeviceArray`; as an input, also a list.
 Array = Any
@@ -154,7 +156,8 @@ class TorchPlace(Place):
         elif device.type != "cpu":
             raise ValueError(f"tensors must be on the CPU or an NVIDIA GPU, got one on {device}")
         if exchange := getattr(torch.Tensor, "__dlpack_c_exchange_api__", None):
-            _native.register_torch(torch.Tensor, torch.nn.Parameter, exchange)
+            types = torch.Tensor, torch.nn.Parameter, torch.UntypedStorage
+            _native.register_torch(*types, vars(torch.autograd.forward_ad), exchange)
 
     def address(self, array: Array) -> int:
         return int(array.data_ptr())
@@ -177,7 +180,9 @@ class TorchPlace(Place):
 
     def from_numpy(self, array: Array) -> Array:
         raw = np.array(array, order="C").view(f"i{array.itemsize}")
-        return self._torch.from_numpy(raw).view(self._dtype(name_of(array.dtype))).to(self._device)
+        dtype = self._dtype(name_of(array.dtype))
+        with unwatched():
+            return self._torch.from_numpy(raw).view(dtype).to(self._device)
 
     def to_numpy(self, array: Array) -> Array:
         raw = array.detach().cpu().view(self._dtype(f"int{8 * array.element_size()}"))
@@ -185,10 +190,14 @@ class TorchPlace(Place):
 
     def allocators(self, dtype: str) -> Allocators:
         # A method of a tensor has less to parse than `torch.empty` with keywords.
-        model = self._torch.empty(0, dtype=self._dtype(dtype), device=self._device)
+        with unwatched():
+            model = self._torch.empty(0, dtype=self._dtype(dtype), device=self._device)
+        without_transforms = self._torch._C._DisableFuncTorch
 
         def large(shape: Shape) -> Array:
-            return self.readable(self._advise(model.new_empty(shape)))
+            # Under `torch.func.grad` even a new tensor would be a wrapper without memory.
+            with without_transforms():
+                return self.readable(self._advise(model.new_empty(shape)))
 
         if _native.locations((model,)) is None:
             return lambda *sizes: large(sizes), large
@@ -243,12 +252,6 @@ def intern(key: object, create: Callable[[], Place]) -> Place:
     return _places.get(key) or _places.setdefault(key, create())
 
 
-def is_tensor(value: object) -> bool:
-    """Whether `value` is torch's, without importing torch."""
-    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
-    return tensor is not None and isinstance(value, tensor)
-
-
 def place_of(array: Array) -> Place:
     if isinstance(array, np.ndarray):
         return NUMPY
@@ -258,7 +261,7 @@ def place_of(array: Array) -> Place:
     return array.place if isinstance(array, Region) else NUMPY
 
 
-def _outline(array: Array) -> Array:
+def outline(array: Array) -> Array:
     """A NumPy array at the same addresses, which may be a device's and must not be read."""
     if isinstance(array, np.ndarray):
         return array
@@ -278,7 +281,20 @@ def share_memory(first: Array, second: Array) -> bool:
     devices = {(place.driver, place.ordinal) for place in map(place_of, (first, second))}
     if len(devices) > 1 or 0 in (*first.shape, *second.shape):
         return False
-    return bool(np.shares_memory(_outline(first), _outline(second)))
+    return bool(np.shares_memory(outline(first), outline(second)))
+
+
+def overlaps_itself(array: Array) -> bool:
+    """Whether some byte belongs to two of its elements."""
+    if 0 in array.shape:
+        return False
+    # Two such elements can be moved so that they share zeros up to where they first differ.
+    rest = outline(array)
+    while rest.ndim:
+        if np.shares_memory(rest[:1], rest[1:]):
+            return True
+        rest = rest[0, ...]
+    return False
 
 
 def synchronize() -> None:

@@ -6,14 +6,15 @@ from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 
-from . import ir
+from . import _underflow, ir
 from ._affine import CODES_ROLE, Quantized
-from ._arrays import Role, adopt, adopt_beside, floats, integers, is_literal, rename
+from ._arrays import Role, adopt, adopt_beside, check_kept, floats, integers, is_literal, rename
 from ._calls import declare, kernel
 from ._dtypes import DTYPES, FLOATS, FP8, DTypeLike, name_of, to_dtype
-from ._lookup import Layout, Table, lookup
+from ._lookup import Layout, Table, lookup, run_blocked_lookup
 from ._params import cover, map_param, peek, shape_of, to_scale, to_single, to_zero_point
 from ._places import Array, Place, Shape, place_of
+from ._tracers import eager
 from .ir import RowFormat
 
 _R = TypeVar("_R", bound="_Rows")
@@ -69,6 +70,14 @@ def _await_check(array: Array) -> None:
         place.synchronize()
 
 
+def _can_underflow(row: RowFormat, array: Array, can_wait: bool) -> bool:
+    """Whether rows have a float16 scale, and can be looked at."""
+    if row.params[:1] != ("float16",):
+        return False
+    place = place_of(array)
+    return not place.driver or (can_wait and not place.is_capturing())
+
+
 def to_bytes(value: Any, name: str) -> Array:
     array = adopt(value, rename(BYTES, name))
     if array.ndim == 0:
@@ -101,6 +110,10 @@ class _Rows:
     def shape(self) -> Shape:
         """The shape of the values that the rows stand for."""
         return (*self._table.data.shape[:-1], self.columns)
+
+    @property
+    def _arrays(self) -> tuple[Any, ...]:
+        return self._table[1:]
 
     @classmethod
     def _of_result(cls: type[_R], row: RowFormat, table: Table) -> _R:
@@ -188,17 +201,21 @@ class PackedRows(_Rows):
     def nbytes(self) -> int:
         return sum(int(array.nbytes) for array in self._table[1:] if shape_of(array))
 
+    @eager
     def dequantize(self, dtype: DTypeLike = "float32", *, out: Array = None) -> Array:
         dtype = to_dtype(dtype, "dtype", FLOATS).name
         if self._format.params:
             return _dequantize_rows.run((self._format, dtype), (self.data, None, None), out)
         layout, data, *params = self._table
+        check_kept(data, "data")
         count = math.prod(self.shape[:-1])
         table = data.reshape((count, self._format.row_bytes))
         every_row = place_of(data).from_numpy(np.arange(count).reshape(self.shape[:-1]))
         options = (layout, "none", False, None, "error", dtype, None, "reciprocal")
-        return lookup.run(options, (table, *params, every_row, *[None] * 5), out)
+        run = run_blocked_lookup if layout.block else lookup.run
+        return run(options, (table, *params, every_row, *[None] * 5), out)
 
+    @eager
     def unpack(self) -> "RowCodes | Quantized":
         """One code per element, and the parameters in arrays of their own."""
         if self._format.dtype in FLOATS:
@@ -209,6 +226,7 @@ class PackedRows(_Rows):
         zero = 0 if self.zero_point is None else self.zero_point
         return Quantized(parts, self.scale, zero, dtype=self._format.dtype)
 
+    @eager
     def convert(self, format: str, *, align: int = 1, check: bool = True) -> "PackedRows":
         """The same codes in another layout, such as int4 to tbe_int4.
 
@@ -220,6 +238,8 @@ class PackedRows(_Rows):
         data = _repack_rows.run((self._format, to, bool(check)), (self.data,))
         if check:
             _await_check(data)
+        if to.params != self._format.params and _can_underflow(to, data, check):
+            _underflow.check_converted(data, to)
         return _wrap(data, to, *self._given)
 
     def map_arrays(self, function: Callable[[Array], Array]) -> "PackedRows":
@@ -255,6 +275,8 @@ class RowCodes(_Rows):
                 raise ValueError(
                     f"{name} must have the shape {shape_of(codes)[:-1]}, got {shape_of(params[-1])}"
                 )
+        if is_literal(scale) and _can_underflow(row, codes, can_wait=True):
+            _underflow.check_codes(codes, params[0], row)
         layout = Layout(row.columns, dtype=row.dtype)
         self._table = Table(layout, codes, params[0], None, *params[1:])
 
@@ -270,6 +292,7 @@ class RowCodes(_Rows):
     def bias(self) -> Array:
         return self._table.bias
 
+    @eager
     def dequantize(self, dtype: DTypeLike = "float32", *, out: Array = None) -> Array:
         options = (self._format, to_dtype(dtype, "dtype", FLOATS).name)
         return _dequantize_rows.run(options, (self.codes, self.scale, self.bias), out)
@@ -279,6 +302,7 @@ class RowCodes(_Rows):
         return RowCodes(function(self.codes), *params, format=self.format)
 
 
+@eager
 def pack_rows(
     rows: RowCodes | Quantized, format: str | None = None, *, align: int = 1
 ) -> PackedRows:
@@ -296,7 +320,10 @@ def pack_rows(
             f"{row.name} rows hold {row.dtype} codes and the parameters {row.params}; "
             f"got {found[0]} and {found[1]}"
         )
-    return _wrap(_pack_rows.run(row, (rows.codes, *stored)), row, *outside)
+    data = _pack_rows.run(row, (rows.codes, *stored))
+    if _can_underflow(row, data, can_wait=False):
+        _underflow.check_codes(rows.codes, rows.scale, row)
+    return _wrap(data, row, *outside)
 
 
 def _to_scale_ub(value: Any, place: Place) -> Array:
@@ -342,6 +369,7 @@ def quantize_rows(
     packed: Literal[False],
     out: tuple[Array, ...] | None = ...,
 ) -> RowCodes: ...
+@eager
 def quantize_rows(
     x: Array,
     format: str,
@@ -357,7 +385,8 @@ def quantize_rows(
 
     A row that the format cannot represent is an error, or without `check` decodes to
     NaN. For fp8, `scale_ub` bounds the row maximum. `valid_rows` counts, for each matrix
-    of `x`, the rows that hold data; the others become zeros.
+    of `x`, the rows that hold data; the others become zeros. Rows whose float16 scale
+    underflows give an `UnderflowWarning`.
     """
     x = adopt(x, _X)
     if x.ndim == 0:
@@ -376,6 +405,8 @@ def quantize_rows(
     result = _quantize_rows.run((row, bool(check), bool(packed)), (x, scale_ub, valid_rows), out)
     if check:
         _await_check(x)
+    if _can_underflow(row, x, check):
+        _underflow.check_quantized(x, result, row, valid_rows)
     if packed:
         return PackedRows._of_result(row, Table(Layout(row.columns, row), result))
     codes, scale, *bias = result

@@ -1,5 +1,7 @@
 """What is compiled again, and the kernel cache on disk."""
 
+import os
+
 import numpy as np
 import pytest
 from support import integers, kernels_made, normal, output_of, ragged, run_python, start_python
@@ -31,6 +33,29 @@ def test_sizes_and_parameters_do_not_recompile():
     for arguments in [(1, 2, 1, 0), (33, 33, 0.1, -7), (5000, 900, 3.0, 0)]:
         run_everything(*arguments)
     assert kernels_made() == before
+
+
+def test_many_kernels_stay_loaded_and_one_too_many_costs_little():
+    run_python(
+        """
+        import numpy as np, rowq
+        from rowq import _cache, _calls
+
+        loads, load = [], _cache.load
+        _cache.load = lambda *arguments: loads.append(0) or load(*arguments)
+
+        def count_loads(kernels, rounds):
+            loads.clear()
+            for padding in [*range(kernels)] * rounds:
+                rowq.embedding(np.ones((400, 1), "f4"), np.zeros(1, "i8"), padding_idx=padding)
+            return len(loads)
+
+        assert count_loads(300, 2) == 300
+        _calls.MAX_CALLS = 300
+        assert 0 < count_loads(301, 3) < 100
+        """,
+        ROWQ_CPU_TARGET="interpreter",
+    )
 
 
 @pytest.fixture
@@ -74,6 +99,19 @@ def test_entry_that_others_can_write_is_not_run(directory):
     (path,) = directory.iterdir()
     path.chmod(0o666)
     assert [load(), load()] == ["compiler", "disk"]
+
+
+@pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0, 0o644), (0o077, 0o600)])
+def test_others_can_read_what_root_has_cached(directory, monkeypatch, umask, mode):
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    before = os.umask(umask)
+    try:
+        load()
+    finally:
+        os.umask(before)
+    (path,) = directory.iterdir()
+    assert path.stat().st_mode & 0o777 == mode
+    assert directory.stat().st_mode & 0o777 == 0o755 & ~umask
 
 
 def test_unusable_directory_is_no_error(directory):

@@ -162,6 +162,8 @@ def test_compile_error_carries_a_command_that_repeats_it(source, diagnostic, tmp
     with pytest.raises(rowq.CompileError, match=diagnostic) as caught:
         rowq.compile(source)
     error = pickle.loads(pickle.dumps(caught.value))
+    assert ".source to: rowq-opt" in str(error)
+    assert not [*tmp_path.iterdir()]
     assert error.command in str(error)
     repeated = subprocess.run(shlex.split(error.command), capture_output=True, text=True)
     assert repeated.returncode == 1

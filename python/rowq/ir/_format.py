@@ -23,7 +23,7 @@ def _spell(name: str, columns: int, align: int) -> str:
     return f"<{name}, columns = {columns}, align = {align}>"
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=16384)
 def _describe(name: str, columns: int, align: int) -> "RowFormat":
     try:
         if not re.fullmatch(r"[\w =,]+", name, re.ASCII):

@@ -40,17 +40,22 @@ class CompileError(ValueError):
 
     @functools.cached_property
     def command(self) -> str:
-        """A shell command that repeats the failure, on a temporary copy of the input."""
+        """A shell command that repeats the failure. Asking for it saves `source` to a file."""
         with tempfile.NamedTemporaryFile(prefix="rowq-", suffix=".mlir", delete=False) as file:
             file.write(self.source)
+        return self._spell_command(file.name)
+
+    def _spell_command(self, *files: str) -> str:
         passes = [f"--pass-pipeline={self.pipeline}"] if self.pipeline else []
-        return shlex.join(["rowq-opt", *passes, file.name])
+        return shlex.join(["rowq-opt", *passes, *files])
 
     def __str__(self) -> str:
-        try:
+        if "command" in vars(self):
             return f"{self.diagnostics}\nTo repeat: {self.command}"
-        except OSError:
-            return self.diagnostics
+        return (
+            f"{self.diagnostics}\nTo repeat, run this error's .command, "
+            f"or give its .source to: {self._spell_command()}"
+        )
 
 
 @contextlib.contextmanager

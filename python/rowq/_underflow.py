@@ -1,0 +1,138 @@
+"""Finds rows that were written with a float16 scale too small to hold their spread.
+
+Their bytes stay as FBGEMM would write them, so all that can be done is to say so.
+"""
+
+import math
+import os
+import sys
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _native
+from ._dtypes import ITEM_SIZE, name_of
+from ._places import NUMPY, Array, TorchPlace, place_of
+from .ir import RowFormat
+
+_FLOAT16_ONE = 0x3C00
+_MAX_GATHERED = 1 << 24
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class UnderflowWarning(RuntimeWarning):
+    """Rows whose values differ will decode to a constant."""
+
+    #: Their numbers, counted through all dimensions but the last.
+    rows: Array = ()
+
+
+class _Columns(NamedTuple):
+    """The same stretch of each row of an array."""
+
+    array: Array
+    start: int
+    stop: int
+
+    def to_dense(self) -> "_Columns":
+        place = place_of(self.array)
+        if place.is_dense(self.array):
+            return self
+        return self._replace(array=place.copy(self.array, name_of(self.array.dtype)))
+
+    def to_matrix(self, count: int) -> Array:
+        """In a library that can index it: torch's tensors stay where they are."""
+        place = place_of(self.array)
+        array = self.array if isinstance(place, TorchPlace) else place.to_numpy(self.array)
+        return array.reshape(count, -1)[:, self.start : self.stop]
+
+
+def _split(data: Array, row: RowFormat) -> tuple[_Columns, _Columns]:
+    """The bytes of the scale and of the codes, in packed integer rows."""
+    code_bytes = -(-row.columns * int(row.dtype.removeprefix("uint")) // 8)
+    param_bytes = ITEM_SIZE[row.params[0]]
+    is_first = "tbe_" in row.name or "params_first" in row.name
+    scale, codes = (0, 2 * param_bytes) if is_first else (code_bytes, 0)
+    return _Columns(data, scale, scale + param_bytes), _Columns(data, codes, codes + code_bytes)
+
+
+def _to_host(array: Array) -> Array:
+    return place_of(array).to_numpy(array)
+
+
+def _find_on_device(count: int, scales: _Columns, bits: int, values: _Columns) -> Array:
+    stored = scales.to_matrix(count)
+    if name_of(stored.dtype) == "float16":
+        is_suspect = abs(stored[:, 0]) == float(np.uint16(bits).view(np.float16))
+    else:
+        is_suspect = (stored[:, 0] == bits & 0xFF) & (stored[:, 1] & 0x7F == bits >> 8)
+    if not is_suspect.any():
+        return ()
+    rows, matrix = np.flatnonzero(_to_host(is_suspect)), values.to_matrix(count)
+    parts = np.array_split(rows, 1 + rows.size * matrix.shape[1] // _MAX_GATHERED)
+    gathered = (matrix[part] for part in parts)
+    return rows[np.concatenate([_to_host((part != part[:, :1]).any(1)) for part in gathered])]
+
+
+def _find_varying(scales: _Columns, bits: int, values: _Columns) -> Array:
+    """The rows whose scale has the magnitude `bits`, and whose values are not all equal."""
+    count = math.prod(values.array.shape[:-1])
+    if not count:
+        return ()
+    places = place_of(scales.array), place_of(values.array)
+    if places[0].driver or places[1].driver:
+        return _find_on_device(count, scales, bits, values)
+    scales, values = scales.to_dense(), values.to_dense()
+    size = ITEM_SIZE[name_of(values.array.dtype)]
+    found = _native.find_varying_rows(
+        count,
+        places[0].readable(scales.array),
+        scales.start,
+        bits,
+        places[1].readable(values.array),
+        values.start * size,
+        values.stop * size,
+    )
+    return np.frombuffer(found, np.int64) if found else ()
+
+
+def _warn(rows: Array, row: RowFormat) -> None:
+    if not len(rows):
+        return
+    others = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
+    warning = UnderflowWarning(
+        f"the float16 scale of {row.name} row {rows[0]}{others} underflows, so each such row "
+        "decodes to a constant: scale the values up, or use int8, whose scale is float32"
+    )
+    warning.rows = rows
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(warning, stacklevel=level)
+
+
+def check_quantized(x: Array, result: Any, row: RowFormat, valid_rows: Array) -> None:
+    """Quantizing replaces a scale of 0 with 1, and then gives zero codes."""
+    if isinstance(result, tuple):
+        codes, scales = _Columns(result[0], 0, row.columns), _Columns(result[1], 0, 1)
+    else:
+        scales, codes = _split(result, row)
+    rows = _find_varying(scales, _FLOAT16_ONE, _Columns(x, 0, row.columns))
+    if len(rows) and valid_rows is not None:
+        matrix, position = np.divmod(rows, x.shape[-2])
+        rows = rows[position < _to_host(valid_rows).reshape(-1)[matrix]]
+    if len(rows):
+        # A row can have the scale 1 in its own right.
+        stored = codes.to_matrix(math.prod(x.shape[:-1]))
+        _warn(rows[~_to_host((stored[NUMPY.copy(rows, "int64")] != 0).any(1))], row)
+
+
+def check_converted(data: Array, row: RowFormat) -> None:
+    """For rows of 8-bit codes whose scale has been narrowed."""
+    scales, codes = _split(data, row)
+    _warn(_find_varying(scales, 0, codes), row)
+
+
+def check_codes(codes: Array, scale: Array, row: RowFormat) -> None:
+    _warn(_find_varying(_Columns(scale, 0, 1), 0, _Columns(codes, 0, row.columns)), row)
