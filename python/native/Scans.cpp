@@ -20,12 +20,6 @@
 
 using namespace rowq::python;
 
-static RowqTensor read(Arrays &arrays, nb::handle object) {
-  if (!arrays.add(object, /*isWritten=*/false))
-    nb::raise_type_error("an array is not dense and aligned in memory");
-  return arrays.getTensors()[arrays.size() - 1];
-}
-
 static int64_t countElements(const RowqTensor &tensor) {
   int64_t count = 1;
   for (int32_t dim = 0; dim < tensor.rank; ++dim)
@@ -70,10 +64,13 @@ static nb::object getMagnitudes(const RowqTensor &tensor, int64_t count) {
   return nb::make_tuple(decode(least, tensor.type), decode(most, tensor.type));
 }
 
-/// The least and the greatest magnitude among floats, or nothing without any.
+/// The least and the greatest magnitude among floats on the host, or nothing
+/// without any. None if the array is not dense.
 static nb::object findMagnitudes(nb::handle object) {
   Arrays arrays(1);
-  RowqTensor tensor = read(arrays, object);
+  if (!arrays.add(object, /*isWritten=*/false))
+    return nb::none();
+  RowqTensor tensor = *arrays.getTensors();
   int64_t count = countElements(tensor);
   if (count == 0)
     return nb::tuple();
@@ -98,16 +95,24 @@ static bool isConstant(const char *row, int64_t bytes, RowqElementType type) {
   return true;
 }
 
-/// The rows whose f16 scale has the magnitude `bits`, although bytes `first` to
-/// `last` of their `values` are not constant. A scale is `offset` bytes into
-/// its row of `scales`. Gives the row numbers as int64.
-static nb::bytes findVaryingRows(int64_t rows, nb::handle scalesObject,
-                                 int64_t offset, uint16_t bits,
-                                 nb::handle valuesObject, int64_t first,
-                                 int64_t last) {
+/// The rows whose f16 scale has the magnitude `bits`, although columns `first`
+/// to `last` of their `values` are not constant. A scale is `offset` bytes into
+/// its row of `scales`. Gives the row numbers as int64, or None if an array is
+/// not dense. Both must be on the host.
+static nb::object findVaryingRows(nb::handle scalesObject, int64_t offset,
+                                  uint16_t bits, nb::handle valuesObject,
+                                  int64_t first, int64_t last) {
   Arrays arrays(2);
-  RowqTensor scales = read(arrays, scalesObject);
-  RowqTensor values = read(arrays, valuesObject);
+  if (!arrays.add(scalesObject, /*isWritten=*/false) ||
+      !arrays.add(valuesObject, /*isWritten=*/false))
+    return nb::none();
+  RowqTensor scales = arrays.getTensors()[0], values = arrays.getTensors()[1];
+  int64_t rows = countElements(values) / values.sizes[values.rank - 1];
+  if (rows == 0)
+    return nb::bytes("");
+  int64_t width = rowqElementTypeGetSize(values.type);
+  first *= width;
+  last *= width;
   auto getStride = [&](const RowqTensor &tensor) {
     return countElements(tensor) / rows * rowqElementTypeGetSize(tensor.type);
   };
@@ -116,10 +121,12 @@ static nb::bytes findVaryingRows(int64_t rows, nb::handle scalesObject,
     std::vector<int64_t> found;
     const char *scale = static_cast<const char *>(scales.data) + offset;
     const char *value = static_cast<const char *>(values.data) + first;
-    for (int64_t row = begin; row < end; ++row)
+    for (int64_t row = begin; row < end; ++row) {
+      __builtin_prefetch(scale + std::min(row + 64, end - 1) * scaleStride);
       if ((load<uint16_t>(scale + row * scaleStride) & 0x7fff) == bits &&
           !isConstant(value + row * valueStride, last - first, values.type))
         found.push_back(row);
+    }
     return found;
   };
 

@@ -103,11 +103,17 @@ static nb::object apply(nb::handle method, nb::handle object) {
 /// A view keeps its sizes and its offset when its storage is freed or shrunk.
 static bool isInStorage(nb::handle object, const void *data, int64_t elements,
                         int64_t width) {
+  // Asking takes a tenth of a tiny call per tensor. In freed storage an address
+  // is a mere offset, so a small tensor above any offset is spared the
+  // question.
+  constexpr int64_t kSmallBytes = 1024, kMaxOffset = int64_t{1} << 40;
+  auto address = reinterpret_cast<intptr_t>(data);
+  if (elements * width < kSmallBytes && address > kMaxOffset)
+    return true;
   auto offset = nb::cast<int64_t>(apply(getStorageOffset, object));
   auto bytes =
       nb::cast<int64_t>(apply(getStorageBytes, apply(getStorage, object)));
-  return reinterpret_cast<intptr_t>(data) != offset * width &&
-         (offset + elements) * width <= bytes;
+  return address != offset * width && (offset + elements) * width <= bytes;
 }
 
 bool rowq::python::canHaveTangents() {

@@ -81,7 +81,10 @@ def _scale_exactly(a: Quantized, factor: float, relu: bool) -> Quantized:
 
 def _check_multiplier(a: Quantized, b: Quantized, name_of_b: str, out_scale: Any) -> None:
     """The kernel multiplies the scales in float32, and gives the zero point for NaN."""
-    x, y = check_factor(a._scale, "the scale of a"), check_factor(b._scale, name_of_b)
+    x, y = a._scale, b._scale
+    if type(x) is type(y) is float and 1e-18 < x < 1e18 and 1e-18 < y < 1e18:
+        return
+    x, y = check_factor(x, "the scale of a"), check_factor(y, name_of_b)
     if not x or not y:
         return
     sizes = abs(x), abs(y), abs(x * y)
@@ -142,24 +145,25 @@ def _fits(plan: _Plan, sides: tuple[Shape, Shape], shape: Shape) -> bool:
     )
 
 
+def _run(operands: tuple[Any, ...], shape: Shape, options: Any, out: Array) -> Array:
+    x_sizes, y_sizes = plan = options[2:]
+    if plan not in _FLAT:
+        return _mul.run(options, operands, out)
+    x, y = operands[0], operands[3]
+    x, y = flatten(x) if x_sizes else x.reshape(()), flatten(y) if y_sizes else y.reshape(())
+    return run_flat(_mul, options, (x, *operands[1:3], y, *operands[4:]), shape, out)
+
+
 def _broadcast(a: Quantized, b: Quantized, rest: tuple[Any, ...], relu: bool, out: Array) -> Array:
     sides = a.shape, b.shape
     shape, plans = _plan(*sides)
-    lhs, rhs = _params_of(a, "a"), _params_of(b, "b")
-
-    def run(options: Any, out: Array) -> Array:
-        x, y = a.codes, b.codes
-        if options[2:] not in _FLAT:
-            return _mul.run(options, (x, *lhs, y, *rhs, *rest), out)
-        x = flatten(x) if options[2] else x.reshape(())
-        y = flatten(y) if options[3] else y.reshape(())
-        return run_flat(_mul, options, (x, *lhs, y, *rhs, *rest), shape, out)
-
-    head = a.dtype, relu
-    if len(plans) == 1 and 1 not in shape[1:-1]:
-        return run((*head, *plans[0]), out)
-    others = ((*head, *plan) for plan in tuple(_known_plans) if _fits(plan, sides, shape))
-    return run_any(_mul, (a.codes, *lhs), [(*head, *plan) for plan in plans], others, run, out)
+    operands = (a._codes, *_params_of(a, "a"), b._codes, *_params_of(b, "b"), *rest)
+    options = (a._dtype.name, relu, *plans[0])
+    if (len(plans) == 1 and 1 not in shape[1:-1]) or _mul.has_built(options, operands):
+        return _run(operands, shape, options, out)
+    likely = [options[:2] + plan for plan in plans]
+    others = [options[:2] + plan for plan in tuple(_known_plans) if _fits(plan, sides, shape)]
+    return run_any(_mul, operands, likely, others, functools.partial(_run, operands, shape), out)
 
 
 @eager

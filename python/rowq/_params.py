@@ -82,12 +82,12 @@ def _quote(scale: Any, magnitude: float) -> str:
 def check_divisor(scale: Any, name: str, formula: str = "divide") -> None:
     """Refuses scales on the host that no value can be quantized with. A GPU's are not read."""
     if type(scale) is float:
-        extremes: tuple[float, ...] = (scale,)
+        extremes: tuple[float, ...] | None = (scale,)
     elif (place := place_of(scale)).driver:
         return
-    else:
+    elif (extremes := _native.find_magnitudes(scale)) is None:
         extremes = _native.find_magnitudes(place.readable(scale))
-    for value in extremes:
+    for value in extremes or ():
         if not _FLOAT32_LIMITS[0] <= abs(value) <= _FLOAT32_LIMITS[1]:
             found = _quote(scale, value)
             raise ValueError(f"{name} and its reciprocal must be finite in float32, got {found}")

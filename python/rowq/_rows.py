@@ -78,6 +78,10 @@ def _can_underflow(row: RowFormat, array: Array, can_wait: bool) -> bool:
     return not place.driver or (can_wait and not place.is_capturing())
 
 
+def _is_on_host(result: Any) -> bool:
+    return not any(place_of(a).driver for a in (result if isinstance(result, tuple) else (result,)))
+
+
 def to_bytes(value: Any, name: str) -> Array:
     array = adopt(value, rename(BYTES, name))
     if array.ndim == 0:
@@ -403,9 +407,13 @@ def quantize_rows(
     if valid_rows is not None:
         valid_rows = _to_valid_rows(valid_rows, x)
     result = _quantize_rows.run((row, bool(check), bool(packed)), (x, scale_ub, valid_rows), out)
-    if check:
-        _await_check(x)
-    if _can_underflow(row, x, check):
+    if place_of(x).driver or (out is not None and not _is_on_host(result)):
+        if check:
+            _await_check(x)
+        may_warn = _can_underflow(row, x, check)
+    else:
+        may_warn = row.params[0] == "float16" and not _underflow.is_clear(x, result, row)
+    if may_warn:
         _underflow.check_quantized(x, result, row, valid_rows)
     if packed:
         return PackedRows._of_result(row, Table(Layout(row.columns, row), result))

@@ -3,6 +3,7 @@
 Their bytes stay as FBGEMM would write them, so all that can be done is to say so.
 """
 
+import functools
 import math
 import os
 import sys
@@ -12,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native
-from ._dtypes import ITEM_SIZE, name_of
-from ._places import NUMPY, Array, TorchPlace, place_of
+from ._dtypes import name_of
+from ._places import Array, TorchPlace, place_of
 from .ir import RowFormat
 
 _FLOAT16_ONE = 0x3C00
@@ -48,13 +49,18 @@ class _Columns(NamedTuple):
         return array.reshape(count, -1)[:, self.start : self.stop]
 
 
-def _split(data: Array, row: RowFormat) -> tuple[_Columns, _Columns]:
-    """The bytes of the scale and of the codes, in packed integer rows."""
+@functools.lru_cache(maxsize=1024)
+def _locate(row: RowFormat) -> tuple[int, int, int]:
+    """Where the scale starts, and the codes start and stop, in integer rows with float16."""
     code_bytes = -(-row.columns * int(row.dtype.removeprefix("uint")) // 8)
-    param_bytes = ITEM_SIZE[row.params[0]]
     is_first = "tbe_" in row.name or "params_first" in row.name
-    scale, codes = (0, 2 * param_bytes) if is_first else (code_bytes, 0)
-    return _Columns(data, scale, scale + param_bytes), _Columns(data, codes, codes + code_bytes)
+    return (0, 4, 4 + code_bytes) if is_first else (code_bytes, 0, code_bytes)
+
+
+def _split(data: Array, row: RowFormat) -> tuple[_Columns, _Columns]:
+    """The bytes of the scale and of the codes."""
+    scale, *codes = _locate(row)
+    return _Columns(data, scale, scale + 2), _Columns(data, *codes)
 
 
 def _to_host(array: Array) -> Array:
@@ -84,17 +90,10 @@ def _find_varying(scales: _Columns, bits: int, values: _Columns) -> Array:
     if places[0].driver or places[1].driver:
         return _find_on_device(count, scales, bits, values)
     scales, values = scales.to_dense(), values.to_dense()
-    size = ITEM_SIZE[name_of(values.array.dtype)]
-    found = _native.find_varying_rows(
-        count,
-        places[0].readable(scales.array),
-        scales.start,
-        bits,
-        places[1].readable(values.array),
-        values.start * size,
-        values.stop * size,
-    )
-    return np.frombuffer(found, np.int64) if found else ()
+    first, second = places[0].readable(scales.array), places[1].readable(values.array)
+    found = _native.find_varying_rows(first, scales.start, bits, second, *values[1:])
+    assert found is not None
+    return np.frombuffer(found, np.int64).copy() if found else ()
 
 
 def _warn(rows: Array, row: RowFormat) -> None:
@@ -112,6 +111,12 @@ def _warn(rows: Array, row: RowFormat) -> None:
     warnings.warn(warning, stacklevel=level)
 
 
+def is_clear(x: Array, result: Any, row: RowFormat) -> bool:
+    """Whether a quick look at host arrays shows that `check_quantized` would find nothing."""
+    scales, offset = (result[1], 0) if type(result) is tuple else (result, _locate(row)[0])
+    return _native.find_varying_rows(scales, offset, _FLOAT16_ONE, x, 0, row.columns) == b""
+
+
 def check_quantized(x: Array, result: Any, row: RowFormat, valid_rows: Array) -> None:
     """Quantizing replaces a scale of 0 with 1, and then gives zero codes."""
     if isinstance(result, tuple):
@@ -125,7 +130,7 @@ def check_quantized(x: Array, result: Any, row: RowFormat, valid_rows: Array) ->
     if len(rows):
         # A row can have the scale 1 in its own right.
         stored = codes.to_matrix(math.prod(x.shape[:-1]))
-        _warn(rows[~_to_host((stored[NUMPY.copy(rows, "int64")] != 0).any(1))], row)
+        _warn(rows[~_to_host((stored[rows] != 0).any(1))], row)
 
 
 def check_converted(data: Array, row: RowFormat) -> None:

@@ -118,26 +118,33 @@ def test_torch_out_that_overlaps_itself(torch):
         rowq.embedding(W, [0, 1, 2], out=torch.zeros(6).unfold(0, 4, 1))
 
 
-@pytest.mark.parametrize("left", [0, 40])
+@pytest.mark.parametrize("left", [0, 40], ids=["freed", "shrunk"])
 @pytest.mark.parametrize(
     "bind",
     [
         lambda t, view: lambda: rowq.embedding(view, t.tensor([1])),
         lambda t, view: lambda v=view.T: rowq.embedding(v, [1]),
-        lambda t, view: lambda: rowq.embedding(W, np.arange(4), out=view),
+        lambda t, view: lambda: rowq.embedding(W, np.zeros(len(view), "i8"), out=view),
         lambda t, view: lambda b=rowq.TableBatch([view], mode="sum"): b([1], [0, 1]),  # noqa: B008
         lambda t, view: rowq.PackedRows(view.view(t.uint8), "float32", columns=4).dequantize,
         lambda t, view: rowq.Quantized(view.view(t.int8), 1.0).dequantize,
-        lambda t, view: lambda q=rowq.Quantized([1], view[3, 3]): rowq.mul(q, 2, out_scale=1),  # noqa: B008
     ],
 )
 def test_views_of_storage_that_is_gone(torch, bind, left):
-    whole = torch.ones(6, 4)
+    whole = torch.ones(600 if left else 6, 4)
     call = bind(torch, whole[2:])
     call()
     whole.untyped_storage().resize_(left)
     with pytest.raises(TypeError, match="freed or shrunk"):
         call()
+
+
+def test_scale_whose_storage_is_gone(torch):
+    whole = torch.ones(2)
+    a = rowq.Quantized([1], whole[1])
+    whole.untyped_storage().resize_(0)
+    with pytest.raises(TypeError, match=r"scale .* freed"):
+        rowq.mul(a, 2, out_scale=1)
 
 
 def lay_out(counts, align):
