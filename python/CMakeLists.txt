@@ -19,6 +19,7 @@ nanobind_add_module(RowQPython NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN rowq
   native/Arrays.cpp
   native/Calls.cpp
   native/Eager.cpp
+  native/Exit.cpp
   native/Module.cpp
   native/Scans.cpp
   native/Torch.cpp)

@@ -14,5 +14,7 @@ target_compile_options(RowQ PRIVATE -fno-strict-aliasing)
 # The build ID keys the kernel cache.
 target_link_options(RowQ PRIVATE
   LINKER:--build-id=sha1 LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+# Its worker threads never end, so it must not be unloaded.
+target_link_options(RowQ PRIVATE LINKER:-z,nodelete)
 set_target_properties(RowQ PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)

@@ -18,6 +18,7 @@
 #include "rowq/Dialect/IR/RowQDialect.h"
 #include "rowq/Pipelines/Registration.h"
 #include "rowq/Reference/Interpreter.h"
+#include "rowq/Runtime/FloatMode.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -44,6 +45,8 @@ struct RowqModule {
 
   /// Runs `action`, and keeps its diagnostics.
   RowqError *diagnose(llvm::function_ref<LogicalResult()> action) {
+    // MLIR and LLVM fold some constants with this thread's own arithmetic.
+    StandardFloatMode mode;
     diagnostics.clear();
     llvm::raw_string_ostream os(diagnostics);
     SourceMgrDiagnosticHandler handler(sources, context, os);
@@ -104,6 +107,7 @@ const char *rowqModuleGetDiagnostics(const RowqModule *module) {
 }
 
 RowqBytes rowqModulePrint(RowqModule *module, bool generic) {
+  StandardFloatMode mode;
   std::string text;
   llvm::raw_string_ostream os(text);
   module->op->print(os, OpPrintingFlags().printGenericOpForm(generic));

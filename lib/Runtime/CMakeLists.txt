@@ -7,11 +7,14 @@ add_library(RowQRuntime STATIC
   Device.cpp
   Executable.cpp
   Fault.cpp
+  Host.cpp
   LinkedObject.cpp
+  Process.cpp
   Program.cpp
   Target.cpp
   Tensor.cpp
   Threads.cpp
+  Workers.cpp
   VulkanContext.cpp
   VulkanDevice.cpp
   VulkanDriver.cpp

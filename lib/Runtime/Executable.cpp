@@ -10,6 +10,7 @@
 
 #include "rowq/Runtime/Executable.h"
 
+#include "rowq/Runtime/FloatMode.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -117,6 +118,8 @@ Error Executable::inferResults(size_t function, ArrayRef<TensorRef> arguments,
     results[i].rank = static_cast<int32_t>(spec.shape.size());
     llvm::copy(spec.shape, results[i].sizes);
   }
+  // A size may be computed from a float.
+  StandardFloatMode mode;
   if (Error error = computeShapes(function, arguments, results))
     return error;
   for (size_t i = 0; i < results.size(); ++i)
@@ -149,5 +152,6 @@ Error Executable::invoke(size_t function, ArrayRef<TensorRef> arguments,
       if (overlap(results[i], results[j]))
         return position.fail(Kind::Value, "overlaps result {0}", j);
   }
+  StandardFloatMode mode;
   return run(function, arguments, results, placement);
 }

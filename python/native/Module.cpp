@@ -237,6 +237,7 @@ NB_MODULE(_native, module) {
   module.attr("DiagnosticError") = diagnosticError;
   module.attr("DeviceError") = deviceError;
 
+  watchForExit();
   bindArrays(module);
   bindTorch(module);
   bindCalls(module);

@@ -11,6 +11,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <cxxabi.h>
 #include <memory>
 
 namespace rowq::python {
@@ -20,15 +21,30 @@ namespace nb = nanobind;
 /// Turns `error`, if there is one, into a Python exception.
 void check(RowqError *error);
 
+/// Stops this thread for good.
+[[noreturn]] void park();
+
+/// Calls `function`, which may wait for the GIL, as any Python code may. While
+/// Python exits it ends such a thread by unwinding its stack, which would free
+/// objects without the GIL and then abort in nanobind. The thread stops here
+/// instead, as it does by itself from Python 3.14 on.
+template <typename Function>
+auto enterPython(Function function) {
+  try {
+    return function();
+  } catch (abi::__forced_unwind &) {
+    park();
+  }
+}
+
+/// Calls the C API without the GIL. The process does not exit under the call.
+RowqError *callUnlocked(RowqError *(*function)(void *), void *data);
+
 /// Checks a call of the C API that is made without the GIL.
 template <typename Function>
 void checkUnlocked(Function function) {
-  RowqError *error = nullptr;
-  {
-    nb::gil_scoped_release release;
-    error = function();
-  }
-  check(error);
+  check(callUnlocked([](void *data) { return (*static_cast<Function *>(data))(); },
+                     &function));
 }
 
 struct Executable {
@@ -102,6 +118,7 @@ private:
 
 nb::tuple makeShape(const int64_t *sizes, int32_t rank);
 
+void watchForExit();
 void bindArrays(nb::module_ &module);
 void bindTorch(nb::module_ &module);
 void bindCalls(nb::module_ &module);
