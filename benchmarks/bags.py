@@ -27,14 +27,13 @@ _DISTINCT_ROWS = 4096
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--small-pages", action="store_true", help="keep tables off huge pages")
     parser.add_argument("--no-limit", action="store_true", help="skip the loads-only limit")
 
 
-def allocate(rows: int, row_bytes: int, small_pages: bool = False) -> Any:
-    """Bytes on huge pages, as RowQ allocates its tables, unless told otherwise."""
+def allocate(rows: int, row_bytes: int) -> Any:
+    """Bytes on huge pages, as RowQ allocates its tables."""
     memory = mmap.mmap(-1, rows * row_bytes, mmap.MAP_PRIVATE)
-    memory.madvise(mmap.MADV_NOHUGEPAGE if small_pages else mmap.MADV_HUGEPAGE)
+    memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, np.uint8).reshape(rows, row_bytes)
 
 
@@ -49,9 +48,9 @@ def random_rows(format: str, columns: int, align: int = 1) -> Any:
     return rowq.quantize_rows(values, format, align=align).data
 
 
-def make_table(format: str, rows: int, columns: int, small_pages: bool) -> rowq.PackedRows:
+def make_table(format: str, rows: int, columns: int) -> rowq.PackedRows:
     source = random_rows(format, columns)
-    data = allocate(rows, source.shape[1], small_pages)
+    data = allocate(rows, source.shape[1])
     repeat_rows(source, data)
     return rowq.PackedRows(torch.from_numpy(data), format, columns=columns)
 
@@ -76,14 +75,15 @@ def _compile_limit(row_bytes: int, out_bytes: int) -> Any:
 
 def _make_limit(
     table: rowq.PackedRows, offsets: torch.Tensor, draw: Callable[[], tuple[torch.Tensor]]
-) -> Callable[[torch.Tensor], None]:
+) -> Callable[[torch.Tensor], torch.Tensor]:
     """The loads-only kernel, with the best of several prefetch distances."""
     kernel = _compile_limit(table.data.shape[1], 4 * table.columns)
     out = torch.zeros(len(offsets) - 1, table.columns)
     rows, bags = table.data.data_ptr(), (offsets.data_ptr(), len(out))
 
-    def run(ahead: int, indices: torch.Tensor) -> None:
+    def run(ahead: int, indices: torch.Tensor) -> torch.Tensor:
         kernel(rows, indices.data_ptr(), *bags, out.data_ptr(), ahead)
+        return out
 
     variants = {str(ahead): functools.partial(run, ahead) for ahead in (0, 16, 32, 64)}
     times = race(variants, 0, draw)

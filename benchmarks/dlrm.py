@@ -12,7 +12,7 @@ from fbgemm_gpu import split_table_batched_embeddings_ops_inference as tbe
 import rowq
 
 
-def make_tables(format: str, rows: list[int], small_pages: bool) -> tuple[Any, rowq.TableBatch]:
+def make_tables(format: str, rows: list[int]) -> tuple[Any, rowq.TableBatch]:
     """FBGEMM's module, and a batch that reads that module's buffer."""
     type = tbe.SparseType[format.upper()]
     module = tbe.IntNBitTableBatchedEmbeddingBagsCodegen(
@@ -22,7 +22,7 @@ def make_tables(format: str, rows: list[int], small_pages: bool) -> tuple[Any, r
     )
     module.initialize_weights()
     size, module.weights_host = module.weights_host.numel(), None
-    module.weights_host = torch.from_numpy(bags.allocate(1, size, small_pages)[0])
+    module.weights_host = torch.from_numpy(bags.allocate(1, size)[0])
     source = bags.random_rows(f"tbe_{format}", COLUMNS)
     for data, _ in module.split_embedding_weights(split_scale_shifts=False):
         bags.repeat_rows(source, data.numpy())
@@ -38,7 +38,7 @@ def compare(report: harness.Report, options: argparse.Namespace, format: str) ->
     if not names:
         return
     rows = [min(count, options.cap) for count in ROWS]
-    module, batch = make_tables(format, rows, options.small_pages)
+    module, batch = make_tables(format, rows)
     for size, name in names.items():
         lengths = torch.tensor(LENGTHS).repeat_interleave(size)
         offsets = torch.cat([lengths[:1] * 0, lengths.cumsum(0)]).int()
@@ -59,7 +59,6 @@ def compare(report: harness.Report, options: argparse.Namespace, format: str) ->
 def main() -> None:
     parser = harness.make_parser(__doc__, seconds=1.5)
     parser.set_defaults(threads="1,all")
-    parser.add_argument("--small-pages", action="store_true", help="keep tables off huge pages")
     parser.add_argument("--batches", default="2048", help="batch sizes, such as 64,2048")
     parser.add_argument("--cap", type=int, default=4_000_000, help="the most rows in a table")
     options = harness.parse(parser)

@@ -24,7 +24,7 @@ def main() -> None:
     for (group, rows), format, columns in itertools.product(sizes.items(), bags.FBGEMM, widths):
         name = f"{group} {format} width {columns}"
         if options.selects(name):
-            table = bags.make_table(format, rows, columns, options.small_pages)
+            table = bags.make_table(format, rows, columns)
             draw = functools.partial(bags.uniform, rows, BAGS * LENGTH)
             bags.compare(report, options, group, name, table, offsets, draw)
     report.finish()

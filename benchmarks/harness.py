@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import pages
 import torch
 
 import rowq
@@ -22,8 +23,6 @@ AVX2 = {
     "FBGEMM_ENABLE_INSTRUCTIONS": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
 }
-#: Makes PyTorch put large results on huge pages, as RowQ does by default.
-PEER_HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1"}
 ROUNDS = 5
 
 
@@ -39,15 +38,12 @@ def make_parser(description: str | None, seconds: float = 0.3) -> argparse.Argum
     parser.add_argument("--threads", default="1", help="counts to run with, such as 1,4,all")
     parser.add_argument("--seconds", type=float, default=seconds, help="time for each case")
     parser.add_argument("--avx2", action="store_true", help="limit RowQ and its peers to AVX2")
-    parser.add_argument(
-        "--peer-huge-pages", action="store_true", help="give PyTorch's results huge pages too"
-    )
     return parser
 
 
 def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
     options = parser.parse_args()
-    wanted = (AVX2 if options.avx2 else {}) | (PEER_HUGE_PAGES if options.peer_huge_pages else {})
+    wanted = (AVX2 if options.avx2 else {}) | pages.VARIABLES
     if not wanted.items() <= os.environ.items():
         # The peers read these once, as they load.
         os.execve(sys.executable, sys.orig_argv, {**os.environ, **wanted})
@@ -78,8 +74,11 @@ def race(
 ) -> dict[str, float]:
     """The median seconds per call of each contender. Every call gets a new `draw()`.
 
-    They take turns, so that a slow spell of the machine hits all of them.
+    They take turns, so that a slow spell of the machine hits all of them. Their results must
+    lie on the same size of page.
     """
+    measured = {name: pages.measure(function(*draw())) for name, function in contenders.items()}
+    pages.require_equal("results", measured)
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     gc.disable()
     for _ in range(ROUNDS):
@@ -103,7 +102,7 @@ def describe_machine() -> dict[str, Any]:
         "cpu": model[1] if model else os.uname().machine,
         "cores": len(os.sched_getaffinity(0)),
         "peer_isa": torch.backends.cpu.get_cpu_capability(),
-        "peer_huge_pages": PEER_HUGE_PAGES.items() <= os.environ.items(),
+        "huge_pages": pages.describe(),
         "target": os.environ.get("ROWQ_CPU_TARGET", "cpu"),
         "rowq": rowq.__version__,
         "torch": torch.__version__,

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import bags
 import harness
+import pages
 import torch
 import torchrec
 from dlrm_shape import COLUMNS, LENGTHS, ROWS
@@ -72,7 +73,7 @@ class DLRM(nn.Module):
 
 
 def make_tables(format: str, rows: list[int]) -> tuple[Any, SeparateBags]:
-    """The same values in TorchRec's layout and in PyTorch's, each on the pages it would get."""
+    """The same values in TorchRec's layout and in PyTorch's."""
     data_type = torchrec.DataType[format.upper()]
     configs = [
         torchrec.EmbeddingBagConfig(count, COLUMNS, key, data_type, feature_names=[key])
@@ -107,6 +108,11 @@ def make_contenders(
 ) -> dict[str, Callable[[Batch], Tensor]]:
     """With `model` they run end to end, and without it the embedding part."""
     converted, tbe = rowq.torch.convert(collection), collection._emb_modules[0]
+    pages.require_equal_inputs(
+        rowq=list(converted.state_dict().values()),
+        torchrec=tbe.weights_host,
+        pytorch=list(separate.buffers()),
+    )
 
     def run(embed: Callable[..., Tensor], dense: Tensor, *sparse: Any) -> Tensor:
         return embed(*sparse) if model is None else model(embed, dense, *sparse)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import bags
 import harness
+import pages
 import torch
 import torch.ao.quantization.fx._decomposed
 
@@ -51,6 +52,7 @@ def mul(dtype: torch.dtype, broadcast: bool, x: torch.Tensor) -> Case:
     ours = functools.partial(rowq.mul, *sides, out_scale=0.1, out_zero_point=7)
     peer = functools.partial(QUANTIZED.mul, a, b, 0.1, 7)
     assert torch.equal(ours().codes, peer().int_repr())
+    pages.require_equal_inputs(rowq=sides, pytorch=(a, b))
     return Case({"rowq": ours, "quantized.mul": peer}, 2 * a.nbytes + b.nbytes)
 
 
@@ -135,7 +137,8 @@ def per_tensor_bag(dtype: torch.dtype, x: torch.Tensor) -> Case:
         peer = torch.ops.torchao._scaled_embedding_bag
         contenders["torchao"] = lambda indices: peer(table.codes, indices, *rest)
     else:
-        data, peer = bags.make_table("int8", rows, COLUMNS, False).data, bags.FBGEMM["int8"]
+        data, peer = bags.make_table("int8", rows, COLUMNS).data, bags.FBGEMM["int8"]
+        pages.require_equal_inputs(rowq=table, fbgemm=data)
         rest = offsets, False, 0, False, None, None, True
         contenders["fbgemm"] = lambda indices: peer(data, indices, *rest)
     moved = count * (COLUMNS + 4) + expected.nbytes

@@ -68,7 +68,7 @@ def main() -> None:
         if not options.selects(name):
             continue
         rows = sizes[group] // rowq.RowFormat(case.format, case.columns).row_bytes
-        table = bags.make_table(case.format, rows, case.columns, options.small_pages)
+        table = bags.make_table(case.format, rows, case.columns)
         offsets = torch.tensor([0, *itertools.accumulate(case.lengths)], dtype=torch.int32)
         count = sum(case.lengths)
         source: Callable[[int, int], torch.Tensor] = zipf if case.is_zipf else bags.uniform

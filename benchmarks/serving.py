@@ -11,6 +11,7 @@ from typing import Any
 
 import bags
 import harness
+import pages
 import torch
 
 import rowq
@@ -38,7 +39,7 @@ def time_tiny_calls(report: harness.Report, options: argparse.Namespace) -> None
     indices, offsets = bags.uniform(1000, 4), torch.zeros(1, dtype=torch.int32)
 
     def compare(name: str, format: str, convert: Callable[[torch.Tensor], Any]) -> None:
-        packed, peer = bags.make_table(format, 1000, 64, False), bags.FBGEMM[format].default
+        packed, peer = bags.make_table(format, 1000, 64), bags.FBGEMM[format].default
         data, table = packed.data, packed.map_arrays(convert)
         i, o = convert(indices), convert(offsets)
         calls = {
@@ -57,7 +58,7 @@ def time_tiny_calls(report: harness.Report, options: argparse.Namespace) -> None
 
 def time_alternation(report: harness.Report, options: argparse.Namespace) -> None:
     """A lookup and a matmul in turn, against the sum of their times apart. 1.0x is no loss."""
-    table, weights = bags.make_table("int8", 4000, 128, False), torch.randn(128, 128)
+    table, weights = bags.make_table("int8", 4000, 128), torch.randn(128, 128)
 
     def compare(name: str, count: int) -> None:
         indices, x = bags.uniform(4000, count * 40).view(count, 40), torch.randn(count, 128)
@@ -80,8 +81,9 @@ def time_alternation(report: harness.Report, options: argparse.Namespace) -> Non
 
 
 def time_first_call(format: str, cache: str) -> float:
-    """In a new process, after its imports."""
-    variables = {**os.environ, "ROWQ_CACHE": "1", "ROWQ_CACHE_DIR": cache}
+    """In a new process, after its imports. It has no peer, so it gets the usual pages."""
+    variables = {key: value for key, value in os.environ.items() if key not in pages.VARIABLES}
+    variables |= {"ROWQ_CACHE": "1", "ROWQ_CACHE_DIR": cache}
     return float(subprocess.check_output([sys.executable, "-c", FIRST_CALL, format], env=variables))
 
 
