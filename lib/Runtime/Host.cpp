@@ -132,7 +132,8 @@ static Host inspect(bool isForked) {
   host.threads = CPU_COUNT(&host.cpus);
   if (host.threads == 0)
     host.threads = static_cast<int>(std::thread::hardware_concurrency());
-  host.mostThreads = std::min(readCPUQuota().value_or(kMaxThreads), kMaxThreads);
+  host.mostThreads =
+      std::min(readCPUQuota().value_or(kMaxThreads), kMaxThreads);
   return host;
 }
 

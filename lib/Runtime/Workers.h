@@ -14,8 +14,9 @@
 namespace mlir::rowq {
 
 /// Runs `work` on this thread, and on up to `helpers` of the first `poolSize`
-/// workers. One that is busy, or comes after this thread is done, takes no part,
-/// so `work` must draw its tasks from a common supply. New workers run on `cpus`.
+/// workers. One that is busy, or comes after this thread is done, takes no
+/// part, so `work` must draw its tasks from a common supply. New workers run on
+/// `cpus`.
 void runOnWorkers(llvm::function_ref<void()> work, int helpers, int poolSize,
                   const cpu_set_t &cpus);
 

@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 //
 // Python does not wait for a daemon thread. One that is in the compiler would
-// go on while `exit` destroys LLVM's static objects, and one that is in a kernel
-// while it shuts down OpenMP.
+// go on while `exit` destroys LLVM's static objects, and one that is in a
+// kernel while it shuts down OpenMP.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,6 +16,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
 #include <thread>
 
 #include <pthread.h>
@@ -25,6 +26,9 @@ using namespace rowq::python;
 using namespace std::chrono_literals;
 
 static std::atomic<int> callsInProgress = 0;
+static thread_local bool mayBeParked = false;
+static std::terminate_handler formerHandler = nullptr;
+static pthread_t exitingThread;
 
 void rowq::python::park() {
   while (true)
@@ -33,6 +37,7 @@ void rowq::python::park() {
 
 RowqError *rowq::python::callUnlocked(RowqError *(*function)(void *),
                                       void *data) {
+  mayBeParked = true;
   callsInProgress.fetch_add(1, std::memory_order_relaxed);
   PyThreadState *state = PyEval_SaveThread();
   auto resume = [&] {
@@ -69,7 +74,23 @@ static void waitForCalls() {
     on_exit(skipDestructors, nullptr);
 }
 
+/// PyTorch lets go of the GIL to describe a tensor or to free a result, and
+/// calls `std::terminate` if Python ends the thread there. For the threads that
+/// call RowQ, and only once Python has begun to shut down, this stops them
+/// instead.
+static void parkInsteadOfAborting() {
+  formerHandler = std::set_terminate([] {
+    if (mayBeParked && !Py_IsInitialized() && !std::current_exception() &&
+        pthread_equal(pthread_self(), exitingThread) == 0)
+      park();
+    formerHandler();
+  });
+  exitingThread = pthread_self();
+}
+
 void rowq::python::watchForExit() {
+  nb::module_::import_("atexit").attr("register")(
+      nb::cpp_function(parkInsteadOfAborting));
   Py_AtExit(waitForCalls);
   pthread_atfork(nullptr, nullptr, [] { callsInProgress = 0; });
 }

@@ -43,8 +43,9 @@ RowqError *callUnlocked(RowqError *(*function)(void *), void *data);
 /// Checks a call of the C API that is made without the GIL.
 template <typename Function>
 void checkUnlocked(Function function) {
-  check(callUnlocked([](void *data) { return (*static_cast<Function *>(data))(); },
-                     &function));
+  check(callUnlocked(
+      [](void *data) { return (*static_cast<Function *>(data))(); },
+      &function));
 }
 
 struct Executable {

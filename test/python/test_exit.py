@@ -1,5 +1,7 @@
 """Python exits while a daemon thread is inside RowQ."""
 
+import importlib.util
+
 import pytest
 from support import start_python
 
@@ -49,6 +51,16 @@ CASES = {
     "small lookups": ("pool(100)", "pool(100)"),
     "lookups on several threads": ("rowq.set_num_threads(2); pool(9000)", "pool(9000)"),
     "compiling": ("", "rowq.quantize_rows(np.ones((1, step), 'f4'), 'int4')"),
+    "torch tensors": (
+        "import torch; table, ids = torch.ones(9, 8), torch.zeros(1, 1, dtype=int);"
+        "(bag := lambda: rowq.embedding_bag(table, ids, mode='sum'))()",
+        "bag()",
+    ),
+    "freeing torch results": (
+        "import torch; ids = torch.zeros(1, 1, dtype=int); table = torch.ones(9, 8);"
+        "results = [rowq.embedding(table, ids) for _ in range(50_000)]",
+        "rowq.embedding(table, ids); results.clear()",
+    ),
     "a call without end": ("endless = rowq.compile(sys.argv[1])", "endless(0)"),
 }
 
@@ -56,6 +68,8 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_status_and_output_are_the_program_s(case):
     setup, work = CASES[case]
+    if "torch" in setup and not importlib.util.find_spec("torch"):
+        pytest.skip("needs torch")
     process = start_python(PROGRAM.format(setup=setup, work=work), ENDLESS, ROWQ_CACHE="0")
     try:
         assert (*process.communicate(timeout=200), process.returncode) == ("done\n", "", 7)

@@ -224,5 +224,3 @@ def test_cgroup_quota(tmp_path, kind, root, group, quotas, expected):
 def test_what_overrides_a_quota(tmp_path, code, variable, expected):
     found = count_in_cgroup(tmp_path, V2, "/", "/", {".": 1}, code, OMP_NUM_THREADS=variable)
     assert found == expected
-
-
