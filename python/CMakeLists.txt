@@ -18,6 +18,7 @@ add_compile_options(-O2 -frtti)
 nanobind_add_module(RowQPython NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN rowq
   native/Arrays.cpp
   native/Calls.cpp
+  native/Device.cpp
   native/Eager.cpp
   native/Exit.cpp
   native/Module.cpp

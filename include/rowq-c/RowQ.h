@@ -29,7 +29,7 @@ extern "C" {
 /// The major version changes when callers must be rebuilt, the minor one when
 /// something is added.
 #define ROWQ_API_VERSION_MAJOR 1
-#define ROWQ_API_VERSION_MINOR 1
+#define ROWQ_API_VERSION_MINOR 2
 
 /// Whether this library serves a caller built with these two version macros.
 bool rowqSupportsApiVersion(int major, int minor);
@@ -249,7 +249,8 @@ RowqError *rowqExecutableInferResults(const RowqExecutable *executable,
                                       const RowqCall *call);
 
 /// Checks all tensors and runs. On a GPU the work is only queued, and a fault
-/// comes out of `rowqDeviceSynchronize` or of a later call on that device.
+/// comes out of `rowqDeviceSynchronize` or of this thread's later call on that
+/// stream.
 RowqError *rowqExecutableInvoke(const RowqExecutable *executable,
                                 const RowqCall *call);
 
@@ -268,6 +269,10 @@ typedef struct RowqDevice RowqDevice;
 /// `driver` is "cuda" or "vulkan". The device lives as long as the process.
 RowqError *rowqDeviceGet(const char *driver, int ordinal, RowqDevice **device);
 
+/// The device that this thread has made current, as `cudaSetDevice` does, or
+/// else 0. The target "cuda" means this one.
+RowqError *rowqGetCurrentDevice(const char *driver, int *ordinal);
+
 RowqBytes rowqDeviceGetName(RowqDevice *device);
 /// The target that suits the device best, such as "cuda:sm_90".
 RowqBytes rowqDeviceGetTarget(RowqDevice *device);
@@ -285,10 +290,35 @@ RowqError *rowqDeviceUpload(RowqDevice *device, void *to, const void *from,
 RowqError *rowqDeviceDownload(RowqDevice *device, void *to, const void *from,
                               int64_t bytes, void *stream);
 
-/// Returns and clears a fault that a kernel has recorded, if any.
+/// Waits for all streams, and leaves their faults where they are.
+RowqError *rowqDeviceWait(RowqDevice *device);
+
+// A fault belongs to the thread that made the call, and that of a graph to the
+// thread that captured it. The next two functions also report the faults of
+// threads that have ended. To a thread that has made no call, they report those
+// of any graph, and of any call on the `stream` given unless that is null.
+
+/// Returns and clears a fault of this thread's calls on any stream, if any.
 RowqError *rowqDeviceTakeFault(RowqDevice *device);
-/// Waits for `stream`, then takes any fault.
+/// Waits for `stream`, then takes any fault of this thread's calls there, or of
+/// its graphs.
 RowqError *rowqDeviceSynchronize(RowqDevice *device, void *stream);
+/// Waits for this thread's latest call, which was on `stream`, and takes its
+/// fault. Unless its results are watched, that may be the fault of an earlier
+/// call of this thread on `stream`.
+RowqError *rowqDeviceFinishCall(RowqDevice *device, void *stream);
+/// Leaves the faults of this thread's calls so far to whichever thread asks
+/// next, as the thread's end does.
+void rowqDisownFaults(void);
+
+/// Watches memory from `rowqDeviceAllocate` until it is released. If a call on
+/// the default stream has all its results in watched memory, no later call
+/// reports its fault. That stays with the results, and passes to watched memory
+/// that is computed from them.
+void rowqDeviceWatch(RowqDevice *device, const void *address, int64_t bytes);
+/// Waits for the default stream, and gives the fault that stays with the
+/// watched memory at `address`, to any thread and each time.
+RowqError *rowqDeviceCheck(RowqDevice *device, const void *address);
 
 // NOLINTEND(modernize-*, performance-enum-size)
 

@@ -6,6 +6,8 @@
 
 #include "Support.h"
 
+#include "rowq/Runtime/FaultLedger.h"
+
 using namespace mlir::rowq;
 
 static Device *unwrap(RowqDevice *device) {
@@ -27,6 +29,10 @@ RowqError *rowqDeviceGet(const char *driver, int ordinal, RowqDevice **device) {
   return nullptr;
 }
 
+RowqError *rowqGetCurrentDevice(const char *driver, int *ordinal) {
+  return capi::wrap(Device::getCurrentOrdinal(driver).moveInto(*ordinal));
+}
+
 RowqBytes rowqDeviceGetName(RowqDevice *device) {
   return capi::copyBytes(unwrap(device)->getName());
 }
@@ -44,6 +50,7 @@ RowqError *rowqDeviceAllocate(RowqDevice *device, int64_t bytes, void *stream,
 
 RowqError *rowqDeviceDeallocate(RowqDevice *device, void *address,
                                 void *stream) {
+  unwrap(device)->getFaults().unwatch(address);
   return capi::wrap(unwrap(device)->deallocate(address, stream));
 }
 
@@ -61,10 +68,28 @@ RowqError *rowqDeviceDownload(RowqDevice *device, void *to, const void *from,
   return capi::wrap(unwrap(device)->download(to, from, bytes, stream));
 }
 
+RowqError *rowqDeviceWait(RowqDevice *device) {
+  return capi::wrap(unwrap(device)->getFaults().wait());
+}
+
 RowqError *rowqDeviceTakeFault(RowqDevice *device) {
   return capi::wrap(unwrap(device)->takeFault());
 }
 
 RowqError *rowqDeviceSynchronize(RowqDevice *device, void *stream) {
   return capi::wrap(unwrap(device)->synchronize(stream));
+}
+
+RowqError *rowqDeviceFinishCall(RowqDevice *device, void *stream) {
+  return capi::wrap(unwrap(device)->getFaults().finishCall(stream));
+}
+
+void rowqDisownFaults() { FaultLedger::disown(); }
+
+void rowqDeviceWatch(RowqDevice *device, const void *address, int64_t bytes) {
+  unwrap(device)->getFaults().watch(address, bytes);
+}
+
+RowqError *rowqDeviceCheck(RowqDevice *device, const void *address) {
+  return capi::wrap(unwrap(device)->getFaults().check(address));
 }

@@ -7,6 +7,7 @@ add_library(RowQRuntime STATIC
   Device.cpp
   Executable.cpp
   Fault.cpp
+  FaultLedger.cpp
   Host.cpp
   LinkedObject.cpp
   Process.cpp
@@ -18,6 +19,7 @@ add_library(RowQRuntime STATIC
   VulkanContext.cpp
   VulkanDevice.cpp
   VulkanDriver.cpp
+  VulkanLifetime.cpp
   VulkanMemory.cpp
   VulkanModule.cpp)
 # Only the headers: the loader is opened at run time.

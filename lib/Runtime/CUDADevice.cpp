@@ -10,7 +10,6 @@
 #include "llvm/ADT/SmallVector.h"
 
 #include <atomic>
-#include <mutex>
 #include <vector>
 
 using namespace mlir::rowq;
@@ -19,10 +18,17 @@ using llvm::Expected;
 
 namespace {
 /// A device's primary context, which PyTorch and the CUDA runtime use too.
+/// It takes much of the device's memory, so it is made at the first `run`.
 struct Context {
   /// Runs `body`, which returns a status, in this context.
   template <typename Body>
   Error run(const char *action, Body body) const {
+    if (!handle) {
+      void *retained = nullptr;
+      if (int status = cuda.primaryContextRetain(&retained, device))
+        return cuda.check(status, "open the device");
+      handle = retained;
+    }
     int status = cuda.contextPush(handle);
     if (status == 0) {
       status = body();
@@ -32,7 +38,7 @@ struct Context {
     return cuda.check(status, action);
   }
 
-  /// The same, for set-up that must not disturb a graph capture under way.
+  /// The same, for what must not disturb a graph capture under way.
   template <typename Body>
   Error runBesideCapture(const char *action, Body body) const {
     int mode = CUDADriver::kCaptureModeRelaxed;
@@ -42,7 +48,8 @@ struct Context {
   }
 
   const CUDADriver &cuda;
-  void *handle = nullptr;
+  int device = 0;
+  mutable std::atomic<void *> handle = nullptr;
 };
 
 class CUDAModule : public DeviceModule {
@@ -96,59 +103,66 @@ private:
 
 class CUDADevice : public Device {
 public:
-  explicit CUDADevice(const CUDADriver &cuda) : cuda(cuda), context{cuda} {}
-
-  Error open(int ordinal) {
-    if (Error error =
-            cuda.check(cuda.deviceGet(&device, ordinal), "find the device"))
-      return error;
-    if (Error error =
-            cuda.check(cuda.primaryContextRetain(&context.handle, device),
-                       "open the device"))
-      return error;
-    // In host memory, so that looking for a fault costs one load.
-    return context.runBesideCapture("allocate the fault record", [&] {
-      void *memory = nullptr;
-      int status = cuda.hostAlloc(&memory, sizeof(FaultRecord),
-                                  CUDADriver::kHostAllocPortableAndMapped);
-      if (status == 0)
-        record = new (memory) FaultRecord;
-      return status;
-    });
-  }
+  CUDADevice(const CUDADriver &cuda, int device)
+      : cuda(cuda), context{cuda, device},
+        hasPools(getAttribute(CUDADriver::kMemoryPoolsSupported) != 0) {}
 
   std::string getName() const override {
     std::array<char, 256> name = {};
-    cuda.deviceGetName(name.data(), name.size() - 1, device);
+    cuda.deviceGetName(name.data(), name.size() - 1, context.device);
     return name.data();
   }
 
   std::string getTarget() const override {
-    int major = 0, minor = 0;
-    cuda.deviceGetAttribute(&major, CUDADriver::kComputeCapabilityMajor,
-                            device);
-    cuda.deviceGetAttribute(&minor, CUDADriver::kComputeCapabilityMinor,
-                            device);
+    int major = getAttribute(CUDADriver::kComputeCapabilityMajor);
+    int minor = getAttribute(CUDADriver::kComputeCapabilityMinor);
     return "cuda:sm_" + std::to_string((10 * major) + minor);
   }
 
   Expected<void *> allocate(int64_t bytes, Stream stream) override {
+    if (!hasPools) {
+      Expected<uint64_t> identity = identify(stream);
+      if (!identity)
+        return identity.takeError();
+      if (*identity == kCapturing)
+        return makeError(RuntimeError::Kind::Device,
+                         "a call that needs temporary memory cannot be "
+                         "captured on '" +
+                             getName() + "', which has no memory pools");
+    }
     void *address = nullptr;
-    if (Error error = context.run("allocate memory", [&] {
-          return cuda.allocAsync(&address, std::max<int64_t>(bytes, 1), stream);
+    size_t size = std::max<int64_t>(bytes, 1);
+    if (Error error = context.runBesideCapture("allocate memory", [&] {
+          return hasPools ? cuda.allocAsync(&address, size, stream)
+                          : cuda.alloc(&address, size);
         }))
       return error;
     return address;
   }
 
+  Expected<void *> allocateMapped(int64_t bytes, void *&onHost) override {
+    if (Error error = context.runBesideCapture("allocate host memory", [&] {
+          return cuda.hostAlloc(&onHost, bytes,
+                                CUDADriver::kHostAllocPortableAndMapped);
+        }))
+      return error;
+    // Addresses are unified.
+    return onHost;
+  }
+
   Error deallocate(void *address, Stream stream) override {
-    return context.run("free memory",
-                       [&] { return cuda.freeAsync(address, stream); });
+    return context.runBesideCapture("free memory", [&] {
+      if (hasPools)
+        return cuda.freeAsync(address, stream);
+      // `cuMemFree` may wait for queued work, but does not promise to.
+      int status = cuda.streamSynchronize(stream);
+      return status != 0 ? status : cuda.free(address);
+    });
   }
 
   Error upload(void *to, const void *from, int64_t bytes,
                Stream stream) override {
-    return context.run("copy", [&] {
+    return context.runBesideCapture("copy", [&] {
       int status = bytes == 0 ? 0 : cuda.copyAsync(to, from, bytes, stream);
       return status != 0 ? status : cuda.streamSynchronize(stream);
     });
@@ -168,39 +182,44 @@ public:
     return module;
   }
 
-  void *getFaultRecord() override { return record; }
-
-  Error takeFault(Stream stream) override {
-    if (__atomic_load_n(&record->claimed, __ATOMIC_ACQUIRE) == 0)
-      return Error::success();
-    std::scoped_lock lock(recordMutex);
-    int isCapturing = 0;
-    // The details may still be on their way.
-    if (Error error = context.run("finish its work", [&] {
+  /// A handle would not do: a new stream may get that of a destroyed one, and
+  /// one handle stands for the default stream of each thread.
+  Expected<uint64_t> identify(Stream stream) override {
+    uint64_t identity = kCapturing;
+    if (Error error = context.run("use the stream", [&] {
+          int isCapturing = 0;
           int status = cuda.streamIsCapturing(stream, &isCapturing);
-          return status != 0 || isCapturing != 0 ? status
-                                                 : cuda.contextSynchronize();
+          return status != 0 || isCapturing != 0
+                     ? status
+                     : cuda.streamGetId(stream, &identity);
         }))
       return error;
-    if (isCapturing != 0 || record->claimed == 0)
-      return Error::success();
-    FaultRecord taken = std::exchange(*record, FaultRecord());
-    return makeError(taken.fault, taken.details);
+    return identity;
   }
 
-  Error synchronize(Stream stream) override {
-    if (Error error = context.run(
-            "finish its work", [&] { return cuda.streamSynchronize(stream); }))
-      return error;
-    return takeFault(stream);
+  Error wait(Stream stream) override {
+    return context.runBesideCapture(
+        "finish its work", [&] { return cuda.streamSynchronize(stream); });
+  }
+
+  Error waitForAll() override {
+    if (!context.handle)
+      return Error::success();
+    return context.run("finish its work", cuda.contextSynchronize);
   }
 
 private:
+  int getAttribute(int attribute) const {
+    int value = 0;
+    cuda.deviceGetAttribute(&value, attribute, context.device);
+    return value;
+  }
+
   const CUDADriver &cuda;
   Context context;
-  int device = 0;
-  FaultRecord *record = nullptr;
-  std::mutex recordMutex;
+  /// Whether memory can be allocated in a stream's order, which some virtual
+  /// GPUs cannot do.
+  bool hasPools;
 };
 } // namespace
 
@@ -214,8 +233,22 @@ Expected<std::unique_ptr<Device>> mlir::rowq::openCUDADevice(int ordinal) {
     return makeError(RuntimeError::Kind::Device,
                      "there is no CUDA device " + llvm::Twine(ordinal) +
                          " among " + llvm::Twine(count));
-  auto device = std::make_unique<CUDADevice>(**cuda);
-  if (Error error = device->open(ordinal))
+  int device = 0;
+  if (Error error = (*cuda)->check((*cuda)->deviceGet(&device, ordinal),
+                                   "find the device"))
     return error;
-  return device;
+  return std::make_unique<CUDADevice>(**cuda, device);
+}
+
+Expected<int> mlir::rowq::getCurrentCUDAOrdinal() {
+  Expected<const CUDADriver *> cuda = CUDADriver::get();
+  if (!cuda)
+    return cuda.takeError();
+  // This fails on a thread without a context.
+  int current = 0, device = 0;
+  if ((*cuda)->contextGetDevice(&current) == 0)
+    for (int ordinal = 0; (*cuda)->deviceGet(&device, ordinal) == 0; ++ordinal)
+      if (device == current)
+        return ordinal;
+  return 0;
 }

@@ -30,6 +30,17 @@ static Error load(CUDADriver &driver) {
         dlsym(library, name));
     missing = function ? missing : name;
   };
+  // Kernels are in PTX 8.1, which came with CUDA 12.1.
+  constexpr int kOldestVersion = 12010;
+  CUDADriver::Function<int *> getVersion = nullptr;
+  bind(getVersion, "cuDriverGetVersion");
+  if (int version = 0;
+      getVersion && getVersion(&version) == 0 && version < kOldestVersion)
+    return fail("the NVIDIA driver is too old: it is for CUDA " +
+                llvm::Twine(version / 1000) + "." +
+                llvm::Twine(version % 1000 / 10) +
+                ", but RowQ needs 12.1, which is driver 530 or later");
+
   bind(driver.init, "cuInit");
   bind(driver.getErrorString, "cuGetErrorString");
   bind(driver.deviceGetCount, "cuDeviceGetCount");
@@ -39,12 +50,16 @@ static Error load(CUDADriver &driver) {
   bind(driver.primaryContextRetain, "cuDevicePrimaryCtxRetain");
   bind(driver.contextPush, "cuCtxPushCurrent_v2");
   bind(driver.contextPop, "cuCtxPopCurrent_v2");
+  bind(driver.contextGetDevice, "cuCtxGetDevice");
   bind(driver.contextSynchronize, "cuCtxSynchronize");
   bind(driver.hostAlloc, "cuMemHostAlloc");
+  bind(driver.alloc, "cuMemAlloc_v2");
+  bind(driver.free, "cuMemFree_v2");
   bind(driver.allocAsync, "cuMemAllocAsync");
   bind(driver.freeAsync, "cuMemFreeAsync");
   bind(driver.copyAsync, "cuMemcpyAsync");
   bind(driver.streamSynchronize, "cuStreamSynchronize");
+  bind(driver.streamGetId, "cuStreamGetId");
   bind(driver.streamIsCapturing, "cuStreamIsCapturing");
   bind(driver.exchangeCaptureMode, "cuThreadExchangeStreamCaptureMode");
   bind(driver.moduleLoad, "cuModuleLoadData");

@@ -25,6 +25,7 @@ struct CUDADriver {
 
   static constexpr int kComputeCapabilityMajor = 75;
   static constexpr int kComputeCapabilityMinor = 76;
+  static constexpr int kMemoryPoolsSupported = 115;
   static constexpr unsigned kHostAllocPortableAndMapped = 3;
   static constexpr int kCaptureModeRelaxed = 2;
 
@@ -37,12 +38,16 @@ struct CUDADriver {
   Function<void **, int> primaryContextRetain;
   Function<void *> contextPush;
   Function<void **> contextPop;
+  Function<int *> contextGetDevice;
   Function<> contextSynchronize;
   Function<void **, size_t, unsigned> hostAlloc;
+  Function<void **, size_t> alloc;
+  Function<void *> free;
   Function<void **, size_t, void *> allocAsync;
   Function<void *, void *> freeAsync;
   Function<void *, const void *, size_t, void *> copyAsync;
   Function<void *> streamSynchronize;
+  Function<void *, uint64_t *> streamGetId;
   Function<void *, int *> streamIsCapturing;
   Function<int *> exchangeCaptureMode;
   Function<void **, const void *> moduleLoad;

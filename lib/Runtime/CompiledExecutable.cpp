@@ -8,6 +8,7 @@
 #include "LinkedObject.h"
 #include "OpenMP.h"
 #include "rowq/Runtime/Executable.h"
+#include "rowq/Runtime/FaultLedger.h"
 #include "rowq/Runtime/Target.h"
 #include "llvm/ADT/DenseMap.h"
 
@@ -146,22 +147,25 @@ Error CompiledExecutable::run(size_t function, ArrayRef<TensorRef> arguments,
                               ArrayRef<TensorRef> results,
                               Placement placement) const {
   std::pair<Device *, DeviceModule *> where;
+  auto enter = [&](void *record) {
+    const Signature &signature = getFunctions()[function];
+    Words words;
+    words.add(signature.arguments, arguments);
+    words.add(signature.results, results, /*areResults=*/true);
+    words.add(record);
+    CallFrame call(where.first, where.second, placement.stream);
+    runFunctions[function](words.data());
+    return call.finish();
+  };
+
   if (!program.driver.empty()) {
     if (Error error = getKernels(placement.device).moveInto(where))
       return error;
-    if (Error error = where.first->takeFault(placement.stream))
-      return error;
+    return where.first->getFaults().runCall(placement.stream, arguments,
+                                            results, enter);
   }
-
-  const Signature &signature = getFunctions()[function];
   FaultRecord record;
-  Words words;
-  words.add(signature.arguments, arguments);
-  words.add(signature.results, results, /*areResults=*/true);
-  words.add(where.first ? where.first->getFaultRecord() : &record);
-  CallFrame call(where.first, where.second, placement.stream);
-  runFunctions[function](words.data());
-  if (Error error = call.finish())
+  if (Error error = enter(&record))
     return error;
   return toError(record);
 }

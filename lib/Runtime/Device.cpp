@@ -5,11 +5,17 @@
 //===----------------------------------------------------------------------===//
 
 #include "Drivers.h"
+#include "rowq/Runtime/FaultLedger.h"
 
 #include <map>
 #include <mutex>
 
 using namespace mlir::rowq;
+
+static llvm::Error refuse(llvm::StringRef driver) {
+  return makeError(RuntimeError::Kind::Device,
+                   "cannot run on '" + driver + "': expected cuda or vulkan");
+}
 
 static llvm::Expected<std::unique_ptr<Device>> open(llvm::StringRef driver,
                                                     int ordinal) {
@@ -17,8 +23,7 @@ static llvm::Expected<std::unique_ptr<Device>> open(llvm::StringRef driver,
     return openCUDADevice(ordinal);
   if (driver == "vulkan")
     return openVulkanDevice(ordinal);
-  return makeError(RuntimeError::Kind::Device,
-                   "cannot run on '" + driver + "': expected cuda or vulkan");
+  return refuse(driver);
 }
 
 llvm::Expected<Device *> Device::get(llvm::StringRef driver, int ordinal) {
@@ -34,4 +39,22 @@ llvm::Expected<Device *> Device::get(llvm::StringRef driver, int ordinal) {
     device = opened->release();
   }
   return device;
+}
+
+llvm::Expected<int> Device::getCurrentOrdinal(llvm::StringRef driver) {
+  if (driver == "cuda")
+    return getCurrentCUDAOrdinal();
+  if (driver == "vulkan")
+    return 0;
+  return refuse(driver);
+}
+
+Device::Device() : faults(std::make_unique<FaultLedger>(*this)) {}
+
+Device::~Device() = default;
+
+llvm::Error Device::takeFault() { return faults->takeAny(); }
+
+llvm::Error Device::synchronize(Stream stream) {
+  return faults->synchronize(stream);
 }

@@ -12,6 +12,7 @@
 namespace mlir::rowq {
 
 llvm::Expected<std::unique_ptr<Device>> openCUDADevice(int ordinal);
+llvm::Expected<int> getCurrentCUDAOrdinal();
 llvm::Expected<std::unique_ptr<Device>> openVulkanDevice(int ordinal);
 
 } // namespace mlir::rowq

@@ -73,6 +73,28 @@ static Error refuse(StringRef text, const Twine &expected) {
                    "unknown target '" + text + "': expected " + expected);
 }
 
+static bool parseCUDAChip(StringRef chip, RowQTarget &target) {
+  constexpr unsigned kOldest = 75, kLimit = 1000;
+  unsigned number = 0;
+  if (!chip.consume_front("sm_") || chip.getAsInteger(10, number) ||
+      chip.starts_with("0") || number < kOldest || number >= kLimit)
+    return false;
+  target.kind = RowQTarget::Kind::CUDA;
+  target.triple = "nvptx64-nvidia-cuda";
+  target.subgroupSize = 32;
+  // A driver assembles the PTX of any older chip.
+  auto getName = [&] { return "sm_" + utostr(number); };
+  while (number > kOldest && !isChip(target.triple, getName()))
+    --number;
+  target.chip = getName();
+  target.generation = static_cast<int>(number);
+  // PTX 8.1 has fp8 conversions and long parameter lists. LLVM ends the process
+  // if it is asked for a version before the chip's own, and picks that itself.
+  bool isInPTX81 = is_contained({75U, 80U, 86U, 87U, 89U, 90U}, number);
+  target.features = isInPTX81 ? "+ptx81" : "";
+  return true;
+}
+
 static bool parseVulkanTraits(StringRef traits, RowQTarget &target) {
   unsigned size = 0;
   if (!traits.consume_front("subgroup") || traits.consumeInteger(10, size) ||
@@ -81,6 +103,7 @@ static bool parseVulkanTraits(StringRef traits, RowQTarget &target) {
   target.subgroupSize = static_cast<int>(size);
   target.features = traits;
   traits.consume_front("+subnormals");
+  traits.consume_front("+half-subnormals");
   traits.consume_front("+long-loops");
   return traits.empty();
 }
@@ -90,7 +113,9 @@ Expected<RowQTarget> RowQTarget::parse(StringRef text) {
   if (text == "cpu" || text == getThisCPU().name)
     return getThisCPU();
   if (text == "cuda") {
-    Expected<Device *> device = Device::get("cuda");
+    Expected<int> ordinal = Device::getCurrentOrdinal(text);
+    Expected<Device *> device =
+        ordinal ? Device::get(text, *ordinal) : ordinal.takeError();
     return device ? parse((*device)->getTarget()) : device.takeError();
   }
 
@@ -106,15 +131,8 @@ Expected<RowQTarget> RowQTarget::parse(StringRef text) {
     if (!isChip(target.triple, target.chip))
       return refuse(text, "a 64-bit CPU, such as cpu:x86-64-v3 or cpu:aarch64");
   } else if (family == "cuda") {
-    target.kind = Kind::CUDA;
-    target.triple = "nvptx64-nvidia-cuda";
-    target.subgroupSize = 32;
-    if (!chip.starts_with("sm_") || !isChip(target.triple, chip) ||
-        chip.drop_front(3).getAsInteger(10, target.generation) ||
-        target.generation < 80)
-      return refuse(text, "cuda:sm_80 or later");
-    // 8.1 has fp8 conversions and long parameter lists. Later chips imply more.
-    target.features = target.generation <= 90 ? "+ptx81" : "";
+    if (!parseCUDAChip(chip, target))
+      return refuse(text, "cuda:sm_75 or later, without a suffix");
   } else if (family == "rocm") {
     target.kind = Kind::ROCm;
     target.triple = "amdgcn-amd-amdhsa";

@@ -68,9 +68,14 @@ void VulkanContext::readProperties() {
   };
 #define ROWQ_NOTE(name) note(#name, properties12.name)
   driver = properties12.driverID;
+  // Kernels ask this of f16 alone, which not every device allows.
+  if (properties12.denormBehaviorIndependence ==
+      VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL)
+    ROWQ_NOTE(shaderDenormPreserveFloat16);
   ROWQ_NOTE(shaderDenormPreserveFloat32);
   ROWQ_NOTE(shaderRoundingModeRTEFloat32);
   ROWQ_NOTE(shaderRoundingModeRTEFloat64);
+  ROWQ_NOTE(shaderSignedZeroInfNanPreserveFloat16);
   ROWQ_NOTE(shaderSignedZeroInfNanPreserveFloat32);
   ROWQ_NOTE(shaderSignedZeroInfNanPreserveFloat64);
 #undef ROWQ_NOTE
@@ -79,25 +84,42 @@ void VulkanContext::readProperties() {
            VK_SUBGROUP_FEATURE_SHUFFLE_BIT);
 }
 
+bool VulkanContext::hasExtension(llvm::StringRef name) const {
+  uint32_t count = 0;
+  vk.vkEnumerateDeviceExtensionProperties(physical, nullptr, &count, nullptr);
+  std::vector<VkExtensionProperties> all(count);
+  vk.vkEnumerateDeviceExtensionProperties(physical, nullptr, &count,
+                                          all.data());
+  return llvm::any_of(all, [&](const VkExtensionProperties &extension) {
+    return extension.extensionName == name;
+  });
+}
+
 namespace {
 /// The chain of structures that lists features.
 struct FeatureChain {
-  FeatureChain() {
+  explicit FeatureChain(bool hasSizeControl) {
     core.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
     core.pNext = &since11;
     since11.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES;
     since11.pNext = &since12;
     since12.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES;
+    since12.pNext = hasSizeControl ? &sizeControl : nullptr;
+    sizeControl.sType =
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT;
   }
 
   VkPhysicalDeviceFeatures2 core = {};
   VkPhysicalDeviceVulkan11Features since11 = {};
   VkPhysicalDeviceVulkan12Features since12 = {};
+  VkPhysicalDeviceSubgroupSizeControlFeaturesEXT sizeControl = {};
 };
 } // namespace
 
 Error VulkanContext::createDevice(uint32_t family) {
-  FeatureChain offered, enabled;
+  const char *sizeControl = VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME;
+  bool hasSizeControl = hasExtension(sizeControl);
+  FeatureChain offered(hasSizeControl), enabled(hasSizeControl);
   vk.vkGetPhysicalDeviceFeatures2(physical, &offered.core);
   auto enable = [&](const char *name, VkBool32 isOffered, VkBool32 &flag) {
     flag = isOffered;
@@ -112,6 +134,7 @@ Error VulkanContext::createDevice(uint32_t family) {
   ROWQ_ENABLE(since11, storageBuffer16BitAccess);
   ROWQ_ENABLE(since12, shaderInt8);
   ROWQ_ENABLE(since12, storageBuffer8BitAccess);
+  ROWQ_ENABLE(sizeControl, computeFullSubgroups);
 #undef ROWQ_ENABLE
 
   float priority = 1;
@@ -125,6 +148,8 @@ Error VulkanContext::createDevice(uint32_t family) {
   info.pNext = &enabled.core;
   info.queueCreateInfoCount = 1;
   info.pQueueCreateInfos = &queues;
+  info.enabledExtensionCount = hasSizeControl ? 1 : 0;
+  info.ppEnabledExtensionNames = &sizeControl;
   return VulkanDriver::check(
       vk.vkCreateDevice(physical, &info, nullptr, &device), "open the device");
 }
@@ -254,6 +279,11 @@ Error VulkanContext::submit(
     slot.isPending = status == VK_SUCCESS;
   }
   return VulkanDriver::check(status, "queue work");
+}
+
+void VulkanContext::drain() {
+  std::scoped_lock lock(mutex);
+  llvm::consumeError(finish());
 }
 
 Error VulkanContext::finish() {

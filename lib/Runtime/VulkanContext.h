@@ -8,6 +8,7 @@
 #define ROWQ_VULKANCONTEXT_H
 
 #include "VulkanDriver.h"
+#include "VulkanLifetime.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -17,13 +18,27 @@
 namespace mlir::rowq {
 
 /// A logical device with one queue, on which each piece of work finishes before
-/// the next starts. Callers hold `mutex`.
+/// the next starts. Once it is open, it is used only within `run`.
 class VulkanContext {
 public:
   explicit VulkanContext(const VulkanDriver &vk) : vk(vk) {}
 
   /// Devices are numbered with discrete GPUs first and CPUs last.
   llvm::Error open(int ordinal);
+
+  /// Gives what `body` gives, while no other thread uses the device.
+  template <typename Body>
+  auto run(Body body) -> decltype(body()) {
+    // A fork may have left the lock held, and an exit may start during a wait.
+    if (llvm::Error error = checkVulkanIsUsable())
+      return error;
+    std::scoped_lock lock(mutex);
+    if (llvm::Error error = checkVulkanIsUsable())
+      return error;
+    return body();
+  }
+  /// Waits for any `run`, and for all that is queued.
+  void drain();
 
   /// Queues what `record` puts in a command buffer. Given a `layout`, it also
   /// gets a fresh set of `numBindings` storage buffers.
@@ -48,7 +63,6 @@ public:
   /// Those of the optional features that kernels may need which the device has,
   /// by their names in Vulkan.
   llvm::StringSet<> features;
-  std::mutex mutex;
 
 private:
   /// What one submission needs until it is done.
@@ -62,12 +76,14 @@ private:
 
   llvm::Error choose(int ordinal);
   void readProperties();
+  bool hasExtension(llvm::StringRef name) const;
   llvm::Error createDevice(uint32_t family);
   llvm::Error createSlots(uint32_t family);
   VkResult wait(Slot &slot);
   VkResult allocateSet(Slot &slot, VkDescriptorSetLayout layout,
                        uint32_t numBindings, VkDescriptorSet &set);
 
+  std::mutex mutex;
   VkPhysicalDevice physical = VK_NULL_HANDLE;
   VkQueue queue = VK_NULL_HANDLE;
   std::array<Slot, 32> slots;

@@ -18,55 +18,56 @@ public:
   explicit VulkanDevice(const VulkanDriver &vk)
       : context(vk), memory(context) {}
 
-  Error open(int ordinal) {
+  Expected<VulkanContext *> open(int ordinal) {
     if (Error error = context.open(ordinal))
       return error;
-    // In host memory, so that looking for a fault costs one load.
-    void *mapped = nullptr;
-    if (Error error = memory.allocate(sizeof(FaultRecord), &mapped)
-                          .moveInto(recordAddress))
-      return error;
-    record = new (mapped) FaultRecord;
-
     constexpr int64_t kWidestAccess = 16;
     Expected<void *> unused = memory.allocate(kWidestAccess);
     if (!unused)
       return unused.takeError();
-    return memory.bind(*unused, kWidestAccess).moveInto(placeholder);
+    if (Error error = memory.bind(*unused, kWidestAccess).moveInto(placeholder))
+      return error;
+    return &context;
   }
 
   std::string getName() const override { return context.properties.deviceName; }
 
   std::string getTarget() const override {
-    uint32_t size = context.features.contains("VK_SUBGROUP_FEATURE_SHUFFLE_BIT")
-                        ? context.properties11.subgroupSize
-                        : 1;
+    bool canShuffle =
+        context.features.contains("VK_SUBGROUP_FEATURE_SHUFFLE_BIT") &&
+        context.features.contains("computeFullSubgroups");
+    uint32_t size = canShuffle ? context.properties11.subgroupSize : 1;
     std::string target = "vulkan:subgroup" + std::to_string(size);
     if (context.features.contains("shaderDenormPreserveFloat32"))
       target += "+subnormals";
+    if (context.features.contains("shaderDenormPreserveFloat16") &&
+        context.features.contains("shaderSignedZeroInfNanPreserveFloat16"))
+      target += "+half-subnormals";
     if (context.driver != VK_DRIVER_ID_MESA_LLVMPIPE)
       target += "+long-loops";
     return target;
   }
 
   Expected<void *> allocate(int64_t bytes, Stream) override {
-    std::scoped_lock lock(context.mutex);
-    return memory.allocate(bytes);
+    return context.run([&] { return memory.allocate(bytes); });
+  }
+
+  Expected<void *> allocateMapped(int64_t bytes, void *&onHost) override {
+    return context.run([&] { return memory.allocate(bytes, &onHost); });
   }
 
   Error deallocate(void *address, Stream) override {
-    std::scoped_lock lock(context.mutex);
-    return memory.deallocate(address);
+    if (isVulkanClosed())
+      return Error::success();
+    return context.run([&] { return memory.deallocate(address); });
   }
 
   Error upload(void *to, const void *from, int64_t bytes, Stream) override {
-    std::scoped_lock lock(context.mutex);
-    return memory.upload(to, from, bytes);
+    return context.run([&] { return memory.upload(to, from, bytes); });
   }
 
   Error download(void *to, const void *from, int64_t bytes, Stream) override {
-    std::scoped_lock lock(context.mutex);
-    return memory.download(to, from, bytes);
+    return context.run([&] { return memory.download(to, from, bytes); });
   }
 
   Expected<std::unique_ptr<DeviceModule>>
@@ -74,40 +75,33 @@ public:
     return loadVulkanModule(context, memory, placeholder, image, kernels);
   }
 
-  void *getFaultRecord() override { return recordAddress; }
+  Expected<uint64_t> identify(Stream) override { return 0; }
 
-  Error takeFault(Stream stream) override {
-    if (__atomic_load_n(&record->claimed, __ATOMIC_ACQUIRE) == 0)
-      return Error::success();
-    // The details may still be on their way.
-    return synchronize(stream);
-  }
+  Error wait(Stream) override { return waitForAll(); }
 
-  Error synchronize(Stream) override {
-    std::scoped_lock lock(context.mutex);
-    if (Error error = context.finish())
-      return error;
-    if (record->claimed == 0)
+  Error waitForAll() override {
+    if (isVulkanClosed())
       return Error::success();
-    FaultRecord taken = std::exchange(*record, FaultRecord());
-    return makeError(taken.fault, taken.details);
+    return context.run([&] { return context.finish(); });
   }
 
 private:
   VulkanContext context;
   VulkanMemory memory;
   VkDescriptorBufferInfo placeholder = {};
-  void *recordAddress = nullptr;
-  FaultRecord *record = nullptr;
 };
 } // namespace
 
 Expected<std::unique_ptr<Device>> mlir::rowq::openVulkanDevice(int ordinal) {
-  Expected<const VulkanDriver *> vk = VulkanDriver::get();
-  if (!vk)
-    return vk.takeError();
-  auto device = std::make_unique<VulkanDevice>(**vk);
-  if (Error error = device->open(ordinal))
+  std::unique_ptr<VulkanDevice> device;
+  auto open = [&]() -> Expected<VulkanContext *> {
+    Expected<const VulkanDriver *> vk = VulkanDriver::get();
+    if (!vk)
+      return vk.takeError();
+    device = std::make_unique<VulkanDevice>(**vk);
+    return device->open(ordinal);
+  };
+  if (Error error = openVulkanUntilExit(open))
     return error;
   return device;
 }

@@ -42,6 +42,7 @@
   X(vkDestroyPipelineLayout)                                                   \
   X(vkDestroyShaderModule)                                                     \
   X(vkEndCommandBuffer)                                                        \
+  X(vkEnumerateDeviceExtensionProperties)                                      \
   X(vkEnumeratePhysicalDevices)                                                \
   X(vkFreeMemory)                                                              \
   X(vkGetBufferMemoryRequirements)                                             \

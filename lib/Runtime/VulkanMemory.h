@@ -14,8 +14,8 @@
 namespace mlir::rowq {
 
 /// The buffers of one device. Vulkan has handles where the rest of RowQ has
-/// addresses, so each buffer is given a range of made-up ones. Callers hold the
-/// context's mutex.
+/// addresses, so each buffer is given a range of made-up ones. It is used only
+/// within the context's `run`.
 class VulkanMemory {
 public:
   explicit VulkanMemory(VulkanContext &context) : context(context) {}

@@ -9,8 +9,6 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
 
-#include <unistd.h>
-
 using namespace mlir::rowq;
 using llvm::ArrayRef;
 using llvm::Error;
@@ -32,6 +30,7 @@ struct Binding {
 struct Interface {
   std::string name;
   int64_t workgroupSize = 0, numWords = 0, numPushedWords = 0;
+  bool needsFullSubgroups = false;
   std::vector<Binding> bindings;
 };
 
@@ -55,6 +54,7 @@ bool fromJSON(const json::Value &value, Interface &kernel, json::Path path) {
          object.map("workgroup_size", kernel.workgroupSize) &&
          object.map("words", kernel.numWords) &&
          object.map("push_constant_words", kernel.numPushedWords) &&
+         object.mapOptional("full_subgroups", kernel.needsFullSubgroups) &&
          object.map("bindings", kernel.bindings);
 }
 
@@ -87,6 +87,13 @@ static Error checkFits(const VulkanContext &context, const Description &all) {
                                        limits.maxComputeWorkGroupSize[0]),
                               kernel.workgroupSize))
       return error;
+    uint32_t size = context.properties11.subgroupSize;
+    if (kernel.needsFullSubgroups && kernel.workgroupSize % size != 0)
+      return context.refuse("has subgroups of " + llvm::Twine(size) +
+                            " threads, which a workgroup of " +
+                            llvm::Twine(kernel.workgroupSize) +
+                            " does not fill: compile for vulkan:subgroup" +
+                            llvm::Twine(size));
     if (Error error = exceeds("buffers in a kernel",
                               limits.maxPerStageDescriptorStorageBuffers,
                               llvm::range_size(kernel.bindings)))
@@ -106,10 +113,14 @@ public:
                VkDescriptorBufferInfo placeholder)
       : context(context), vk(context.vk), memory(memory),
         placeholder(placeholder) {}
-  ~VulkanModule() override;
+  ~VulkanModule() override {
+    llvm::consumeError(context.run([&] { return unload(); }));
+  }
 
   Error load(llvm::StringRef image, ArrayRef<std::string> names);
-  Error launch(const Launch &launch, Stream) override;
+  Error launch(const Launch &launch, Stream) override {
+    return context.run([&] { return dispatch(launch); });
+  }
 
 private:
   struct Kernel {
@@ -118,12 +129,15 @@ private:
     VkPipelineLayout layout = VK_NULL_HANDLE;
     /// Made at the first launch, as some versions of a kernel never run.
     VkPipeline pipeline = VK_NULL_HANDLE;
+    VkPipelineShaderStageCreateFlags flags = 0;
     size_t numPushedWords = 0;
     /// A launch gives the first bindings, and the module owns the others.
     size_t numTensors = 0;
     llvm::SmallVector<VkDescriptorBufferInfo, 0> ownBuffers;
   };
 
+  Error unload();
+  Error dispatch(const Launch &launch);
   VkResult createLayouts(const Interface &interface, Kernel &kernel);
   VkResult createPipeline(Kernel &kernel);
   Error createBuffers(const Interface &interface, Kernel &kernel);
@@ -138,15 +152,10 @@ private:
   VkShaderModule shader = VK_NULL_HANDLE;
   std::vector<Kernel> kernels;
   std::vector<void *> allocations;
-  pid_t process = getpid();
 };
 } // namespace
 
-VulkanModule::~VulkanModule() {
-  // A forked child has no use of its parent's driver.
-  if (getpid() != process)
-    return;
-  std::scoped_lock lock(context.mutex);
+Error VulkanModule::unload() {
   llvm::consumeError(context.finish());
   for (void *address : allocations)
     llvm::consumeError(memory.deallocate(address));
@@ -156,6 +165,7 @@ VulkanModule::~VulkanModule() {
     vk.vkDestroyDescriptorSetLayout(context.device, kernel.setLayout, nullptr);
   }
   vk.vkDestroyShaderModule(context.device, shader, nullptr);
+  return Error::success();
 }
 
 VkResult VulkanModule::createLayouts(const Interface &interface,
@@ -191,6 +201,7 @@ VkResult VulkanModule::createPipeline(Kernel &kernel) {
   auto info = makeInfo<VkComputePipelineCreateInfo>(
       VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);
   info.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
+  info.stage.flags = kernel.flags;
   info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
   info.stage.module = shader;
   info.stage.pName = kernel.name.c_str();
@@ -235,7 +246,6 @@ Error VulkanModule::load(llvm::StringRef image, ArrayRef<std::string> names) {
   if (names.empty())
     return Error::success();
 
-  std::scoped_lock lock(context.mutex);
   std::vector<uint32_t> code(binary.size() / sizeof(uint32_t));
   auto info = makeInfo<VkShaderModuleCreateInfo>(
       VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
@@ -254,6 +264,9 @@ Error VulkanModule::load(llvm::StringRef image, ArrayRef<std::string> names) {
       return context.refuse("was given no kernel called " + name);
     Kernel &kernel = kernels.emplace_back();
     kernel.name = name;
+    if (interface->needsFullSubgroups)
+      kernel.flags =
+          VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
     if (Error error = VulkanDriver::check(createLayouts(*interface, kernel),
                                           "load kernels"))
       return error;
@@ -301,10 +314,9 @@ void VulkanModule::record(VkCommandBuffer commands, VkDescriptorSet set,
 
 /// The arguments are the address and bytes of each tensor, then the words after
 /// the first.
-Error VulkanModule::launch(const Launch &launch, Stream) {
+Error VulkanModule::dispatch(const Launch &launch) {
   Kernel &kernel = kernels[launch.kernel];
   const uint64_t *next = launch.arguments;
-  std::scoped_lock lock(context.mutex);
   if (!kernel.pipeline)
     if (Error error =
             VulkanDriver::check(createPipeline(kernel), "compile a kernel"))
@@ -333,7 +345,7 @@ mlir::rowq::loadVulkanModule(VulkanContext &context, VulkanMemory &memory,
                              llvm::StringRef image,
                              ArrayRef<std::string> kernels) {
   auto module = std::make_unique<VulkanModule>(context, memory, placeholder);
-  if (Error error = module->load(image, kernels))
+  if (Error error = context.run([&] { return module->load(image, kernels); }))
     return error;
   return module;
 }

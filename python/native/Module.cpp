@@ -17,10 +17,6 @@ struct Module {
   };
   std::unique_ptr<RowqModule, Deleter> handle;
 };
-
-struct Device {
-  RowqDevice *handle;
-};
 } // namespace
 
 static nb::handle diagnosticError, deviceError;
@@ -73,10 +69,6 @@ static T produce(Function function, Arguments... arguments) {
   T result{};
   checkUnlocked([&] { return function(arguments..., &result); });
   return result;
-}
-
-static void *toPointer(uintptr_t address) {
-  return reinterpret_cast<void *>(address); // NOLINT(performance-no-int-to-ptr)
 }
 
 static void bindModule(nb::module_ &module) {
@@ -178,48 +170,6 @@ static void bindExecutable(nb::module_ &module) {
   module.def("set_num_threads",
              [](int64_t count) { check(rowqSetNumThreads(count)); });
   module.def("get_num_threads", rowqGetNumThreads);
-}
-
-static void bindDevice(nb::module_ &module) {
-  auto copy = [](auto function) {
-    return
-        [function](Device &self, uintptr_t to, uintptr_t from, int64_t bytes) {
-          checkUnlocked([&] {
-            return function(self.handle, toPointer(to), toPointer(from), bytes,
-                            nullptr);
-          });
-        };
-  };
-  nb::class_<Device>(module, "Device")
-      .def("__init__",
-           [](Device *self, const char *driver, int ordinal) {
-             new (self)
-                 Device{produce<RowqDevice *>(rowqDeviceGet, driver, ordinal)};
-           })
-      .def(
-          "name",
-          [](Device &self) { return takeText(rowqDeviceGetName(self.handle)); })
-      .def("target",
-           [](Device &self) {
-             return takeText(rowqDeviceGetTarget(self.handle));
-           })
-      .def("allocate",
-           [](Device &self, int64_t bytes) {
-             return reinterpret_cast<uintptr_t>(produce<void *>(
-                 rowqDeviceAllocate, self.handle, bytes, nullptr));
-           })
-      .def("deallocate",
-           [](Device &self, uintptr_t address) {
-             check(rowqDeviceDeallocate(self.handle, toPointer(address),
-                                        nullptr));
-           })
-      .def("upload", copy(rowqDeviceUpload))
-      .def("download", copy(rowqDeviceDownload))
-      .def("synchronize", [](Device &self, uintptr_t stream) {
-        checkUnlocked([&] {
-          return rowqDeviceSynchronize(self.handle, toPointer(stream));
-        });
-      });
 }
 
 NB_MODULE(_native, module) {

@@ -123,6 +123,7 @@ void watchForExit();
 void bindArrays(nb::module_ &module);
 void bindTorch(nb::module_ &module);
 void bindCalls(nb::module_ &module);
+void bindDevice(nb::module_ &module);
 
 } // namespace rowq::python
 

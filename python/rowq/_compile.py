@@ -1,6 +1,6 @@
 """Whole modules as Python callables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from . import _cache, _native
@@ -30,6 +30,16 @@ def _to_specs(specs: Sequence[tuple[str, tuple[int, ...], bool]]) -> tuple[Tenso
     )
 
 
+class _Program(NamedTuple):
+    """What all the functions of a module share."""
+
+    executable: _native.Executable
+    target: str
+    #: For "cuda" and "vulkan": the device that host arrays go to, and the code for any device.
+    home: Place | None = None
+    load: Callable[[str], _native.Executable] | None = None
+
+
 def _to_role(name: str, spec: TensorSpec) -> Role:
     if not DTYPES[spec.dtype].limits:
         return Role(name, (spec.dtype,), is_differentiable=True)
@@ -45,12 +55,11 @@ class CompiledFunction(Caller):
 
     def __init__(
         self,
-        executable: _native.Executable,
+        program: _Program,
         index: int,
         name: str,
         arguments: Sequence[TensorSpec],
         results: Sequence[TensorSpec],
-        target: str,
     ) -> None:
         super().__init__(
             [_to_role(f"argument {i} of {name!r}", spec) for i, spec in enumerate(arguments)]
@@ -58,8 +67,8 @@ class CompiledFunction(Caller):
         self.name = name
         self.arguments = arguments
         self.results = results
-        self._target = target
-        self._entry = Entry(executable, index, [spec.dtype for spec in results])
+        self._program, self._target = program, program.target
+        self._entry = Entry(program.executable, index, [spec.dtype for spec in results])
         self._checked_formats: set[tuple[int, RowFormat]] = set()
 
     @eager
@@ -86,9 +95,11 @@ class CompiledFunction(Caller):
             raise ValueError(
                 f"{self.name!r} is compiled for {self._target}, but its arrays are on {found.name}"
             )
-        return device_place(driver)
+        return self._program.home or device_place(driver)
 
     def _find_entry(self, options: Any, arrays: Sequence[Array], place: Place) -> Entry:
+        if self._program.load and place.target != self._target:
+            return self._entry._replace(executable=self._program.load(place.target))
         return self._entry
 
     def __repr__(self) -> str:
@@ -101,12 +112,10 @@ class CompiledModule(Mapping[str, CompiledFunction]):
     A module with one function can itself be called.
     """
 
-    def __init__(self, executable: _native.Executable, target: str) -> None:
+    def __init__(self, program: _Program) -> None:
         self._functions = {
-            name: CompiledFunction(
-                executable, index, name, _to_specs(arguments), _to_specs(results), target
-            )
-            for index, (name, arguments, results) in enumerate(executable.signatures())
+            name: CompiledFunction(program, index, name, _to_specs(arguments), _to_specs(results))
+            for index, (name, arguments, results) in enumerate(program.executable.signatures())
         }
         # Set on the instance, so that a function called `get` or `keys` is found too.
         vars(self).update({k: v for k, v in self._functions.items() if not k.startswith("_")})
@@ -146,9 +155,15 @@ def compile(ir: Source, target: str = "cpu", *, fuse: bool = True) -> CompiledMo
     """Compiles MLIR text, bytecode, a `pathlib.Path` or `rowq.ir` objects.
 
     `target` is "cpu", "cuda", "vulkan", "interpreter", or a chip as in "cpu:x86-64-v3".
-    Bad IR raises `CompileError`.
+    "cuda" and "vulkan" serve every such device, whatever its chip. Bad IR raises `CompileError`.
     """
-    if check_text(target, "target") == "vulkan":
-        target = device_place("vulkan").target
-    executable = _cache.load(to_bytes(ir), target, bool(fuse))
-    return CompiledModule(executable, target)
+    check_text(target, "target")
+    source = to_bytes(ir)
+
+    def load(target: str) -> _native.Executable:
+        return _cache.load(source, target, bool(fuse))
+
+    if target not in ("cuda", "vulkan"):
+        return CompiledModule(_Program(load(target), target))
+    home = device_place(target)
+    return CompiledModule(_Program(load(home.target), home.target, home, load))

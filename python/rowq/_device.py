@@ -1,9 +1,11 @@
 """Arrays in GPU memory that RowQ owns, for callers without torch."""
 
+import atexit
 import contextlib
 import math
 import os
 import re
+import threading
 from typing import Any
 
 import numpy as np
@@ -15,20 +17,61 @@ from ._places import NUMPY, Allocators, Array, Place, Region, Shape, intern, pla
 
 _ARRAY = Role("the array", tuple(ITEM_SIZE), keeps_lists=True)
 
+# DLPack's numbers for devices, and for the types whose names start so.
+_HOST = (1, 0)
+_DEVICE_TYPES = {"cuda": 2, "vulkan": 7}
+_TYPE_CODES = {
+    "int": 0,
+    "uint": 1,
+    "float8_e4m3fn": 10,
+    "float8_e5m2": 12,
+    "float": 2,
+    "bfloat": 4,
+    "bool": 6,
+}
+
+_thread = threading.local()
+
+
+class _ThreadEnd:
+    """Passes on a thread's faults before `join` returns, which its real end may not."""
+
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+
+    def __del__(
+        self, get_ident: Any = threading.get_ident, disown: Any = _native.disown_faults
+    ) -> None:
+        if get_ident() == self._thread:
+            disown()
+
 
 class _Allocation:
     address = 0
+    #: Whether another library has had the memory, and so may be using it on any stream.
+    is_exported = False
 
     def __init__(self, device: _native.Device, size: int) -> None:
         self._device, self._process = device, os.getpid()
-        if size:
-            self.address = device.allocate(size)
+        # An empty array has an address too, for the fault of its call to stay with.
+        self.address = device.allocate(size)
+        if not hasattr(_thread, "end"):
+            _thread.end = _ThreadEnd()
 
-    def __del__(self, getpid: Any = os.getpid) -> None:
+    # The defaults outlive this module's globals when Python exits.
+    def __del__(
+        self,
+        getpid: Any = os.getpid,
+        failure: Any = _native.DeviceError,
+    ) -> None:
         # A forked child has no use of its parent's driver.
         if self.address and getpid() == self._process:
-            with contextlib.suppress(_native.DeviceError):
+            try:
+                if self.is_exported:
+                    self._device.wait()
                 self._device.deallocate(self.address)
+            except failure:
+                pass
 
 
 class DeviceArray(Region):
@@ -39,8 +82,8 @@ class DeviceArray(Region):
         return self.place.name
 
     def numpy(self) -> Array:
-        """Waits for the device, raises any fault, and downloads the array."""
-        self.place.synchronize()
+        """Waits for the array and downloads it, or raises the fault of a call that it came from."""
+        self.place.device.check(self.address)
         result = np.empty(self.shape, to_numpy_dtype(self.dtype))
         if self.nbytes:
             self.place.device.download(NUMPY.address(result), self.address, self.nbytes)
@@ -58,6 +101,59 @@ class DeviceArray(Region):
             raise ValueError(f"an array on {self.device} cannot reach NumPy without a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def __dlpack_device__(self) -> tuple[int, int]:
+        assert self.place.driver is not None
+        return _DEVICE_TYPES[self.place.driver], self.place.ordinal
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Shares a CUDA array, or copies any array to the host if `dl_device` asks for that.
+
+        Unless `stream` is -1, it waits and raises as `numpy` does, so any stream may follow.
+        """
+        own = self.__dlpack_device__()
+        wanted = own if dl_device is None else tuple(dl_device)
+        owner: object
+        if wanted == _HOST and copy is not False:
+            if stream is not None:
+                raise ValueError(f"stream must be None for a copy to the host, got {stream!r}")
+            owner = self.numpy()
+            address = NUMPY.address(owner)
+        elif wanted != own:
+            raise BufferError(
+                f"an array on {self.device} cannot be shared with DLPack's device {wanted}"
+            )
+        elif self.place.driver == "vulkan":
+            raise BufferError(
+                f"an array on {self.device} is in a buffer that no other library can use: "
+                "ask for a copy, as with numpy.from_dlpack(array, device='cpu')"
+            )
+        else:
+            owner = shared = self._share(stream, bool(copy))
+            address = shared.address
+        code = next(code for name, code in _TYPE_CODES.items() if self.dtype.startswith(name))
+        bits = 8 * ITEM_SIZE[self.dtype]
+        exported = _native.to_dlpack(owner, address, self.shape, code, bits, *wanted)
+        return exported.__dlpack__(max_version=max_version)
+
+    def _share(self, stream: int | None, copy: bool) -> "DeviceArray":
+        if stream is not None and (not isinstance(stream, int) or stream < -1 or stream == 0):
+            raise ValueError(f"stream must be None, -1 or a positive integer, got {stream!r}")
+        if stream != -1 or copy:
+            self.place.device.check(self.address)
+        shared = self
+        if copy:
+            shared = self.place.allocators(self.dtype)[1](self.shape)
+            self.place.device.upload(shared.address, self.address, self.nbytes)
+        shared.owner.is_exported = True
+        return shared
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -70,6 +166,13 @@ class DevicePlace(Place):
         super().__init__(f"{driver}:{ordinal}")
         self.driver, self.ordinal = driver, ordinal
         self.device = _native.Device(driver, ordinal)
+        if driver == "vulkan":
+            # The runtime drains the queue at exit in good time only if the main thread knows it.
+            atexit.register(self._wait_at_exit)
+
+    def _wait_at_exit(self) -> None:
+        with contextlib.suppress(_native.DeviceError):
+            self.device.wait()
 
     def address(self, array: Array) -> int:
         return int(array.address)
@@ -105,8 +208,10 @@ class DevicePlace(Place):
         return result
 
 
-def device_place(driver: str, ordinal: int = 0) -> DevicePlace:
-    place = intern((driver, ordinal), lambda: DevicePlace(driver, ordinal))
+def device_place(driver: str, ordinal: int | None = None) -> DevicePlace:
+    """Without an ordinal, the device that is current in this thread."""
+    number = _native.current_device(driver) if ordinal is None else ordinal
+    place = intern((driver, number), lambda: DevicePlace(driver, number))
     assert isinstance(place, DevicePlace)
     return place
 
@@ -116,7 +221,7 @@ def to_device(value: Any, device: str) -> Any:
     match = re.fullmatch(r"(cuda|vulkan)(?::(\d{1,4}))?", str(device))
     if not match:
         raise ValueError(f"device must be 'cuda' or 'vulkan', with an optional :N; got {device!r}")
-    place = device_place(match[1], int(match[2] or 0))
+    place = device_place(match[1], int(match[2]) if match[2] else None)
     if hasattr(value, "map_arrays"):
         return value.map_arrays(lambda array: to_device(array, device))
     array = adopt(value, _ARRAY)

@@ -83,12 +83,9 @@ class Place(abc.ABC):
         return False
 
     def synchronize(self) -> None:
-        """Waits for the caller's stream, and raises any fault."""
+        """Waits for this thread's latest call, and raises its fault."""
         if self.driver:
-            self.device.synchronize(self.get_stream() if self.get_stream else 0)
-
-    def synchronize_all_streams(self) -> None:
-        self.synchronize()
+            self.device.finish_call(self.get_stream() if self.get_stream else 0)
 
     def readable(self, array: Array) -> object:
         """A dense array as the native module can read it: itself, or a view."""
@@ -211,11 +208,6 @@ class TorchPlace(Place):
         with self._torch.cuda.device(self._device):
             return bool(self._torch.cuda.is_current_stream_capturing())
 
-    def synchronize_all_streams(self) -> None:
-        if self.driver:
-            self._torch.cuda.synchronize(self._device)
-        self.synchronize()
-
     def _dtype(self, name: str) -> Any:
         return getattr(self._torch, name)
 
@@ -298,7 +290,12 @@ def overlaps_itself(array: Array) -> bool:
 
 
 def synchronize() -> None:
-    """Waits for every GPU that RowQ has used, and raises any fault that a kernel recorded."""
-    for place in list(_places.values()):
-        if "device" in vars(place):
-            place.synchronize_all_streams()
+    """Waits for every GPU that RowQ has used, and raises any fault of this thread's calls.
+
+    It also raises the faults that a thread left behind when it ended.
+    """
+    devices = [place.device for place in list(_places.values()) if place.driver]
+    for device in devices:
+        device.wait()
+    for device in devices:
+        device.take_fault()

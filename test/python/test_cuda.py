@@ -1,11 +1,25 @@
 """CUDA tensors: the CPU's results, without copies, on the caller's stream and device."""
 
+import contextlib
+import ctypes
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import ROOT, W, assert_pooled, assert_same_bits, normal, ragged, to_numpy, values_of
+from support import (
+    ROOT,
+    W,
+    assert_pooled,
+    assert_same_bits,
+    normal,
+    ragged,
+    run_python,
+    to_numpy,
+    values_of,
+)
 
 import rowq
 
@@ -161,6 +175,131 @@ def test_fault_comes_out_of_synchronize_or_a_later_call(lookup):
         assert_same_bits(lookup(good), W[[3, 1]])
 
 
+def test_a_later_call_on_another_stream_does_not_get_the_fault(lookup):
+    good, bad, stream = cuda([3, 1]), cuda([0, 77]), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        lookup(bad)
+    torch.cuda.synchronize()
+    assert_same_bits(lookup(good), W[[3, 1]])
+    rowq.quantize_rows(cuda(W), "int8")
+    with pytest.raises(IndexError, match="index 77"):
+        rowq.synchronize()
+
+
+def expecting(row):
+    if row < len(W):
+        return contextlib.nullcontext()
+    return pytest.raises(IndexError, match=f"index {row} at")
+
+
+@pytest.mark.parametrize("streams", ["own", "default", "shared", "per thread"])
+def test_threads_get_their_own_faults(lookup, streams):
+    shared = torch.cuda.Stream()
+    make_stream = {
+        "own": torch.cuda.Stream,
+        "default": torch.cuda.default_stream,
+        "shared": lambda: shared,
+        # CUDA's one handle for the default stream of whichever thread uses it.
+        "per thread": lambda: torch.cuda.ExternalStream(2),
+    }[streams]
+
+    def work(row):
+        with torch.cuda.stream(make_stream()):
+            indices = cuda([0, row])
+            for _ in range(1000):
+                with expecting(row):
+                    lookup(indices)
+                    rowq.synchronize()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, [1, 77, 2, 88]))
+
+
+def capture(lookup, row):
+    graph, indices = torch.cuda.CUDAGraph(), cuda([0, row])
+    with torch.cuda.graph(graph):
+        found = lookup(indices)
+    return graph, indices, found
+
+
+def test_threads_get_the_faults_of_their_own_graphs(lookup):
+    turn, all_captured = threading.Lock(), threading.Barrier(4, timeout=60)
+
+    def work(row):
+        with turn:
+            captured = capture(lookup, row)
+        all_captured.wait()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            for _ in range(300):
+                with expecting(row):
+                    captured[0].replay()
+                    rowq.synchronize()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, [1, 77, 2, 88]))
+
+
+def test_a_thread_that_only_replays_gets_the_fault(lookup):
+    captured = capture(lookup, 77)
+
+    def replay():
+        captured[0].replay()
+        rowq.synchronize()
+
+    with ThreadPoolExecutor(1) as pool, expecting(77):
+        pool.submit(replay).result()
+
+
+def test_a_thread_that_only_waits_gets_the_fault_of_the_stream_that_it_names(lookup):
+    api, device = ctypes.CDLL("libRowQ.so"), ctypes.c_void_p()
+    api.rowqDeviceSynchronize.restype = ctypes.c_void_p
+    api.rowqDeviceGet(b"cuda", 0, ctypes.byref(device))
+    streams = torch.cuda.Stream(), torch.cuda.Stream()
+    for stream, row in zip(streams, (1, 77)):
+        with torch.cuda.stream(stream):
+            lookup(cuda([0, row]))
+
+    def has_faulted(stream):
+        return bool(api.rowqDeviceSynchronize(device, ctypes.c_void_p(stream.cuda_stream)))
+
+    with ThreadPoolExecutor(1) as pool:
+        assert list(pool.map(has_faulted, streams * 2)) == [False, True, False, False]
+
+
+def test_a_capture_leaves_an_earlier_fault_for_later(lookup):
+    lookup(cuda([0, 77]))
+    graph, _, found = capture(lookup, 2)
+    graph.replay()
+    assert_same_bits(found, W[[0, 2]])
+    with expecting(77):
+        rowq.synchronize()
+
+
+def test_threads_that_end_leave_their_faults_to_synchronize(lookup):
+    good, bad = cuda([3, 1]), cuda([0, 77])
+    for indices in [bad] + [good] * 1500:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(lookup, indices).result()
+    with expecting(77):
+        rowq.synchronize()
+
+
+def test_synchronize_knows_a_device_that_only_a_named_chip_has_used():
+    code = """
+        import rowq, torch
+        from support import ROOT
+        lookup = rowq.compile(ROOT / "examples/embedding_bag.mlir", "cuda:sm_75")
+        indices = torch.tensor([77], dtype=torch.int32).cuda()
+        lookup(torch.zeros(1, 68, dtype=torch.uint8).cuda(), indices, indices * 0)
+        try:
+            rowq.synchronize()
+        except IndexError as error:
+            print(error)
+        """
+    assert "index 77" in run_python(code)
+
+
 def test_bad_rows_are_reported_at_once():
     with pytest.raises(ValueError, match="row 1 cannot be represented"):
         rowq.quantize_rows(cuda([[0, 1, 2, 3], [0, np.nan, 0, 0]]), "int8")
@@ -189,3 +328,34 @@ def test_table_that_stays_on_the_device_without_torch():
     assert_same_bits(rowq.embedding(table, np.int64([3, 1])), W[[3, 1]])
     with pytest.raises(IndexError, match="index 4 at position 0"):
         rowq.embedding(table, np.int64([4]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float8_e4m3fn", "float8_e5m2", "uint8"])
+def test_dlpack_shares_the_memory(dtype):
+    x = torch.tensor(W).abs().clamp(max=200).to(getattr(torch, dtype))
+    array = rowq.to_device(x, "cuda")
+    shared, copied = torch.from_dlpack(array), torch.from_dlpack(array.__dlpack__(copy=True))
+    assert shared.data_ptr() == array.address != copied.data_ptr()
+    del array
+    rowq.to_device(np.zeros_like(W), "cuda")
+    for found in shared, copied:
+        assert found.is_cuda and found.dtype == x.dtype
+        assert_same_bits(found, x)
+
+
+def test_dlpack_is_safe_on_another_stream():
+    x, stream = rowq.to_device(W, "cuda"), torch.cuda.Stream()
+    rowq.quantize(x, 0.5, dtype="int16")
+    torch.cuda._sleep(LONG)
+    codes = rowq.quantize(x, 1.0, dtype="int16").codes
+    with torch.cuda.stream(stream):
+        shared = torch.from_dlpack(codes)
+        early = shared.clone()
+        torch.cuda._sleep(LONG)
+        late = shared.clone()
+    del codes, shared
+    overwritten = [rowq.to_device(np.zeros_like(W), "cuda") for _ in range(4)]
+    stream.synchronize()
+    assert not np.asarray(overwritten[0]).any()
+    for found in early, late:
+        assert_same_bits(found, W.astype(np.int16))

@@ -101,9 +101,10 @@ def test_fma_rounds_once():
     assert_same_floats(found, expected)
 
 
-def test_f16_converts_exactly_both_ways():
+@pytest.mark.parametrize("target", ["vulkan", "vulkan:subgroup1"])
+def test_f16_converts_exactly_both_ways(target):
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
-    widen = rowq.compile(elementwise("arith.extf", 1, "f16"), "vulkan")
+    widen = rowq.compile(elementwise("arith.extf", 1, "f16"), target)
     narrow = rowq.compile(elementwise("arith.truncf", 1, "f32", "f16"), "vulkan")
     with np.errstate(all="ignore"):
         wide = halves.astype(np.float32)
@@ -141,6 +142,10 @@ def test_device_that_flushes_subnormals_stays_within_the_bound(lavapipe):
             rowq.to_device(np.zeros(1), "vulkan")
         assert vulkan.flushes_subnormals()
 
+        halves = np.arange(1024, dtype=np.uint16).view(np.float16)
+        rows = rowq.embedding(rowq.to_device(halves[None], "vulkan"), [0], out_dtype="float32")
+        assert (np.asarray(rows)[0] == halves).all()
+
         rng = np.random.default_rng(0)
         scales = np.float32(1.3 * 2.0 ** np.arange(-149, -100)[:, None])
         codes = rng.integers(-128, 128, (len(scales), 64), np.int8)
@@ -159,13 +164,13 @@ def test_device_that_flushes_subnormals_stays_within_the_bound(lavapipe):
     )
 
 
+@pytest.mark.parametrize("columns", [32, 128, 512, 1024])
 @pytest.mark.parametrize("size", [1, 4, 8])
-def test_reductions_work_in_subgroups_wider_than_the_target_says(size):
-    x = normal(5, 512)
-    ir = """func.func @f(%x: tensor<?x512xf32>) -> tensor<?x520xi8> {
-        %0 = rowq.quantize_rowwise <int8, columns = 512> %x
-            : (tensor<?x512xf32>) -> tensor<?x520xi8>
-        return %0 : tensor<?x520xi8> }"""
+def test_reductions_work_in_subgroups_wider_than_the_target_says(size, columns):
+    x, floats, rows = normal(5, columns), f"tensor<?x{columns}xf32>", f"tensor<?x{columns + 8}xi8>"
+    ir = f"""func.func @f(%x: {floats}) -> {rows} {{
+        %0 = rowq.quantize_rowwise <int8, columns = {columns}> %x : ({floats}) -> {rows}
+        return %0 : {rows} }}"""
     assert_same_bits(rowq.compile(ir, f"vulkan:subgroup{size}")(x), rowq.compile(ir)(x))
 
 
@@ -206,6 +211,20 @@ def test_table_batch_of_separate_tables():
 def test_copies_larger_than_the_staging_buffer():
     x = integers(0, 256, (17 << 20) + 3, dtype=np.uint8)
     assert_same_bits(on_device(x).numpy(), x)
+
+
+def test_bytes_past_2_gib(device):
+    if "llvmpipe" in device.name():
+        pytest.skip("lavapipe binds at most 128 MiB")
+    # Rows of an odd length are read and written byte by byte.
+    rows = rowq.quantize_rows(normal(4, 1001), "int8")
+    data = np.zeros((3_000_000, rows.data.shape[1]), np.uint8)
+    places = np.array([0, 2**31 // data.shape[1], 2_500_000, len(data) - 1])
+    data[places] = rows.data
+    table = on_device(rowq.PackedRows(data, "int8", columns=1001))
+    assert_same_bits(rowq.embedding(table, places), rows.dequantize())
+    codes = table.unpack().codes.numpy()
+    assert_same_bits(codes[places], rows.unpack().codes)
 
 
 def test_more_workgroups_than_one_dispatch_takes():

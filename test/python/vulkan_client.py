@@ -26,6 +26,8 @@ OPS = {
 }
 DTYPES = {"f32": np.float32, "i32": np.int32, "i8": np.int8}
 STORAGE, COMPUTE = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, vk.VK_SHADER_STAGE_COMPUTE_BIT
+# VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT, which the package lacks.
+FULL_SUBGROUPS = 2
 
 
 def evaluate(function, arguments):
@@ -55,8 +57,12 @@ class Client:
         instance = vk.vkCreateInstance(vk.VkInstanceCreateInfo(pApplicationInfo=application), None)
         physical = vk.vkEnumeratePhysicalDevices(instance)[0]
         self.memory = vk.vkGetPhysicalDeviceMemoryProperties(physical)
+        control, extensions = None, []
+        if "computeFullSubgroups" in description["features"]:
+            control = vk.VkPhysicalDeviceSubgroupSizeControlFeatures(computeFullSubgroups=True)
+            extensions = ["VK_EXT_subgroup_size_control"]
         since12 = vk.VkPhysicalDeviceVulkan12Features(
-            **pick("shaderInt8", "storageBuffer8BitAccess")
+            pNext=control, **pick("shaderInt8", "storageBuffer8BitAccess")
         )
         since11 = vk.VkPhysicalDeviceVulkan11Features(
             pNext=since12, **pick("storageBuffer16BitAccess")
@@ -64,7 +70,10 @@ class Client:
         core = vk.VkPhysicalDeviceFeatures(**pick("shaderInt16", "shaderInt64", "shaderFloat64"))
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=0, pQueuePriorities=[1])
         info = vk.VkDeviceCreateInfo(
-            pNext=since11, pQueueCreateInfos=[queue], pEnabledFeatures=core
+            pNext=since11,
+            pQueueCreateInfos=[queue],
+            pEnabledFeatures=core,
+            ppEnabledExtensionNames=extensions,
         )
         self.device = vk.vkCreateDevice(physical, info, None)
         self.shader = self.create("ShaderModule", codeSize=len(binary), pCode=binary)
@@ -122,7 +131,10 @@ class Client:
         set_layout, handle = self.create_set(buffers)
         pushed = [vk.VkPushConstantRange(COMPUTE, 0, 8 * count)]
         layout = self.create("PipelineLayout", pSetLayouts=[set_layout], pPushConstantRanges=pushed)
-        stage = vk.VkPipelineShaderStageCreateInfo(stage=COMPUTE, module=self.shader, pName=name)
+        flags = FULL_SUBGROUPS if kernel.get("full_subgroups") else 0
+        stage = vk.VkPipelineShaderStageCreateInfo(
+            flags=flags, stage=COMPUTE, module=self.shader, pName=name
+        )
         info = vk.VkComputePipelineCreateInfo(stage=stage, layout=layout)
         (pipeline,) = vk.vkCreateComputePipelines(self.device, None, 1, [info], None)
 

@@ -9,8 +9,8 @@ import rowq
 
 from . import commands
 
-# Only the later one converts fp8 in hardware.
-CHIPS = ["sm_80", "sm_90"]
+# The first lacks bf16 and a maximum that keeps NaN, and only the last converts fp8 in hardware.
+CHIPS = ["sm_75", "sm_80", "sm_90"]
 
 _BITS = {"rs": 16, "r": 32, "rd": 64}
 # An instruction's first type is that of its result.
@@ -26,9 +26,12 @@ def check_narrow_stores(ptx):
                 assert register not in floats or _BITS[kind] == int(store[1]), store[0]
 
 
-@functools.lru_cache(maxsize=1)
-def assemble(text, fuse):
-    chip = CHIPS[zlib.crc32(text.encode()) % len(CHIPS)]
+def assemble_for(text, chip, fuse=True):
     ptx = rowq.ir.Module(text).emit("asm", f"cuda:{chip}", fuse=fuse)
     check_narrow_stores(ptx)
     commands.run("ptxas", f"-arch={chip}", "-O1", "-o", os.devnull, "-", input=ptx.encode())
+
+
+@functools.lru_cache(maxsize=1)
+def assemble(text, fuse):
+    assemble_for(text, CHIPS[zlib.crc32(text.encode()) % len(CHIPS)], fuse)

@@ -13,6 +13,8 @@
 
 namespace mlir::rowq {
 
+class FaultLedger;
+
 /// A queue of work: a `CUstream` for CUDA. Null is the default one.
 using Stream = void *;
 
@@ -39,14 +41,22 @@ public:
   /// Finds device `ordinal` of the driver "cuda" or "vulkan". It lives as long
   /// as the process.
   static llvm::Expected<Device *> get(llvm::StringRef driver, int ordinal = 0);
+  /// The ordinal of the device that the calling thread has made current, as
+  /// `cudaSetDevice` does, or else 0.
+  static llvm::Expected<int> getCurrentOrdinal(llvm::StringRef driver);
 
-  virtual ~Device() = default;
+  Device();
+  virtual ~Device();
 
   virtual std::string getName() const = 0;
   /// The target that suits this device best, such as "cuda:sm_90".
   virtual std::string getTarget() const = 0;
 
   virtual llvm::Expected<void *> allocate(int64_t bytes, Stream stream) = 0;
+  /// Host memory that kernels can write, for the life of the process. Gives its
+  /// device address.
+  virtual llvm::Expected<void *> allocateMapped(int64_t bytes,
+                                                void *&onHost) = 0;
   /// Releases `address` once the work queued so far is done.
   virtual llvm::Error deallocate(void *address, Stream stream) = 0;
   /// Copies after the work queued so far, and waits for the copy.
@@ -59,14 +69,24 @@ public:
   virtual llvm::Expected<std::unique_ptr<DeviceModule>>
   load(llvm::StringRef image, llvm::ArrayRef<std::string> kernels) = 0;
 
-  /// The device address of the `FaultRecord` that all kernels here share.
-  virtual void *getFaultRecord() = 0;
-  /// Returns and clears a fault that some kernel has recorded. It waits for the
-  /// device only if there is one. While `stream` is being captured, nothing can
-  /// wait, and the fault stays for later.
-  virtual llvm::Error takeFault(Stream stream = nullptr) = 0;
-  /// Waits for `stream`, then takes any fault.
-  virtual llvm::Error synchronize(Stream stream) = 0;
+  /// A number that no other stream has had, or `kCapturing` for a stream that
+  /// is being captured in a graph.
+  virtual llvm::Expected<uint64_t> identify(Stream stream) = 0;
+  static constexpr uint64_t kCapturing = UINT64_MAX;
+
+  /// These wait for queued work, and leave its faults where they are.
+  virtual llvm::Error wait(Stream stream) = 0;
+  virtual llvm::Error waitForAll() = 0;
+
+  FaultLedger &getFaults() { return *faults; }
+  /// Returns and clears a fault of this thread's calls, on any stream. It waits
+  /// for the device only if there is one.
+  llvm::Error takeFault();
+  /// Waits for `stream`, then takes any fault of this thread's calls there.
+  llvm::Error synchronize(Stream stream);
+
+private:
+  std::unique_ptr<FaultLedger> faults;
 };
 
 } // namespace mlir::rowq

@@ -205,6 +205,11 @@ static LogicalResult distribute(scf::ForallOp forall, int64_t subgroupSize) {
           .wasInterrupted();
   int64_t threads =
       reduces && lanes > subgroupSize ? lanes : std::max(lanes, kWorkgroupSize);
+  // A size below a warp's is only the least that a Vulkan device has. A small
+  // workgroup may not fill the device's own subgroup, and so cannot shuffle.
+  constexpr int64_t kWarpSize = 32;
+  if (subgroupSize < kWarpSize && threads < kWorkgroupSize)
+    subgroupSize = 1;
 
   ScalarBuilder b(forall);
   Value numTasks = b.index(forall.getMixedUpperBound()[0]), one = b.index(1);

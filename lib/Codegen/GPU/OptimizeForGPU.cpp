@@ -7,6 +7,8 @@
 #include "InlinePTX.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
+#include "mlir/Dialect/SPIRV/IR/SPIRVOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -105,6 +107,16 @@ static std::optional<ByteField> matchByteField(Value value) {
   return field;
 }
 
+static void widenFp8ByWayOfHalf(Operation *root) {
+  SmallVector<Operation *> widenings;
+  root->walk([&](arith::ExtFOp op) { widenings.push_back(op); });
+  RewritePatternSet patterns(root->getContext());
+  populateExpandFp8Patterns(patterns);
+  (void)applyOpPatternsGreedily(widenings, std::move(patterns),
+                                GreedyRewriteConfig().setStrictness(
+                                    GreedyRewriteStrictness::ExistingOps));
+}
+
 namespace {
 struct EncodeFp8InHardware : OpRewritePattern<kernel::ToFp8Op> {
   using Base::Base;
@@ -145,6 +157,32 @@ struct DecodeFp8InHardware : OpRewritePattern<arith::ExtFOp> {
                  withElementType(op.getType(), b.getF16Type()), decode);
     rewriter.replaceOp(op,
                        b.convert(halves, getElementTypeOrSelf(op.getType())));
+    return success();
+  }
+};
+
+/// For a Vulkan device that can be asked to keep f16 subnormals.
+struct WidenHalfInHardware : OpRewritePattern<arith::ExtFOp> {
+  using Base::Base;
+  LogicalResult matchAndRewrite(arith::ExtFOp op,
+                                PatternRewriter &rewriter) const override {
+    if (!getElementTypeOrSelf(op.getIn()).isF16())
+      return rewriter.notifyMatchFailure(op, "not from f16");
+    ScalarBuilder b(op, rewriter.getListener());
+    auto type = VectorType::get({2}, b.getF32Type());
+    auto widen = [&](Value pair) -> Value {
+      Values floats;
+      for (Value word : vector::ToElementsOp::create(b, pair).getElements())
+        floats.push_back(spirv::CompositeExtractOp::create(
+            b, spirv::GLUnpackHalf2x16Op::create(b, type, word), 0));
+      return vector::FromElementsOp::create(b, type, floats);
+    };
+    Value words =
+        b.convert(b.bits(op.getIn()), b.getI32Type(), /*isUnsigned=*/true);
+    Value floats = mapPairs(
+        b, words, withElementType(op.getType(), b.getF32Type()), widen);
+    rewriter.replaceOp(op,
+                       b.convert(floats, getElementTypeOrSelf(op.getType())));
     return success();
   }
 };
@@ -222,6 +260,11 @@ struct ConvertInPlace : OpRewritePattern<Op> {
 struct OptimizeForGPU : rowq::impl::OptimizeForGPUPassBase<OptimizeForGPU> {
   using Base::Base;
 
+  void getDependentDialects(DialectRegistry &registry) const override {
+    OptimizeForGPUPassBase::getDependentDialects(registry);
+    registry.insert<spirv::SPIRVDialect>();
+  }
+
   void runOnOperation() override {
     FailureOr<Target> gpu = parseTarget(getOperation(), target);
     if (failed(gpu))
@@ -236,6 +279,11 @@ struct OptimizeForGPU : rowq::impl::OptimizeForGPUPassBase<OptimizeForGPU> {
     }
     if (isPTX && gpu->generation >= 89)
       patterns.add<EncodeFp8InHardware, DecodeFp8InHardware>(&getContext());
+    if (gpu->kind == Target::Kind::Vulkan &&
+        gpu->hasFeature("half-subnormals")) {
+      widenFp8ByWayOfHalf(getOperation());
+      patterns.add<WidenHalfInHardware>(&getContext());
+    }
     // No vendor's math library is linked.
     populateMathPolynomialApproximationPatterns(patterns);
     math::populateExpansionPatterns(patterns, {"rsqrt", "powf", "fpowi"});

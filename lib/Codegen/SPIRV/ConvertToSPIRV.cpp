@@ -84,6 +84,42 @@ struct ExpandRemainder : OpRewritePattern<arith::RemSIOp> {
 };
 } // namespace
 
+static int32_t getWorkgroupSize(func::FuncOp kernel) {
+  return static_cast<int32_t>(
+      kernel->getAttrOfType<DictionaryAttr>(kInterfaceAttr)
+          .getAs<IntegerAttr>("workgroup_size")
+          .getInt());
+}
+
+/// Shuffles take threads with neighbouring numbers to share a subgroup. Vulkan
+/// does not promise that of the local invocation's number, so a kernel that
+/// shuffles counts its threads by subgroup, and asks that these be full.
+static void numberThreadsBySubgroup(func::FuncOp kernel) {
+  if (!kernel.walk([](gpu::ShuffleOp) { return WalkResult::interrupt(); })
+           .wasInterrupted())
+    return;
+  ScalarBuilder b(&kernel.front().front());
+  NamedAttrList interface(
+      kernel->getAttrOfType<DictionaryAttr>(kInterfaceAttr));
+  interface.set("full_subgroups", b.getBoolAttr(true));
+  kernel->setAttr(kInterfaceAttr, b.getDictionaryAttr(interface));
+
+  Type word = b.getI32Type();
+  IntegerAttr unbounded;
+  Value count = b.convert(gpu::NumSubgroupsOp::create(b, unbounded), word);
+  Value subgroup = b.convert(gpu::SubgroupIdOp::create(b, unbounded), word);
+  Value lane = b.convert(gpu::LaneIdOp::create(b, unbounded), word);
+  Value size = b.div(b.constant(word, getWorkgroupSize(kernel)), count);
+  Value thread =
+      b.toIndex(b.add(b.mul(subgroup, size), lane), /*isUnsigned=*/true);
+  kernel.walk([&](gpu::ThreadIdOp id) {
+    if (id.getDimension() != gpu::Dimension::x)
+      return;
+    id.replaceAllUsesWith(thread);
+    id.erase();
+  });
+}
+
 /// All that a kernel may use. What it does use is found afterwards.
 static spirv::TargetEnvAttr getEnvironment(MLIRContext *context,
                                            int subgroupSize) {
@@ -168,7 +204,8 @@ static SetVector<Capability> findCapabilities(spirv::ModuleOp module) {
 }
 
 static void addEntryPoint(OpBuilder &b, spirv::FuncOp kernel, int32_t threads,
-                          const SetVector<Capability> &capabilities) {
+                          const SetVector<Capability> &capabilities,
+                          ArrayRef<int32_t> subnormalWidths) {
   Location loc = kernel.getLoc();
   SetVector<Attribute> variables;
   kernel.walk(
@@ -179,8 +216,10 @@ static void addEntryPoint(OpBuilder &b, spirv::FuncOp kernel, int32_t threads,
     spirv::ExecutionModeOp::create(b, loc, kernel, mode, values);
   };
   setMode(spirv::ExecutionMode::LocalSize, {threads, 1, 1});
-  if (capabilities.contains(Capability::DenormPreserve))
-    setMode(spirv::ExecutionMode::DenormPreserve, 32);
+  for (int32_t width : subnormalWidths)
+    setMode(spirv::ExecutionMode::DenormPreserve, width);
+  if (llvm::is_contained(subnormalWidths, 16))
+    setMode(spirv::ExecutionMode::SignedZeroInfNanPreserve, 16);
   bool usesF64 = capabilities.contains(Capability::Float64);
   for (int32_t width = 32; width <= (usesF64 ? 64 : 32); width *= 2) {
     setMode(spirv::ExecutionMode::RoundingModeRTE, width);
@@ -206,6 +245,7 @@ struct ConvertToSPIRV : rowq::impl::ConvertToSPIRVPassBase<ConvertToSPIRV> {
     for (auto func : module.getOps<func::FuncOp>()) {
       if (!func->hasAttr(kInterfaceAttr))
         continue;
+      numberThreadsBySubgroup(func);
       declarations.push_back(b.cloneWithoutRegions(func));
       declarations.back().setPrivate();
       func->setDiscardableAttrs(ArrayRef<NamedAttribute>());
@@ -219,18 +259,25 @@ struct ConvertToSPIRV : rowq::impl::ConvertToSPIRVPassBase<ConvertToSPIRV> {
         op->setAttr("no_contraction", b.getUnitAttr());
     });
     SetVector<Capability> capabilities = findCapabilities(module);
+    SmallVector<int32_t> subnormalWidths;
+    if (module
+            .walk([](spirv::GLUnpackHalf2x16Op) {
+              return WalkResult::interrupt();
+            })
+            .wasInterrupted())
+      subnormalWidths.push_back(16);
     if (subnormals)
+      subnormalWidths.push_back(32);
+    if (!subnormalWidths.empty())
       capabilities.insert(Capability::DenormPreserve);
     module.setVceTripleAttr(spirv::VerCapExtAttr::get(
         spirv::Version::V_1_5, capabilities.getArrayRef(), {}, &getContext()));
     SymbolTable functions(module);
     b.setInsertionPointToEnd(module.getBody());
-    for (func::FuncOp declaration : declarations) {
-      auto threads = declaration->getAttrOfType<DictionaryAttr>(kInterfaceAttr)
-                         .getAs<IntegerAttr>("workgroup_size");
+    for (func::FuncOp declaration : declarations)
       addEntryPoint(b, functions.lookup<spirv::FuncOp>(declaration.getName()),
-                    static_cast<int32_t>(threads.getInt()), capabilities);
-    }
+                    getWorkgroupSize(declaration), capabilities,
+                    subnormalWidths);
   }
 };
 } // namespace

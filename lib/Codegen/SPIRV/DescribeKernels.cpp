@@ -27,6 +27,8 @@ using namespace mlir::rowq;
 namespace json = llvm::json;
 
 static json::Value toJSON(Attribute attr) {
+  if (auto flag = dyn_cast<BoolAttr>(attr))
+    return flag.getValue();
   if (auto integer = dyn_cast<IntegerAttr>(attr))
     return integer.getInt();
   if (auto array = dyn_cast<ArrayAttr>(attr))
@@ -267,6 +269,18 @@ static json::Object describe(ModuleOp module, gpu::GPUModuleOp device) {
       if (llvm::is_contained(shader.getVceTripleAttr().getCapabilities(),
                              feature.capability))
         features.push_back(feature.name);
+    for (auto mode : shader.getOps<spirv::ExecutionModeOp>()) {
+      int64_t width = cast<IntegerAttr>(mode.getValues()[0]).getInt();
+      spirv::ExecutionMode kind = mode.getExecutionMode();
+      if (kind != spirv::ExecutionMode::DenormPreserve &&
+          (kind != spirv::ExecutionMode::SignedZeroInfNanPreserve ||
+           width != 16))
+        continue;
+      json::Value name = llvm::formatv("shader{0}Float{1}",
+                                       stringifyExecutionMode(kind), width);
+      if (!llvm::is_contained(features, name))
+        features.push_back(name);
+    }
     shader.walk([&](spirv::GroupNonUniformShuffleXorOp shuffle) {
       if (APInt mask;
           matchPattern(shuffle->getOperand(1), m_ConstantInt(&mask)))

@@ -17,7 +17,8 @@ struct Feature {
   StringLiteral name;
 };
 
-/// Every optional capability that kernels use.
+/// Every optional capability that kernels use, except `DenormPreserve`, whose
+/// feature depends on the width that it is asked for.
 inline constexpr Feature kFeatures[] = {
     {spirv::Capability::Int8, "shaderInt8"},
     {spirv::Capability::Int16, "shaderInt16"},
@@ -26,10 +27,10 @@ inline constexpr Feature kFeatures[] = {
     {spirv::Capability::StorageBuffer16BitAccess, "storageBuffer16BitAccess"},
     {spirv::Capability::GroupNonUniformShuffle,
      "VK_SUBGROUP_FEATURE_SHUFFLE_BIT"},
+    {spirv::Capability::GroupNonUniformShuffle, "computeFullSubgroups"},
     {spirv::Capability::RoundingModeRTE, "shaderRoundingModeRTEFloat32"},
     {spirv::Capability::SignedZeroInfNanPreserve,
      "shaderSignedZeroInfNanPreserveFloat32"},
-    {spirv::Capability::DenormPreserve, "shaderDenormPreserveFloat32"},
     {spirv::Capability::Float64, "shaderFloat64"},
     {spirv::Capability::Float64, "shaderRoundingModeRTEFloat64"},
     {spirv::Capability::Float64, "shaderSignedZeroInfNanPreserveFloat64"},

@@ -10,7 +10,6 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
-#include "mlir/Dialect/SPIRV/IR/SPIRVOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "rowq/Codegen/SPIRV/Passes.h"
@@ -71,12 +70,6 @@ static Value isFmaFused(ScalarBuilder &b) {
   return b.gt(b.fma(x, x, b.constant(b.getF32Type(), -(1 + 0x1p-11))), 0);
 }
 
-static Value widenHalf(ScalarBuilder &b, ValueRange bits) {
-  Value pair = spirv::GLUnpackHalf2x16Op::create(
-      b, VectorType::get({2}, b.getF32Type()), bits.front());
-  return spirv::CompositeExtractOp::create(b, pair, 0);
-}
-
 static bool hasElements(Value value, Type element) {
   return getElementTypeOrSelf(value) == element;
 }
@@ -118,9 +111,9 @@ static Value makeExact(Operation *op, SymbolTable &symbols) {
       .Case([&](arith::ExtFOp widen) {
         if (!hasElements(widen.getIn(), f16))
           return Value();
-        Value bits = b.convert(b.bits(widen.getIn()), b.getI32Type(),
-                               /*isUnsigned=*/true);
-        return b.convert(mapElements(b, bits, widenHalf),
+        // GLSL's `UnpackHalf2x16` may flush a subnormal f16. Where the device
+        // can be asked not to, an earlier pass has used it.
+        return b.convert(buildHalfValue(b, b.bits(widen.getIn())),
                          getElementTypeOrSelf(widen.getType()));
       })
       .Default(Value());

@@ -167,3 +167,19 @@ Value rowq::buildHalfBits(ScalarBuilder &b, Value x) {
   return b.convert(b.bitOr(bits, b.bitAnd(b.shr(b.bits(x), 16), 0x8000)),
                    b.getI16Type());
 }
+
+Value rowq::buildHalfValue(ScalarBuilder &b, Value half) {
+  // The distance that takes the exponent of f16's infinity to that of f32's.
+  constexpr int kRaised = (255 - 31) << kFractionBits;
+  Type f32 = b.getF32Type();
+  Value word = b.convert(half, b.getI32Type(), /*isUnsigned=*/true);
+  Value raised =
+      b.add(b.shl(b.bitAnd(word, 0x7fff), kFractionBits - 10), kRaised);
+  Value normal = b.mul(b.bitcast(raised, f32), 0x1p-112);
+  // A subnormal has gained a leading one, and is half its size. No step here
+  // has an f32 subnormal.
+  Value subnormal = b.sub(b.add(normal, normal), 0x1p-14);
+  Value size = b.select(b.lt(normal, 0x1p-14), subnormal, normal);
+  return b.bitcast(b.bitOr(b.bits(size), b.shl(b.bitAnd(word, 0x8000), 16)),
+                   f32);
+}

@@ -22,6 +22,9 @@ Value buildExactFma(ScalarBuilder &b, Value x, Value y, Value z);
 /// The bits of the f16 nearest to `x`, a scalar or vector of f32.
 Value buildHalfBits(ScalarBuilder &b, Value x);
 
+/// The f32 that equals the f16 with the bits `half`, a scalar or vector of i16.
+Value buildHalfValue(ScalarBuilder &b, Value half);
+
 } // namespace mlir::rowq
 
 #endif // ROWQ_SOFTFLOAT_H

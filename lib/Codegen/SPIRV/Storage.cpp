@@ -80,7 +80,11 @@ Value Storage::getPointer(ScalarBuilder &b, int64_t wordBytes, Value offset,
   Values path;
   if (isBlock)
     path.push_back(spirv::ConstantOp::getZero(b.getI32Type(), b.getLoc(), b));
-  path.push_back(b.add(b.shr(offset, llvm::Log2_64(wordBytes)), index));
+  Value position = b.add(b.shr(offset, llvm::Log2_64(wordBytes)), index);
+  // SPIR-V takes an index as signed, and that of a byte can reach 2^31.
+  if (wordBytes == 1 && kind == StorageClass::StorageBuffer)
+    position = b.convert(position, b.getI64Type(), /*isUnsigned=*/true);
+  path.push_back(position);
   return spirv::AccessChainOp::create(
       b, spirv::AddressOfOp::create(b, variable), path);
 }

@@ -3,6 +3,7 @@
 // RUN:   | FileCheck %s --check-prefixes=CHECK,WARP
 // RUN: %{opt} --rowq-distribute-to-lanes=subgroup-size=64 --canonicalize \
 // RUN:   | FileCheck %s --check-prefixes=CHECK,WAVE
+// RUN: %{opt} --rowq-distribute-to-lanes=subgroup-size=8 | FileCheck %s --check-prefix=NARROW
 
 // A workgroup holds several tasks, and each lane takes four neighbouring columns.
 // CHECK-LABEL: @elementwise
@@ -51,7 +52,11 @@ func.func @reduce_in_a_subgroup(%in: memref<?x256xi32>, %out: memref<?xi32>, %ta
   return
 }
 
-// 64 lanes are two subgroups of 32, which meet in memory, or one of 64.
+// 64 lanes are two subgroups of 32, which meet in memory, or one of 64. They may
+// not fill the subgroup of a device that is only known to have at least 8.
+// NARROW-LABEL: @reduce_across_subgroups
+// NARROW-NOT:   gpu.shuffle
+// NARROW:       gpu.terminator
 // CHECK-LABEL:  @reduce_across_subgroups
 // WARP:         gpu.launch {{.*}} workgroup(%[[PARTIAL:.*]] : memref<2xi32, #gpu.address_space<workgroup>>)
 // WARP-COUNT-5: gpu.shuffle xor

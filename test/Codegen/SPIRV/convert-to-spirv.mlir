@@ -43,6 +43,32 @@ gpu.module @capabilities {
   }
 }
 
+// Only a kernel that shuffles needs full subgroups, and it counts its threads by them.
+// CHECK-LABEL: gpu.module @subgroups
+// CHECK: func.func private @shuffles() {{.*}}full_subgroups = true
+// CHECK: func.func private @plain() {{.*}}interface = {workgroup_size
+// CHECK: spirv.func @shuffles
+// CHECK: addressof @__builtin__NumSubgroups__
+// CHECK: addressof @__builtin__SubgroupId__
+// CHECK: addressof @__builtin__SubgroupLocalInvocationId__
+// CHECK-NOT: @__builtin__LocalInvocationId__
+// CHECK: spirv.func @plain
+// CHECK: addressof @__builtin__LocalInvocationId__
+gpu.module @subgroups {
+  func.func @shuffles() attributes {gpu.kernel, rowq_kernel.interface = {workgroup_size = 128}} {
+    %c1 = arith.constant 1 : i32
+    %c8 = arith.constant 8 : i32
+    %thread = gpu.thread_id x
+    %own = arith.index_cast %thread : index to i32
+    %other, %valid = gpu.shuffle xor %own, %c1, %c8 : i32
+    return
+  }
+  func.func @plain() attributes {gpu.kernel, rowq_kernel.interface = {workgroup_size = 128}} {
+    %thread = gpu.thread_id x
+    return
+  }
+}
+
 // Mesa 22 miscompiles some comparisons of an OpSConvert to 64 bits.
 // CHECK-LABEL: gpu.module @sign_extension
 // CHECK: %[[MOVED:.*]] = spirv.BitwiseXor

@@ -45,8 +45,10 @@ gpu.module @fma {
 // CHECK-LABEL: gpu.module @halves
 // CHECK-NOT: {{f16|arith.truncf}}
 // CHECK: arith.constant 15360 : i16
-// CHECK-NOT: {{f16|arith.extf}}
-// CHECK: spirv.GL.UnpackHalf2x16
+// CHECK-NOT: {{f16|arith.extf|UnpackHalf}}
+// CHECK: arith.mulf
+// CHECK-NOT: {{f16|arith.extf|UnpackHalf}}
+// CHECK: return
 gpu.module @halves {
   func.func @f(%x: f32, %which: i1) -> f32 {
     %half = arith.truncf %x : f32 to f16

@@ -7,7 +7,7 @@
 // REDEFINE: %{target} = vulkan:subgroup1
 // RUN: %{validate}
 // RUN: spirv-dis %t.spv | FileCheck %s --implicit-check-not=GroupNonUniform
-// REDEFINE: %{target} = vulkan:subgroup32+subnormals+long-loops
+// REDEFINE: %{target} = vulkan:subgroup32+subnormals+half-subnormals+long-loops
 // RUN: %{validate}
 
 // CHECK: Version: 1.5
