@@ -10,12 +10,12 @@
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/InitAllPasses.h"
-#include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "rowq/Compiler/Compiler.h"
 #include "rowq/Dialect/IR/RowQAttrs.h"
 #include "rowq/Dialect/IR/RowQDialect.h"
+#include "rowq/Limits/Limits.h"
 #include "rowq/Pipelines/Registration.h"
 #include "rowq/Reference/Interpreter.h"
 #include "rowq/Runtime/FloatMode.h"
@@ -43,6 +43,10 @@ struct RowqModule {
     rowqRegisterDialects(context);
   }
 
+  ~RowqModule() {
+    runOnLargeStack([&] { op = nullptr; });
+  }
+
   /// Runs `action`, and keeps its diagnostics.
   RowqError *diagnose(llvm::function_ref<LogicalResult()> action) {
     // MLIR and LLVM fold some constants with this thread's own arithmetic.
@@ -50,7 +54,7 @@ struct RowqModule {
     diagnostics.clear();
     llvm::raw_string_ostream os(diagnostics);
     SourceMgrDiagnosticHandler handler(sources, context, os);
-    if (succeeded(action()))
+    if (succeeded(computeOnLargeStack(action)))
       return nullptr;
     return capi::fail(RowqErrorCompile, StringRef(diagnostics).rtrim());
   }
@@ -74,11 +78,10 @@ RowqError *rowqModuleParse(void *mlirContext, const char *source, size_t size,
                            RowqModule **module) {
   auto result =
       std::make_unique<RowqModule>(static_cast<MLIRContext *>(mlirContext));
-  result->sources.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy({source, size}, "input"), SMLoc());
   if (RowqError *error = result->diagnose([&] {
-        result->op = parseSourceFile<ModuleOp>(result->sources,
-                                               ParserConfig(result->context));
+        result->op = readModule(
+            llvm::MemoryBuffer::getMemBufferCopy({source, size}, "input"),
+            result->sources, result->context);
         return success(static_cast<bool>(result->op));
       }))
     return error;
@@ -89,9 +92,16 @@ RowqError *rowqModuleParse(void *mlirContext, const char *source, size_t size,
 RowqError *rowqModuleCopyFromMlir(const void *mlirModule, RowqModule **module) {
   ModuleOp original = ModuleOp::getFromOpaquePointer(mlirModule);
   auto result = std::make_unique<RowqModule>(original.getContext());
-  if (RowqError *error = result->diagnose([&] { return verify(original); }))
+  if (RowqError *error = result->diagnose([&]() -> LogicalResult {
+        if (llvm::Error excess = checkNesting(original))
+          return emitError(UnknownLoc::get(result->context),
+                           llvm::toString(std::move(excess)));
+        if (failed(verify(original)))
+          return failure();
+        result->op = original.clone();
+        return success();
+      }))
     return error;
-  result->op = original.clone();
   *module = result.release();
   return nullptr;
 }
@@ -110,7 +120,9 @@ RowqBytes rowqModulePrint(RowqModule *module, bool generic) {
   StandardFloatMode mode;
   std::string text;
   llvm::raw_string_ostream os(text);
-  module->op->print(os, OpPrintingFlags().printGenericOpForm(generic));
+  runOnLargeStack([&] {
+    module->op->print(os, OpPrintingFlags().printGenericOpForm(generic));
+  });
   return capi::copyBytes(text);
 }
 
@@ -125,7 +137,7 @@ RowqError *rowqModuleWriteBytecode(RowqModule *module, RowqBytes *bytecode) {
   });
 }
 
-RowqError *rowqModuleRunPipeline(RowqModule *module, const char *pipeline) {
+static RowqError *runPipeline(RowqModule *module, const char *pipeline) {
   static std::once_flag registered;
   std::call_once(registered, [] {
     registerAllPasses();
@@ -152,6 +164,14 @@ RowqError *rowqModuleRunPipeline(RowqModule *module, const char *pipeline) {
   });
 }
 
+RowqError *rowqModuleRunPipeline(RowqModule *module, const char *pipeline) {
+  // Pipelines nest as well.
+  if (llvm::Error excess = checkText(pipeline))
+    return capi::fail(RowqErrorValue,
+                      "bad pipeline: " + llvm::toString(std::move(excess)));
+  return computeOnLargeStack([&] { return runPipeline(module, pipeline); });
+}
+
 /// `parsed` lives in `context`.
 static RowqError *parseRowFormat(const char *attribute, MLIRContext &context,
                                  RowFormatAttr &parsed) {
@@ -159,8 +179,10 @@ static RowqError *parseRowFormat(const char *attribute, MLIRContext &context,
   std::string message = "expected a #rowq.row_format attribute";
   ScopedDiagnosticHandler handler(
       &context, [&](Diagnostic &diagnostic) { message = diagnostic.str(); });
-  parsed =
-      dyn_cast_if_present<RowFormatAttr>(parseAttribute(attribute, &context));
+  if (llvm::Error excess = checkText(attribute))
+    return capi::fail(RowqErrorValue, llvm::toString(std::move(excess)));
+  parsed = dyn_cast_if_present<RowFormatAttr>(
+      computeOnLargeStack([&] { return parseAttribute(attribute, &context); }));
   return parsed ? nullptr : capi::fail(RowqErrorValue, message);
 }
 
@@ -213,6 +235,15 @@ static CompileOptions unwrap(RowqCompileOptions options) {
   return result;
 }
 
+/// Names the chip while still on the caller's thread, whose current device
+/// decides it. The compiler reports a target that is bad.
+static CompileOptions resolve(RowqCompileOptions options) {
+  CompileOptions result = unwrap(options);
+  result.target = llvm::expectedToOptional(resolveTarget(result.target))
+                      .value_or(result.target);
+  return result;
+}
+
 RowqBytes rowqGetPipelineText(RowqCompileOptions options) {
   return capi::copyBytes(getPipelineText(unwrap(options)));
 }
@@ -222,9 +253,10 @@ RowqError *rowqModuleEmit(RowqModule *module, RowqStage stage,
   if (static_cast<unsigned>(stage) > RowqStageObject)
     return capi::fail(RowqErrorValue,
                       "there is no stage " + Twine(static_cast<int>(stage)));
+  CompileOptions resolved = resolve(options);
   return module->diagnose([&] {
     FailureOr<std::string> emitted =
-        emit(*module->op, static_cast<Stage>(stage), unwrap(options));
+        emit(*module->op, static_cast<Stage>(stage), resolved);
     if (failed(emitted))
       return failure();
     *output = capi::copyBytes(*emitted);
@@ -234,8 +266,9 @@ RowqError *rowqModuleEmit(RowqModule *module, RowqStage stage,
 
 static RowqError *compileModule(RowqModule *module, RowqCompileOptions options,
                                 FailureOr<Program> &program) {
+  CompileOptions resolved = resolve(options);
   return module->diagnose([&]() -> LogicalResult {
-    program = compile(*module->op, unwrap(options));
+    program = compile(*module->op, resolved);
     return program;
   });
 }

@@ -1,4 +1,6 @@
 rowq_add_library(RowQCodegen
+  Common/Bufferize.cpp
+  Common/CheckLimits.cpp
   Common/CheckSizes.cpp
   Common/CheckTarget.cpp
   Common/CopyStridedOperands.cpp
@@ -7,6 +9,7 @@ rowq_add_library(RowQCodegen
   Common/ExpandFloats.cpp
   Common/ExpandKernelOps.cpp
   Common/ExpandMath.cpp
+  Common/GuardArithmetic.cpp
   Common/LowerReports.cpp
   Common/LowerToRuntime.cpp
   Common/LowerAccesses.cpp
@@ -23,5 +26,5 @@ rowq_add_library(RowQCodegen
   GPU/OptimizeForGPU.cpp
   GPU/OutlineKernels.cpp
   GPU/SpecializeAlignment.cpp
-  LINK RowQDialect RowQKernel RowQRuntime
+  LINK RowQDialect RowQKernel RowQLimits RowQRuntime
 )

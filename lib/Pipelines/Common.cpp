@@ -26,6 +26,10 @@ static std::string getTarget(const LoweringOptions &options) {
 static void addKernelFormation(OpPassManager &pm,
                                const LoweringOptions &options, StringRef target,
                                bool lowersForeignOps) {
+  if (options.entryPoints)
+    pm.addPass(createSymbolDCEPass());
+  if (lowersForeignOps || options.entryPoints)
+    pm.addPass(createCheckLimitsPass({/*calls=*/options.entryPoints}));
   pm.addPass(createConvertQuantToRowQPass());
   if (options.entryPoints)
     pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
@@ -34,6 +38,7 @@ static void addKernelFormation(OpPassManager &pm,
   if (lowersForeignOps) {
     pm.addPass(createDecomposeOpsPass());
     pm.addPass(createConvertElementwiseToLinalgPass());
+    pm.addPass(createGuardArithmeticPass());
   }
   if (options.entryPoints)
     pm.addPass(createCreateEntryPointsPass());
@@ -61,13 +66,7 @@ void rowq::addVectorStage(OpPassManager &pm, const LoweringOptions &options,
   pm.addPass(createVectorizeTilesPass());
   // Before any CSE, which would make two results share one empty tensor.
   pm.addPass(bufferization::createEmptyTensorToAllocTensorPass());
-
-  bufferization::OneShotBufferizePassOptions buffers;
-  buffers.bufferizeFunctionBoundaries = true;
-  buffers.allowReturnAllocsFromLoops = true;
-  buffers.functionBoundaryTypeConversion =
-      bufferization::LayoutMapOption::IdentityLayoutMap;
-  pm.addPass(bufferization::createOneShotBufferizePass(buffers));
+  pm.addPass(createBufferizePass());
   // Each round removes copies of a buffer to itself, and exposes more.
   addCleanup(pm);
   addCleanup(pm);

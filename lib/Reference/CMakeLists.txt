@@ -10,4 +10,4 @@ rowq_add_library(RowQReference
   MulRules.cpp
   RowwiseRules.cpp
   TensorRules.cpp
-  LINK RowQDialect RowQRuntime RowQSignatures)
+  LINK RowQDialect RowQLimits RowQRuntime RowQSignatures)

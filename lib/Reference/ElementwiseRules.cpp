@@ -101,18 +101,32 @@ static void addIntegerRules(RuleSet &rules) {
   add("arith.minui", [](Int a, Int b) { return llvm::APIntOps::umin(a, b); });
   add("arith.maxui", [](Int a, Int b) { return llvm::APIntOps::umax(a, b); });
 
-  auto addDivision = [&](StringRef name, APInt (APInt::*divide)(Int) const) {
+  auto addDivision = [&](StringRef name, bool canOverflow,
+                         APInt (*divide)(Int, Int)) {
     addRule(rules, name, [=](const Point &p) {
-      if (!p.getInt(1).isZero())
-        return (p.getInt(0).*divide)(p.getInt(1));
-      p.frame.report("'" + name + "' divides by zero");
-      return p.getInt(1);
+      APInt a = p.getInt(0), b = p.getInt(1);
+      if (b.isZero())
+        p.frame.report("'" + name + "' divides by zero");
+      else if (canOverflow && a.isMinSignedValue() && b.isAllOnes())
+        p.frame.report(Fault::DivisionOverflow, {a.getBitWidth()});
+      else
+        return divide(a, b);
+      return b;
     });
   };
-  addDivision("arith.divsi", &APInt::sdiv);
-  addDivision("arith.divui", &APInt::udiv);
-  addDivision("arith.remsi", &APInt::srem);
-  addDivision("arith.remui", &APInt::urem);
+  using llvm::APIntOps::RoundingSDiv;
+  using llvm::APIntOps::RoundingUDiv;
+  using Rounding = APInt::Rounding;
+  addDivision("arith.divsi", true, [](Int a, Int b) { return a.sdiv(b); });
+  addDivision("arith.divui", false, [](Int a, Int b) { return a.udiv(b); });
+  addDivision("arith.remsi", false, [](Int a, Int b) { return a.srem(b); });
+  addDivision("arith.remui", false, [](Int a, Int b) { return a.urem(b); });
+  addDivision("arith.ceildivsi", true,
+              [](Int a, Int b) { return RoundingSDiv(a, b, Rounding::UP); });
+  addDivision("arith.ceildivui", false,
+              [](Int a, Int b) { return RoundingUDiv(a, b, Rounding::UP); });
+  addDivision("arith.floordivsi", true,
+              [](Int a, Int b) { return RoundingSDiv(a, b, Rounding::DOWN); });
 
   addRule(rules, "arith.cmpi", [](const Point &p) {
     return APInt(1, applyCmpPredicate(cast<arith::CmpIOp>(p.op).getPredicate(),

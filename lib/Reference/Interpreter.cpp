@@ -12,13 +12,11 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/IR/Verifier.h"
 #include "rowq/Compiler/Compiler.h"
+#include "rowq/Limits/Limits.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
 using namespace mlir::rowq::reference;
-
-/// Bounds the interpreter's own stack.
-static constexpr size_t kMaxCallDepth = 256;
 
 static bool isSupported(Type type) {
   if (auto tensor = dyn_cast<RankedTensorType>(type))
@@ -47,13 +45,17 @@ public:
     populateTensorRules(rules);
   }
 
+  ~Interpreter() override {
+    runOnLargeStack([&] { module = nullptr; });
+  }
+
   /// Reports anything in the public functions or their callees that cannot be
   /// interpreted.
   LogicalResult check() {
     for (size_t i = 0; i < getFunctions().size(); ++i)
       if (failed(check(getFunction(i), /*depth=*/0)))
         return failure();
-    return success();
+    return checkCalls(*module);
   }
 
 private:
@@ -61,7 +63,7 @@ private:
     return symbols.lookup<func::FuncOp>(getFunctions()[index].name);
   }
 
-  LogicalResult check(func::FuncOp function, size_t depth) {
+  LogicalResult check(func::FuncOp function, int64_t depth) {
     if (checked.contains(function))
       return success();
     if (depth > kMaxCallDepth)
@@ -80,7 +82,7 @@ private:
     return failure(walk.wasInterrupted());
   }
 
-  LogicalResult check(Operation *op, size_t depth) {
+  LogicalResult check(Operation *op, int64_t depth) {
     if (op->hasTrait<OpTrait::IsTerminator>())
       return success();
     auto call = dyn_cast<func::CallOp>(op);
@@ -104,7 +106,8 @@ private:
       arrays.emplace_back(getElementTypeOrSelf(type), tensor.getShape(),
                           tensor.data);
     Frame frame(rules, symbols, shapesOnly);
-    SmallVector<Array> results = frame.run(function.front(), arrays);
+    SmallVector<Array> results = computeOnLargeStack(
+        [&] { return frame.run(function.front(), arrays); });
     if (llvm::Error error = frame.getError())
       return error;
     return results;

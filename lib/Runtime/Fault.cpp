@@ -51,6 +51,22 @@ llvm::StringRef mlir::rowq::getMessageTemplate(Fault fault) {
   case Fault::LoopLimit:
     return "a thread loops for longer than this Vulkan driver allows; lavapipe "
            "stops at 65,535 iterations";
+  case Fault::DivisionByZero:
+    return "an integer op divides by zero";
+  case Fault::DivisionOverflow:
+    return "an integer op divides the least {0}-bit integer by -1, which "
+           "overflows";
+  case Fault::AffineDivisor:
+    return "an affine op divides by {0}, expected a positive number";
+  case Fault::LoopStep:
+    return "a loop has the step {0}, expected a positive number";
+  case Fault::LoopOverflow:
+    return "a loop up to {0} in steps of {1} overflows its counter";
+  case Fault::NegativeSize:
+    return "dimension {0} has the negative size {1}";
+  case Fault::SizeOverflow:
+    return "a tensor is too large: with size {1} in dimension {0}, its bytes "
+           "cannot be counted in 63 bits";
   }
   return "unknown fault";
 }

@@ -6,8 +6,8 @@
 
 #include "Source.h"
 
-#include "mlir/Parser/Parser.h"
 #include "mlir/Support/FileUtilities.h"
+#include "rowq/Limits/Limits.h"
 #include "rowq/Pipelines/Registration.h"
 #include "llvm/Support/WithColor.h"
 
@@ -27,8 +27,7 @@ LogicalResult Source::load(StringRef path) {
   std::unique_ptr<llvm::MemoryBuffer> file = openInputFile(path, &message);
   if (!file)
     return report(llvm::createStringError(message));
-  manager.AddNewSourceBuffer(std::move(file), SMLoc());
-  module = parseSourceFile<ModuleOp>(manager, &context);
+  module = readModule(std::move(file), manager, &context);
   return success(static_cast<bool>(module));
 }
 

@@ -57,6 +57,20 @@ static StringRef getStatusName(Fault fault) {
     return "OutOfMemory";
   case Fault::LoopLimit:
     return "LoopLimit";
+  case Fault::DivisionByZero:
+    return "DivisionByZero";
+  case Fault::DivisionOverflow:
+    return "DivisionOverflow";
+  case Fault::AffineDivisor:
+    return "AffineDivisor";
+  case Fault::LoopStep:
+    return "LoopStep";
+  case Fault::LoopOverflow:
+    return "LoopOverflow";
+  case Fault::NegativeSize:
+    return "NegativeSize";
+  case Fault::SizeOverflow:
+    return "SizeOverflow";
   }
   llvm_unreachable("unknown fault");
 }

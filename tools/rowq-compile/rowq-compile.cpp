@@ -7,6 +7,7 @@
 #include "AheadOfTime.h"
 #include "Source.h"
 #include "rowq/Compiler/Compiler.h"
+#include "rowq/Limits/Limits.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
@@ -168,5 +169,5 @@ int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv, "Compiles an MLIR file\n");
-  return failed(run()) ? EXIT_FAILURE : EXIT_SUCCESS;
+  return failed(computeOnLargeStack(run)) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,1 +1,1 @@
-rowq_add_tool(rowq-opt rowq-opt.cpp LINK RowQPipelines)
+rowq_add_tool(rowq-opt rowq-opt.cpp LINK RowQToolSupport)

@@ -9,6 +9,7 @@
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/BuiltinTypes.h"
+#include "rowq/Limits/Limits.h"
 #include "llvm/Support/Format.h"
 
 #include <cstring>
@@ -77,6 +78,8 @@ Expected<HostTensor> HostTensor::allocate(ElementType type,
 }
 
 Expected<HostTensor> HostTensor::parse(StringRef text, MLIRContext *context) {
+  if (llvm::Error error = checkText(text))
+    return error;
   Attribute attribute = parseAttribute(text, context);
   if (isa_and_present<IntegerAttr, FloatAttr>(attribute))
     attribute = DenseElementsAttr::get(

@@ -7,6 +7,7 @@
 #include "Call.h"
 #include "Source.h"
 #include "rowq/Compiler/Compiler.h"
+#include "rowq/Limits/Limits.h"
 #include "rowq/Reference/Interpreter.h"
 #include "rowq/Runtime/Threads.h"
 #include "llvm/Support/CommandLine.h"
@@ -282,5 +283,5 @@ int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv, "Runs a function of an MLIR file\n");
-  return failed(run()) ? EXIT_FAILURE : EXIT_SUCCESS;
+  return failed(computeOnLargeStack(run)) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -33,12 +33,44 @@ def CheckTargetPass : Pass<"rowq-check-target"> {
   ];
 }
 
+def CheckLimitsPass : Pass<"rowq-check-limits", "ModuleOp"> {
+  let summary = "Refuses a module that is too large to compile";
+  let description = [{
+    Covers the [limits](limits.md) on static sizes, ranks, integer widths, vectors
+    and constants.
+  }];
+  let options = [
+    Option<"calls", "calls", "bool", "false",
+           "Also check what inlining every call would make">
+  ];
+}
+
+def GuardArithmeticPass : Pass<"rowq-guard-arithmetic"> {
+  let summary = "Makes divisions, shifts and loops safe for any operands";
+  let description = [{
+    A division by zero or one that overflows, a loop step that is not positive
+    and a loop counter that would overflow are reported, and go on with harmless
+    operands. A shift by the width or more shifts out every bit. Affine ops
+    become `arith` and `scf` ops first. Constant operands that are safe get no
+    check.
+
+    Run it on scalars and vectors, and before rowq ops are lowered, so that their
+    kernels stay free of checks.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::rowq::kernel::KernelDialect",
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
+  ];
+}
+
 def DecomposeOpsPass : Pass<"rowq-decompose-ops"> {
   let summary = "Spells other dialects' compound ops in simpler ones";
   let description = [{
     Covers `linalg.softmax`, `pack` and `unpack` with static tiles, and
-    `tensor.pad`, `reshape` and `bitcast`. Then it refuses any op on tensors
-    that has no lowering. Run it before sizes are checked.
+    `tensor.pad`, `reshape` and `bitcast`. A large constant of one repeated value
+    becomes a `linalg.fill`. Then it refuses any op on tensors that has no
+    lowering. Run it before sizes are checked.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
@@ -136,6 +168,19 @@ def VectorizeTilesPass : Pass<"rowq-vectorize-tiles"> {
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
     "::mlir::tensor::TensorDialect", "::mlir::ub::UBDialect",
     "::mlir::vector::VectorDialect"
+  ];
+}
+
+def BufferizePass : Pass<"rowq-bufferize", "ModuleOp"> {
+  let summary = "Turns tensors into buffers";
+  let description = [{
+    This is upstream's One-Shot Bufferize, with dense buffers at the boundaries
+    of functions. In a loop with much control flow it first fixes the layouts of
+    the carried buffers, which upstream takes exponential time to infer.
+  }];
+  let dependentDialects = [
+    "::mlir::bufferization::BufferizationDialect",
+    "::mlir::memref::MemRefDialect"
   ];
 }
 

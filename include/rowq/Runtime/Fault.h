@@ -29,7 +29,14 @@ enum class Fault : int32_t {
   Assertion,
   OutOfMemory,
   LoopLimit,
-  Last = LoopLimit,
+  DivisionByZero,
+  DivisionOverflow, // width in bits
+  AffineDivisor,    // divisor
+  LoopStep,         // step
+  LoopOverflow,     // upper bound, step
+  NegativeSize,     // dimension, size
+  SizeOverflow,     // dimension, size
+  Last = SizeOverflow,
 };
 
 /// The message for `fault`, with {0}, {1} and {2} in place of its details.

@@ -4,7 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Sizes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -23,6 +25,25 @@ namespace mlir::rowq {
 using namespace mlir;
 using namespace mlir::rowq;
 
+int64_t rowq::getElementBytes(ShapedType type) {
+  Type element = type.getElementType();
+  if (auto vector = dyn_cast<VectorType>(element))
+    return llvm::PowerOf2Ceil(vector.getNumElements() *
+                              getElementBytes(vector));
+  // No other element is wider than a complex number of two f64.
+  if (!element.isIntOrFloat())
+    return element.isIndex() ? 8 : 16;
+  return llvm::PowerOf2Ceil(
+      llvm::divideCeil(std::max(element.getIntOrFloatBitWidth(), 1U), 8));
+}
+
+Value rowq::multiplyOverflows(ScalarBuilder &b, Value &bytes, Value size) {
+  Value most = b.div(b.index(int64_t{INT64_MAX}), bytes);
+  Value overflows = b.below(most, size);
+  bytes = b.select(overflows, bytes, b.mul(bytes, b.max(size, 1)));
+  return overflows;
+}
+
 namespace {
 /// Inserts the checks of one op before it.
 class Checker {
@@ -35,6 +56,8 @@ public:
   void check(tensor::CastOp op);
   void check(tensor::ExpandShapeOp op);
   void checkSlice(OffsetSizeAndStrideOpInterface op, Value whole, Value part);
+  /// `sizes` are those of `type`, with its dynamic ones as values.
+  void checkCountable(ShapedType type, ArrayRef<OpFoldResult> sizes);
 
 private:
   Value size(Value shaped, int64_t dim) {
@@ -49,6 +72,11 @@ private:
     require(b.eq(found, expected), Fault::SizeMismatch,
             {b.index(dim), found, expected});
   }
+  void requireNotNegative(int64_t dim, Value size) {
+    // Sizes that are read off a tensor have been checked.
+    if (!size.getDefiningOp<tensor::DimOp>())
+      require(b.gt(size, -1), Fault::NegativeSize, {b.index(dim), size});
+  }
   void requireInside(Value shaped, int64_t dim, Value position, Value isEmpty) {
     Value limit = size(shaped, dim);
     require(b.bitOr(isEmpty, b.below(position, limit)), Fault::SliceBounds,
@@ -58,6 +86,16 @@ private:
   ScalarBuilder b;
 };
 } // namespace
+
+void Checker::checkCountable(ShapedType type, ArrayRef<OpFoldResult> sizes) {
+  Value bytes = b.index(getElementBytes(type));
+  for (int64_t dim : llvm::seq(type.getRank())) {
+    Value size = b.index(sizes[dim]);
+    requireNotNegative(dim, size);
+    require(b.bitNot(multiplyOverflows(b, bytes, size)), Fault::SizeOverflow,
+            {b.index(dim), size});
+  }
+}
 
 void Checker::check(ShapeRelationOpInterface op) {
   SmallVector<DimRelation> relations;
@@ -107,9 +145,13 @@ void Checker::check(tensor::ConcatOp op) {
                          : b.index(op.getType().getDimSize(dim));
     Value total = b.index(0);
     for (Value input : op.getInputs()) {
-      total = b.add(total, size(input, dim));
-      if (static_cast<uint64_t>(dim) != op.getDim())
+      if (static_cast<uint64_t>(dim) != op.getDim()) {
         requireSize(input, dim, expected);
+        continue;
+      }
+      Value part = size(input, dim);
+      total = b.add(total, part);
+      require(b.gt(total, -1), Fault::SizeOverflow, {b.index(dim), part});
     }
     if (static_cast<uint64_t>(dim) == op.getDim() &&
         !op.getType().isDynamicDim(dim))
@@ -128,6 +170,7 @@ void Checker::check(tensor::CastOp op) {
 
 void Checker::check(tensor::ExpandShapeOp op) {
   SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
+  checkCountable(op.getResultType(), sizes);
   for (auto [dim, group] : llvm::enumerate(op.getReassociationIndices())) {
     Value expected = b.index(1);
     for (int64_t part : group)
@@ -143,12 +186,39 @@ void Checker::checkSlice(OffsetSizeAndStrideOpInterface op, Value whole,
   int64_t partDim = 0;
   for (auto [dim, range] : llvm::enumerate(ranges)) {
     Value first = b.index(range.offset), count = b.index(range.size);
-    Value last = b.add(first, b.mul(b.sub(count, 1), b.index(range.stride)));
+    requireNotNegative(dim, count);
+    Value stride = b.index(range.stride), steps = b.sub(count, 1);
+    Value last = b.add(first, b.mul(steps, stride));
+    // A product that wraps around could land inside again.
+    if (!isOneInteger(range.stride)) {
+      Value length = b.max(stride, b.sub(b.index(0), stride));
+      Value most = b.div(b.index(int64_t{INT64_MAX}), b.max(steps, 1));
+      last = b.select(b.bitAnd(b.gt(steps, 0), b.below(most, length)),
+                      b.index(int64_t{INT64_MAX}), last);
+    }
     for (Value position : {first, last})
       requireInside(whole, dim, position, b.eq(count, 0));
     if (part && !cast<tensor::InsertSliceOp>(*op).getDroppedDims()[dim])
       requireSize(part, partDim++, count);
   }
+}
+
+void rowq::insertNewTensorChecks(Operation *op) {
+  ValueRange dynamicSizes =
+      TypeSwitch<Operation *, ValueRange>(op)
+          .Case<tensor::EmptyOp, tensor::SplatOp, bufferization::AllocTensorOp>(
+              [](auto typed) { return typed.getDynamicSizes(); })
+          .Case([](tensor::GenerateOp op) { return op.getDynamicExtents(); })
+          .Default(ValueRange());
+  // The usual tensor is shaped like others. If it is too large all the same, it
+  // gets no memory.
+  if (llvm::all_of(dynamicSizes, [](Value size) {
+        return size.getDefiningOp<tensor::DimOp>();
+      }))
+    return;
+  auto type = cast<ShapedType>(op->getResult(0).getType());
+  Checker(op).checkCountable(
+      type, getMixedValues(type.getShape(), dynamicSizes, op->getContext()));
 }
 
 void rowq::insertSizeChecks(Operation *root, bool foreignOps) {
@@ -173,6 +243,8 @@ namespace {
 struct CheckSizes : rowq::impl::CheckSizesPassBase<CheckSizes> {
   using Base::Base;
   void runOnOperation() override {
+    if (foreignOps)
+      getOperation()->walk(insertNewTensorChecks);
     insertSizeChecks(getOperation(), foreignOps);
   }
 };

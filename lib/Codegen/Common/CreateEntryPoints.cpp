@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "mlir/Analysis/SliceAnalysis.h"
+#include "Sizes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -33,13 +33,41 @@ static bool touchesContents(Operation *op) {
          llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>);
 }
 
-static bool dependsOnContents(Operation *op) {
-  BackwardSliceOptions options;
-  options.omitBlockArguments = true;
-  options.filter = [](Operation *user) { return !isa<tensor::DimOp>(user); };
-  SetVector<Operation *> slice;
-  return failed(getBackwardSlice(op, &slice, options)) ||
-         llvm::any_of(slice, touchesContents);
+/// The ops that read tensors, hold such an op, or use the result of one.
+static DenseSet<Operation *> findOpsOnContents(func::FuncOp func) {
+  DenseSet<Operation *> found;
+  auto isFound = [&](Value x) { return found.contains(x.getDefiningOp()); };
+  // The walk meets an op after its operands' ops and after those inside it.
+  func.walk([&](Operation *op) {
+    if (touchesContents(op) || found.contains(op) ||
+        (!isa<tensor::DimOp>(op) && llvm::any_of(op->getOperands(), isFound))) {
+      found.insert(op);
+      found.insert(op->getParentOp());
+    }
+  });
+  return found;
+}
+
+/// Leaves to the run function each check that needs elements, and each report
+/// that would keep a loop or a branch alive. Then checks the sizes of new
+/// tensors, on the same terms.
+static void keepChecksOfScalars(func::FuncOp func) {
+  DenseSet<Operation *> onContents = findOpsOnContents(func);
+  auto isOnContents = [&](Value x) {
+    return onContents.contains(x.getDefiningOp());
+  };
+  func.walk([&](Operation *op) {
+    Operation *parent = op->getParentOp();
+    bool isTopLevelCheck = isa<scf::IfOp>(parent) &&
+                           parent->getParentOp() == func &&
+                           !onContents.contains(parent);
+    if ((isa<cf::AssertOp>(op) && onContents.contains(op)) ||
+        (isa<kernel::ReportOp>(op) && !isTopLevelCheck))
+      op->erase();
+  });
+  for (Operation &op : func.front())
+    if (llvm::none_of(op.getOperands(), isOnContents))
+      insertNewTensorChecks(&op);
 }
 
 /// Makes `func` take a buffer, store all its results' sizes there in order, and
@@ -64,10 +92,7 @@ static void storeResultSizes(func::FuncOp func) {
 /// Reduces `func` to its checks and the sizes of its results.
 static LogicalResult keepOnlyShapes(func::FuncOp func,
                                     const FrozenRewritePatternSet &patterns) {
-  func.walk([](cf::AssertOp op) {
-    if (dependsOnContents(op))
-      op.erase();
-  });
+  keepChecksOfScalars(func);
   insertSizeChecks(func, /*foreignOps=*/true);
   storeResultSizes(func);
   (void)applyPatternsGreedily(func, patterns);

@@ -102,6 +102,24 @@ static LogicalResult decomposeReshape(tensor::ReshapeOp op,
   return success();
 }
 
+/// Compiled code holds each element of a constant, however short its text.
+static LogicalResult decomposeSplat(arith::ConstantOp op,
+                                    PatternRewriter &rewriter) {
+  constexpr int64_t kMaxStoredElements = 1 << 16;
+  auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
+  auto type = dyn_cast<RankedTensorType>(op.getType());
+  if (!splat || !type || type.getNumElements() <= kMaxStoredElements)
+    return rewriter.notifyMatchFailure(op, "not a large tensor of one value");
+  if (!type.getElementType().isSignlessIntOrIndexOrFloat())
+    return rewriter.notifyMatchFailure(op, "has a type that arith lacks");
+  Value element = arith::ConstantOp::create(rewriter, op.getLoc(),
+                                            splat.getSplatValue<TypedAttr>());
+  Value empty =
+      tensor::EmptyOp::create(rewriter, op.getLoc(), type, ValueRange());
+  rewriter.replaceOpWithNewOp<linalg::FillOp>(op, element, empty);
+  return success();
+}
+
 static bool hasLowering(Operation *op) {
   return (llvm::none_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) &&
           llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>)) ||
@@ -120,6 +138,7 @@ struct DecomposeOps : rowq::impl::DecomposeOpsPassBase<DecomposeOps> {
     compound.add(decomposeTiling<linalg::UnPackOp>);
     compound.add(decomposeBitcast);
     compound.add(decomposeReshape);
+    compound.add(decomposeSplat);
     walkAndApplyPatterns(getOperation(), std::move(compound));
     // Packing pads, so this comes second.
     RewritePatternSet pads(&getContext());

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Sizes.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -82,6 +83,31 @@ static void unpackArguments(func::FuncOp func, const LLVMTypeConverter &types) {
   func.removeArgAttrsAttr();
   func.setType(b.getFunctionType(pointer, {}));
   func->removeAttr(kEntryAttr);
+}
+
+/// Makes `alloc` ask for more than any machine has if its bytes cannot be
+/// counted, where it would otherwise get too few.
+static LogicalResult saturateSizes(memref::AllocOp alloc) {
+  ScalarBuilder b(alloc);
+  uint64_t fixed = getElementBytes(alloc.getType());
+  for (int64_t size : alloc.getType().getShape())
+    fixed =
+        llvm::SaturatingMultiply<uint64_t>(fixed, std::max<int64_t>(size, 1));
+  // Folding can make sizes static after the limits are checked.
+  if (fixed > INT64_MAX)
+    return emitError(alloc.getLoc(), "a temporary is too large: the bytes of ")
+           << alloc.getType() << " cannot be counted in 63 bits";
+  if (alloc.getDynamicSizes().empty())
+    return success();
+  Value bytes = b.index(static_cast<int64_t>(fixed));
+  Value isBad = b.constant(b.getI1Type(), 0);
+  for (Value size : alloc.getDynamicSizes())
+    isBad = b.bitOr(isBad, multiplyOverflows(b, bytes, size));
+  auto substitute = static_cast<int64_t>(llvm::divideCeil(1ULL << 62, fixed));
+  for (OpOperand &size : alloc.getDynamicSizesMutable())
+    size.set(
+        b.select(isBad, b.index(std::exchange(substitute, 1)), size.get()));
+  return success();
 }
 
 /// Makes the entry point return if `alloc` gets no memory, and gives that
@@ -180,6 +206,9 @@ struct LowerToRuntime : rowq::impl::LowerToRuntimePassBase<LowerToRuntime> {
       if (!func->hasAttr(kEntryAttr))
         continue;
       SmallVector<memref::AllocOp> allocs(func.getOps<memref::AllocOp>());
+      for (memref::AllocOp alloc : allocs)
+        if (failed(saturateSizes(alloc)))
+          return signalPassFailure();
       auto exits = llvm::map_to_vector(allocs, returnIfNull);
       if (standalone) {
         DominanceInfo dominance(func);
