@@ -252,3 +252,23 @@ def test_sizes_that_wrap_around_to_fit(target):
         expand(x, -2, -4)
     with fault("too large|has size 8"):
         expand(x, 2**62 + 2, 4)
+
+
+@BOTH
+@capped
+def test_an_indexing_map_stays_inside_at_both_ends(target):
+    T = "tensor<?xf32>"
+
+    def compile(position):
+        op = f"""linalg.generic {{iterator_types = ["parallel"], indexing_maps =
+            [affine_map<(d0) -> ({position})>, affine_map<(d0) -> (d0)>]}}
+            ins(%a : {T}) outs(%b : {T})
+            {{ ^bb(%x: f32, %y: f32): linalg.yield %x : f32 }} -> {T}"""
+        return rowq.compile(binary(op, T), target)
+
+    x = np.arange(4, dtype="f4")
+    assert_array_equal(compile("3 - d0")(x, x), x[::-1])
+    with fault("position 4 of"):
+        compile("4 - d0")(x, x)
+    with fault("position -1 of"):
+        compile("d0 - 1")(x, x)

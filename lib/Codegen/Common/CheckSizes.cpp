@@ -72,6 +72,9 @@ private:
     require(b.eq(found, expected), Fault::SizeMismatch,
             {b.index(dim), found, expected});
   }
+  /// The points of a loop nest at which `position` is greatest and least, if it
+  /// only rises or only falls along each loop.
+  std::array<Values, 2> getExtremeCorners(AffineMap position, ValueRange lasts);
   void requireNotNegative(int64_t dim, Value size) {
     // Sizes that are read off a tensor have been checked.
     if (!size.getDefiningOp<tensor::DimOp>())
@@ -113,6 +116,22 @@ void Checker::check(ShapeRelationOpInterface op) {
   }
 }
 
+std::array<Values, 2> Checker::getExtremeCorners(AffineMap position,
+                                                 ValueRange lasts) {
+  std::array<Values, 2> corners;
+  SmallVector<int64_t> point(lasts.size(), 0);
+  int64_t atOrigin = position.compose(point).front();
+  for (auto [coordinate, last] : llvm::zip_equal(point, lasts)) {
+    // Far enough out for a quotient to change.
+    coordinate = 1 << 20;
+    bool falls = position.compose(point).front() < atOrigin;
+    coordinate = 0;
+    corners[0].push_back(falls ? b.index(0) : last);
+    corners[1].push_back(falls ? last : b.index(0));
+  }
+  return corners;
+}
+
 void Checker::check(linalg::LinalgOp op) {
   if (!op.hasPureTensorSemantics() || !op.hasDynamicShape())
     return;
@@ -126,13 +145,15 @@ void Checker::check(linalg::LinalgOp op) {
   for (OpOperand &operand : op->getOpOperands()) {
     AffineMap map = op.getMatchingIndexingMap(&operand);
     for (auto [dim, expr] : llvm::enumerate(map.getResults())) {
-      if (auto loop = dyn_cast<AffineDimExpr>(expr))
+      if (auto loop = dyn_cast<AffineDimExpr>(expr)) {
         requireSize(operand.get(), dim, extents[loop.getPosition()]);
-      else
-        requireInside(
-            operand.get(), dim,
-            affine::AffineApplyOp::create(b, map.getSubMap(dim), lasts),
-            isEmpty);
+        continue;
+      }
+      AffineMap position = map.getSubMap(dim);
+      for (const Values &corner : getExtremeCorners(position, lasts))
+        requireInside(operand.get(), dim,
+                      affine::AffineApplyOp::create(b, position, corner),
+                      isEmpty);
     }
   }
 }
