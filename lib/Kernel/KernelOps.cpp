@@ -116,7 +116,7 @@ LogicalResult TilingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  int64_t vector, int64_t lanes, int64_t unroll,
                                  int64_t rows, int64_t prefetch,
                                  int64_t farPrefetch, int64_t grain,
-                                 bool overlap) {
+                                 bool overlap, bool pairs) {
   return success(
       succeeded(verifyWidth(emitError, "vector", vector)) &&
       succeeded(verifyWidth(emitError, "lanes", lanes)) &&

@@ -32,12 +32,14 @@ func.func @accumulators(%rows: tensor<?x12xi8>, %i: !list, %o: !list) -> tensor<
 // CHECK:       memref.alloc
 // CHECK:       %[[COUNT:.*]] = memref.dim %arg1, %c0
 // CHECK:       scf.for %[[AT:[^ ]*]] = {{.*}}vector<8xf32>)
+// CHECK:         arith.select %{{.*}}, %[[COUNT]], %c0
 // CHECK:         scf.if
-// CHECK:           %[[LAST:.*]] = arith.subi %[[COUNT]], %c1
 // CHECK:           arith.addi %[[AT]], %c48
 // CHECK:           memref.prefetch {{.*}} locality<2>
-// CHECK:           %[[AHEAD:.*]] = arith.addi %[[AT]], %c24
-// CHECK:           %[[LATER:.*]] = arith.minsi %[[AHEAD]], %[[LAST]]
+// CHECK:         %[[END:.*]] = arith.subi %{{.*}}, %c24
+// CHECK:         %[[HAS_LATER:.*]] = arith.cmpi slt, %[[AT]], %[[END]]
+// CHECK:         scf.if %[[HAS_LATER]]
+// CHECK:           %[[LATER:.*]] = arith.addi %[[AT]], %c24
 // CHECK:           %[[INDEX:.*]] = memref.load %arg1[%[[LATER]]]
 // CHECK:           %[[ROW:.*]] = arith.index_cast{{.*}} %[[INDEX]]
 // CHECK:           memref.prefetch %arg0[%[[ROW]], %c0], read, locality<3>

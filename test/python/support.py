@@ -82,7 +82,8 @@ def assert_pooled(found, values, indices, offsets, mode="sum", weights=None, *, 
             expected = values[rows].max(0)
         else:
             expected = (weight * values[rows]).sum(0)
-        limit = bounds * (count + 3) * 2.0**-23 * (abs(weight) * sizes[rows]).sum(0)
+        per_row = (count + 5) * abs(values[rows]) + 5 * sizes[rows]
+        limit = bounds * 2.0**-24 * (abs(weight) * per_row).sum(0)
         if mode == "mean" and count:
             expected, limit = expected / count, limit / count
         assert (abs(found[bag] - expected) <= limit).all(), f"bag {bag}: {found[bag]}, {expected}"

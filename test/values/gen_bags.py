@@ -60,12 +60,12 @@ def random_weights(p, c, shape, element, flavour):
 
 
 def sum_error(magnitudes, rows, weights, spans, mode):
-    """(L + 3) * 2^-23 * sum(abs(weight * value)) for each bag; a row of -1 is not read."""
+    """The bound that `rowq.embedding_bag` states, for each bag; a row of -1 is not read."""
     errors = np.zeros((len(spans), magnitudes.shape[1]))
     weights = np.ones(len(rows)) if weights is None else abs(weights.data.astype(float).ravel())
     for bag, (start, end) in enumerate(spans):
         used = start + np.flatnonzero((rows[start:end] >= 0) & (rows[start:end] < len(magnitudes)))
-        errors[bag] = (len(used) + 3) * 2.0**-23 * (weights[used] @ magnitudes[rows[used]])
+        errors[bag] = 2.0**-24 * (weights[used] @ (magnitudes[rows[used]] @ [len(used) + 5, 5]))
         errors[bag] /= max(len(used), 1) if mode == "mean" else 1
     return errors
 

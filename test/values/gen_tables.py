@@ -18,7 +18,7 @@ SCALINGS = ["tensor", "row", "group", "column"]
 class Table:
     # What `rowq.scaled_embedding_bag` takes.
     operands: str
-    # For each element, abs(scale * code) + abs(bias): what the error of a sum grows with.
+    # For each element, abs(value) and abs(scale * code) + abs(bias), which bound a sum's error.
     magnitudes: np.ndarray
     # Adds ops that build the table in a given float type, where there are such ops.
     build: object = None
@@ -48,7 +48,8 @@ def random_scales(c, shape, element, flavour):
 
 def magnitudes(codes, scale=1, bias=0):
     codes, scale, bias = (np.asarray(part).astype(np.float64) for part in (codes, scale, bias))
-    return np.nan_to_num(abs(codes * scale)) + np.nan_to_num(abs(bias))
+    product, bias = np.nan_to_num(codes * scale), np.nan_to_num(bias)
+    return np.stack([abs(product + bias), abs(product) + abs(bias)], -1)
 
 
 def random_rows(c, format, rows, flavour):
@@ -138,7 +139,7 @@ def affine_table(p, c, rows, flavour):
         return p.op(text, ((rows, columns), element))
 
     operands += f" scale({scale}) {clause('zero_point({})', zero)} {'' if is_flat else block}"
-    return Table(operands, magnitudes(codes, scales, scales * zeros), None if is_flat else build)
+    return Table(operands, magnitudes(codes, scales, -scales * zeros), None if is_flat else build)
 
 
 def biased_table(p, c, rows, flavour):

@@ -32,7 +32,8 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
   let mnemonic = "tiling";
   let summary = "How one op is cut up for its target";
   let description = [{
-    Set as `rowq_kernel.tiling` on a rowq op. It changes speed, never results.
+    Set as `rowq_kernel.tiling` on a rowq op. It changes speed, and the order of
+    a bag's sums within their error bound.
 
     - `vector`: the columns that one lane handles in one operation.
     - `lanes`: the most GPU threads that share a row; 1 on a CPU. One *piece* of
@@ -46,6 +47,7 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
       ahead to fetch a row as far as the second level.
     - `grain`: about how many bytes one task reads, or 0 for one row or one step.
     - `overlap`: whether a row's tail may be one piece that repeats columns.
+    - `pairs`: whether a sum adds the biases of two rows at once.
   }];
   let parameters = (ins
     DefaultValuedParameter<"int64_t", "8">:$vector,
@@ -55,7 +57,8 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
     DefaultValuedParameter<"int64_t", "0">:$prefetch,
     DefaultValuedParameter<"int64_t", "0">:$far_prefetch,
     DefaultValuedParameter<"int64_t", "0">:$grain,
-    DefaultValuedParameter<"bool", "false">:$overlap);
+    DefaultValuedParameter<"bool", "false">:$overlap,
+    DefaultValuedParameter<"bool", "false">:$pairs);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

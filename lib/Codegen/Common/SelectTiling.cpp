@@ -46,7 +46,7 @@ struct Work {
 struct Tiling {
   int64_t vector = 8, lanes = 1, unroll = 1, rows = 1;
   int64_t prefetch = 0, farPrefetch = 0, grain = 0;
-  bool overlap = false;
+  bool overlap = false, pairs = false;
 };
 } // namespace
 
@@ -139,6 +139,7 @@ static Tiling selectForCPU(const Work &work, const Target &target) {
       llvm::divideCeilSigned(std::max<int64_t>(work.columns, 1), tiling.vector);
   int64_t steps = llvm::divideCeilSigned(pieces, most);
   tiling.unroll = llvm::divideCeilSigned(pieces, steps);
+  tiling.pairs = true;
   tiling.prefetch = 32;
   if (target.hasFeature("avx2") && !target.hasFeature("sse4a")) {
     // Intel's cores follow far more misses in the second level than the first.
@@ -208,9 +209,10 @@ struct SelectTiling : rowq::impl::SelectTilingPassBase<SelectTiling> {
       Work work = describe(op);
       Tiling t = parsed->kind == Target::Kind::CPU ? selectForCPU(work, *parsed)
                                                    : selectForGPU(work);
-      op->setAttr(name, kernel::TilingAttr::get(
-                            &getContext(), t.vector, t.lanes, t.unroll, t.rows,
-                            t.prefetch, t.farPrefetch, t.grain, t.overlap));
+      op->setAttr(name, kernel::TilingAttr::get(&getContext(), t.vector,
+                                                t.lanes, t.unroll, t.rows,
+                                                t.prefetch, t.farPrefetch,
+                                                t.grain, t.overlap, t.pairs));
     });
   }
 };

@@ -53,65 +53,110 @@ protected:
   ArrayRef<Piece> pieces;
 };
 
-/// A sum of rows that are each a scale times codes plus an offset. The codes go
-/// into one tile per plane and the offsets into one scalar; both meet, in
-/// column order, once per bag.
-class FactoredSum : public AccumulatorBase {
+/// A sum of rows that are each a scale times codes plus an offset.
+///
+/// Codes and offsets are both far larger than the values that they stand for.
+/// Summed apart they would grow with the bag, and cancel at its end along with
+/// its digits. So they meet before they reach the sum, for two rows at once:
+///
+///   sum += fma(codes1, scale1, fma(codes0, scale0, offset0 + offset1))
+///
+/// That has the accuracy of decoding each row, for half of its extra additions.
+class ScaledSum : public AccumulatorBase {
 public:
   using AccumulatorBase::AccumulatorBase;
 
   Values start() override {
-    Values state = {f32(0)};
+    Values state;
     appendZeros(state, b.getF32Type());
     return state;
   }
 
-  Values add(ValueRange state, Value row, Value weight,
-             Value isValid) override {
-    CodeType code = table.rows.code;
-    Table::Params params = table.readParams(b, row, pieces.front());
-    auto weigh = [&](Value x) {
-      return weight ? b.mul(b.toF32(x), weight) : b.toF32(x);
-    };
-    Value factor = params.scale ? weigh(params.scale) : weight;
-    Value offset = state[0];
-    if (params.bias)
-      offset = b.add(offset, weigh(params.bias));
-    if (Value zero = params.zeroPoint)
-      offset =
-          b.sub(offset,
-                b.mul(b.toF32(zero, isUnsignedZeroPoint(zero, code)), factor));
-    Values next = {keepIf(isValid, offset, state[0])};
+  bool gainsFromPairs() const override { return table.hasOffset(); }
 
-    // Any integer times zero is zero, so one select serves the whole row.
-    if (isValid && factor && isInteger(code)) {
-      factor = b.select(isValid, factor, 0);
-      isValid = Value();
-    }
+  Values add(ValueRange state, ArrayRef<Visit> rows) override {
+    // Some Vulkan drivers round an fma twice, which would show in a bag of one.
+    bool mustFuse = rows.size() == 1 && b.getTiling().getRows() > 1;
+    size_t atOnce = b.getTiling().getPairs() ? 2 : 1;
+    Values next = state;
+    for (size_t i = 0; i < rows.size(); i += atOnce)
+      next = addAtOnce(next, rows.drop_front(i).take_front(atOnce), mustFuse);
+    return next;
+  }
+
+  Values finish(ValueRange state) override {
+    return mergePlanes(state, [](Value x) { return x; });
+  }
+
+private:
+  /// One row's share: codes * `factor` + `offset`. Any member may be null.
+  struct Term {
+    Value factor, offset, isValid;
+  };
+
+  Values addAtOnce(ValueRange state, ArrayRef<Visit> rows, bool mustFuse) {
+    CodeType code = table.rows.code;
+    SmallVector<Term> terms =
+        llvm::map_to_vector(rows, [&](Visit row) { return getTerm(row); });
+    Value offset = terms.front().offset;
+    for (const Term &term : ArrayRef(terms).drop_front())
+      offset = offset ? b.add(offset, term.offset) : offset;
+
+    Values next;
     for (Piece piece : pieces) {
-      for (Value plane : table.rows.readPlanes(b, row, piece, 32)) {
-        next.push_back(
-            b.map({plane, state[next.size()]}, [&](ArrayRef<Value> v) {
-              Value x = b.toF32(v[0], isUnsigned(code));
-              return keepIf(isValid,
-                            factor ? addProduct(b, x, factor, v[1])
-                                   : b.add(v[1], x),
-                            v[1]);
-            }));
+      auto planes = llvm::map_to_vector(rows, [&](Visit visit) {
+        return table.rows.readPlanes(b, visit.row, piece, 32);
+      });
+      for (size_t plane : llvm::seq(planes.front().size())) {
+        Values tiles = llvm::map_to_vector(
+            planes, [&](const Values &own) { return own[plane]; });
+        tiles.push_back(state[next.size()]);
+        next.push_back(b.map(tiles, [&](ArrayRef<Value> v) {
+          Value sum = offset ? offset : v.back();
+          for (auto [term, stored] : llvm::zip(terms, v)) {
+            Value x = b.toF32(stored, isUnsigned(code));
+            Value added = !term.factor ? b.add(sum, x)
+                          : offset && mustFuse
+                              ? b.fma(x, term.factor, sum)
+                              : addProduct(b, x, term.factor, sum);
+            sum = keepIf(term.isValid, added, sum);
+          }
+          return offset ? b.add(v.back(), sum) : sum;
+        }));
       }
     }
     return next;
   }
 
-  Values finish(ValueRange state) override {
-    return mergePlanes(state.drop_front(),
-                       [&](Value x) { return b.add(x, state[0]); });
+  Term getTerm(Visit visit) {
+    CodeType code = table.rows.code;
+    Table::Params params = table.readParams(b, visit.row, pieces.front());
+    auto weigh = [&](Value x) {
+      return visit.weight ? b.mul(b.toF32(x), visit.weight) : b.toF32(x);
+    };
+    Term term{params.scale ? weigh(params.scale) : visit.weight, Value(),
+              visit.isValid};
+    if (params.bias)
+      term.offset = weigh(params.bias);
+    if (Value zero = params.zeroPoint)
+      term.offset =
+          b.mul(b.sub(f32(0), b.toF32(zero, isUnsignedZeroPoint(zero, code))),
+                term.factor);
+    if (term.offset)
+      term.offset = keepIf(visit.isValid, term.offset, f32(0));
+    // Any integer times zero is zero, so one select serves the whole row.
+    if (term.isValid && term.factor && isInteger(code)) {
+      term.factor = b.select(term.isValid, term.factor, 0);
+      term.isValid = Value();
+    }
+    return term;
   }
 };
 
-/// A sum of codes that all have the same parameters, which apply once per bag.
-/// The state is the number of rows, an f32 tile for each plane, and where codes
-/// are bytes an i16 tile for each, which takes a third of the instructions.
+/// A sum of codes that all have the same scale, which applies once per bag. The
+/// state is the number of rows, an f32 tile for each plane, and where codes are
+/// bytes an i16 tile for each, which takes a third of the instructions. The
+/// zero point is taken off whatever enters an f32 tile, or it would cancel.
 class UniformSum : public AccumulatorBase {
 public:
   using AccumulatorBase::AccumulatorBase;
@@ -125,49 +170,66 @@ public:
     return state;
   }
 
-  Values add(ValueRange state, Value row, Value, Value isValid) override {
+  Values add(ValueRange state, ArrayRef<Visit> rows) override {
+    Values next = state;
+    for (Visit row : rows)
+      next = addOne(next, row);
+    return next;
+  }
+
+  Values finish(ValueRange state) override {
+    Value hasRows = b.gt(state[0], 0), scale = getParams().scale;
+    Values sums = sumsIntegers() ? settle(state, b.rem(state[0], kMostRows))
+                                 : Values(state.drop_front());
+    // An empty bag is +0 whatever the parameters are.
+    scale = b.select(hasRows, b.toF32(scale), 0);
+    return mergePlanes(sums, [&](Value x) { return b.mul(x, scale); });
+  }
+
+private:
+  /// So many bytes cannot overflow an i16.
+  static constexpr int64_t kMostRows = 128;
+
+  Table::Params getParams() {
+    return table.readParams(b, Value(), pieces.front());
+  }
+
+  /// As an f32, or null.
+  Value getZeroPoint() {
+    Value zero = getParams().zeroPoint;
+    return zero ? b.toF32(zero, isUnsignedZeroPoint(zero, table.rows.code))
+                : zero;
+  }
+
+  Values addOne(ValueRange state, Visit visit) {
     bool isUnsignedCode = isUnsigned(table.rows.code);
+    Value zero = sumsIntegers() ? Value() : getZeroPoint();
     Values next = state.drop_back(numPlanes);
-    next[0] = keepIf(isValid, b.add(state[0], 1), state[0]);
+    next[0] = keepIf(visit.isValid, b.add(state[0], 1), state[0]);
     for (Piece piece : pieces) {
-      for (Value plane :
-           table.rows.readPlanes(b, row, piece, sumsIntegers() ? 16 : 32)) {
+      for (Value plane : table.rows.readPlanes(b, visit.row, piece,
+                                               sumsIntegers() ? 16 : 32)) {
         next.push_back(
             b.map({plane, state[next.size()]}, [&](ArrayRef<Value> v) {
               Value x = b.convert(v[0], v[1].getType(), isUnsignedCode);
-              return keepIf(isValid, addContractible(x, v[1]), v[1]);
+              return keepIf(visit.isValid,
+                            addContractible(zero ? b.sub(x, zero) : x, v[1]),
+                            v[1]);
             }));
       }
     }
     if (!sumsIntegers())
       return next;
-
-    // So many bytes cannot overflow an i16.
-    constexpr int64_t kMostRows = 128;
     return b.branch(
         b.gt(b.rem(next[0], kMostRows), 0), [&] { return next; },
         [&] {
           Values flushed = {next[0]};
-          flushed.append(getSums(next));
+          flushed.append(settle(next, b.index(kMostRows)));
           appendZeros(flushed, b.getI16Type());
           return flushed;
         });
   }
 
-  Values finish(ValueRange state) override {
-    Table::Params params = table.readParams(b, Value(), pieces.front());
-    Value count = state[0], offset = f32(0);
-    if (Value zero = params.zeroPoint)
-      offset = b.mul(b.toF32(zero, isUnsignedZeroPoint(zero, table.rows.code)),
-                     b.toF32(b.convert(count, b.getI64Type())));
-    // An empty bag is +0 whatever the parameters are.
-    offset = b.select(b.gt(count, 0), offset, 0);
-    Value scale = b.select(b.gt(count, 0), b.toF32(params.scale), 0);
-    return mergePlanes(getSums(state),
-                       [&](Value x) { return b.mul(b.sub(x, offset), scale); });
-  }
-
-private:
   /// Only a CPU, which takes one row at a time, gains from narrow integers.
   bool sumsIntegers() const {
     CodeType code = table.rows.code;
@@ -182,11 +244,18 @@ private:
     return arith::AddFOp::create(b, x, sum, arith::FastMathFlags::contract);
   }
 
-  Values getSums(ValueRange state) {
+  /// The f32 tiles with the i16 tiles, which hold `count` rows, added to them.
+  Values settle(ValueRange state, Value count) {
+    Value offset = getZeroPoint();
+    if (offset)
+      offset =
+          b.select(b.gt(count, 0),
+                   b.mul(offset, b.toF32(b.convert(count, b.getI32Type()))), 0);
     Values sums = state.slice(1, numPlanes);
     for (auto [sum, recent] : llvm::zip(sums, state.drop_front(1 + numPlanes)))
       sum = b.map({sum, recent}, [&](ArrayRef<Value> v) {
-        return b.add(v[0], b.toF32(v[1]));
+        return b.add(v[0],
+                     offset ? b.sub(b.toF32(v[1]), offset) : b.toF32(v[1]));
       });
     return sums;
   }
@@ -212,17 +281,19 @@ public:
     return state;
   }
 
-  Values add(ValueRange state, Value row, Value weight,
-             Value isValid) override {
-    Values next;
-    for (auto [piece, old] : llvm::zip(pieces, state))
-      next.push_back(
-          b.map({table.decode(b, row, piece), old}, [&](ArrayRef<Value> v) {
-            return keepIf(isValid, combine(v[1], v[0], weight), v[1]);
-          }));
-    if (mode == Pooling::Max)
-      next.push_back(
-          keepIf(isValid, b.constant(b.getI1Type(), 1), state.back()));
+  Values add(ValueRange state, ArrayRef<Visit> rows) override {
+    Values next = state;
+    for (Visit visit : rows) {
+      for (auto [piece, tile] : llvm::zip(pieces, next))
+        tile = b.map({table.decode(b, visit.row, piece), tile},
+                     [&](ArrayRef<Value> v) {
+                       return keepIf(visit.isValid,
+                                     combine(v[1], v[0], visit.weight), v[1]);
+                     });
+      if (mode == Pooling::Max)
+        next.back() =
+            keepIf(visit.isValid, b.constant(b.getI1Type(), 1), next.back());
+    }
     return next;
   }
 
@@ -256,5 +327,5 @@ std::unique_ptr<Accumulator> Accumulator::create(TileBuilder &b, Pooling mode,
     return std::make_unique<DecodedPool>(b, table, pieces, mode);
   if (table.isUniform() && !isWeighted)
     return std::make_unique<UniformSum>(b, table, pieces);
-  return std::make_unique<FactoredSum>(b, table, pieces);
+  return std::make_unique<ScaledSum>(b, table, pieces);
 }

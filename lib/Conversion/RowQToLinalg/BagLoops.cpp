@@ -35,10 +35,15 @@ private:
     return table.getRowBytes() <= 5 * kCacheLine && table.isLinearInRow();
   }
   void prefetch(Value position, ArrayRef<Piece> pieces, bool isFar);
-  void lookAhead(Value position, ArrayRef<Piece> pieces);
+  void lookAhead(Value position, int64_t count, ArrayRef<Piece> pieces);
   Values countSkipped(ValueRange counters, const Lookup::Entry &entry,
                       Value isSkipped);
+  Visit visit(Value position, const Lookup::Entry &entry);
   Values addOne(Accumulator &accumulator, Value position, ValueRange state);
+  Values addSingly(Accumulator &accumulator, Value begin, Value end,
+                   ArrayRef<Piece> pieces, ValueRange state);
+  Values addInPairs(Accumulator &accumulator, Value begin, Value end,
+                    ArrayRef<Piece> pieces, Values state);
   Values addGroup(Accumulator &accumulator, int64_t size, Value first,
                   Value end, ValueRange state);
   Values addInGroups(Accumulator &accumulator, Value begin, Value end,
@@ -59,34 +64,36 @@ void BagLoops::prefetch(Value position, ArrayRef<Piece> pieces, bool isFar) {
 }
 
 /// Looking ahead in the indices, not in the bag, crosses bag boundaries.
-void BagLoops::lookAhead(Value position, ArrayRef<Piece> pieces) {
+void BagLoops::lookAhead(Value position, int64_t count,
+                         ArrayRef<Piece> pieces) {
   constexpr int64_t kSecondLevelBytes = 2 << 20;
   kernel::TilingAttr tiling = b.getTiling();
   if (tiling.getPrefetch() == 0)
     return;
-  Value isWanted = b.constant(b.getI1Type(), 1);
+  int64_t far = tiling.getFarPrefetch(), near = tiling.getPrefetch();
+  // One comparison says both whether to prefetch and that there is a row to.
+  Value end = b.size(lookup.indices, 0);
   Piece whole{b.index(0), table.columns};
   if (hasShortRows()) {
-    isWanted = b.eq(pieces.front().column, 0);
+    end = b.select(b.eq(pieces.front().column, 0), end, 0);
     pieces = whole;
   }
-  auto prefetchAt = [&](int64_t distance, bool isFar) {
-    Value last = b.sub(b.size(lookup.indices, 0), 1);
-    prefetch(b.min(b.add(position, distance), last), pieces, isFar);
+  auto prefetchAt = [&](int64_t distance, bool isFar, Value end) {
+    b.when(b.lt(position, b.sub(end, distance + count - 1)), [&] {
+      for (int64_t i : llvm::seq(count))
+        prefetch(b.add(position, distance + i), pieces, isFar);
+    });
   };
-  b.when(isWanted, [&] {
-    int64_t far = tiling.getFarPrefetch(), near = tiling.getPrefetch();
+  Value nearEnd = end;
+  if (far > 0) {
+    Value farEnd = b.select(
+        b.gt(table.numRows, kSecondLevelBytes / table.getRowBytes()), end, 0);
+    prefetchAt(far, /*isFar=*/true, farEnd);
     // From the second level, a row of less than a line is not worth a prefetch.
-    bool isNearAlways = far == 0 || table.getRowBytes() >= kCacheLine;
-    if (far > 0)
-      b.when(b.gt(table.numRows, kSecondLevelBytes / table.getRowBytes()), [&] {
-        prefetchAt(far, /*isFar=*/true);
-        if (!isNearAlways)
-          prefetchAt(near, /*isFar=*/false);
-      });
-    if (isNearAlways)
-      prefetchAt(near, /*isFar=*/false);
-  });
+    if (table.getRowBytes() < kCacheLine)
+      nearEnd = farEnd;
+  }
+  prefetchAt(near, /*isFar=*/false, nearEnd);
 }
 
 void BagLoops::warmUp(Value bag, const Cut &cut) {
@@ -115,6 +122,12 @@ Values BagLoops::countSkipped(ValueRange counters, const Lookup::Entry &entry,
                    numPadding)};
 }
 
+Visit BagLoops::visit(Value position, const Lookup::Entry &entry) {
+  return {b.toIndex(entry.row, /*isUnsigned=*/true),
+          lookup.weights ? b.toF32(b.read(lookup.weights, position)) : Value(),
+          Value()};
+}
+
 /// Branches around a row that is not valid, which costs a CPU nothing.
 Values BagLoops::addOne(Accumulator &accumulator, Value position,
                         ValueRange state) {
@@ -124,13 +137,8 @@ Values BagLoops::addOne(Accumulator &accumulator, Value position,
   return b.branch(
       entry.isValid,
       [&] {
-        Value weight = lookup.weights
-                           ? b.toF32(b.read(lookup.weights, position))
-                           : Value();
         Values next = state.take_front(NumCounters);
-        next.append(accumulator.add(pooled,
-                                    b.toIndex(entry.row, /*isUnsigned=*/true),
-                                    weight, Value()));
+        next.append(accumulator.add(pooled, visit(position, entry)));
         return next;
       },
       [&] {
@@ -140,6 +148,56 @@ Values BagLoops::addOne(Accumulator &accumulator, Value position,
       });
 }
 
+Values BagLoops::addSingly(Accumulator &accumulator, Value begin, Value end,
+                           ArrayRef<Piece> pieces, ValueRange state) {
+  return b.loop(begin, end, 1, state, [&](Value at, ValueRange in) {
+    lookAhead(at, /*count=*/1, pieces);
+    return addOne(accumulator, at, in);
+  });
+}
+
+/// Takes rows two at a time up to the first that is not valid, and then singly.
+Values BagLoops::addInPairs(Accumulator &accumulator, Value begin, Value end,
+                            ArrayRef<Piece> pieces, Values state) {
+  // In a shorter bag, the rounding of a pair's offsets would show.
+  constexpr int64_t kLeastRows = 4;
+  Value length = b.sub(end, begin);
+  Value pairsEnd =
+      b.select(b.lt(length, kLeastRows), begin, b.sub(end, b.rem(length, 2)));
+  // The loop also carries where the pairs stop.
+  Values pooled = ValueRange(state).drop_front(NumCounters);
+  pooled.push_back(pairsEnd);
+  pooled = b.loop(begin, pairsEnd, 2, pooled, [&](Value first, ValueRange in) {
+    Value positions[] = {first, b.add(first, 1)};
+    Value isPair = b.lt(first, in.back());
+    auto entries = llvm::map_to_vector(positions, [&](Value at) {
+      Lookup::Entry entry =
+          lookup.resolve(b, b.read(lookup.indices, at), table.numRows);
+      isPair = b.bitAnd(isPair, entry.isValid);
+      return entry;
+    });
+    return b.branch(
+        isPair,
+        [&] {
+          lookAhead(first, /*count=*/2, pieces);
+          Values next = accumulator.add(in.drop_back(),
+                                        {visit(positions[0], entries[0]),
+                                         visit(positions[1], entries[1])});
+          next.push_back(in.back());
+          return next;
+        },
+        [&] {
+          Values next = in;
+          next.back() = b.min(first, in.back());
+          return next;
+        });
+  });
+  Value rest = pooled.pop_back_val();
+  state.truncate(NumCounters);
+  state.append(pooled);
+  return addSingly(accumulator, rest, end, pieces, state);
+}
+
 /// Loads `size` rows with no branch between them, so that a GPU has them all in
 /// flight. Some other row stands in for those that are not valid or are past
 /// `end`.
@@ -147,7 +205,7 @@ Values BagLoops::addGroup(Accumulator &accumulator, int64_t size, Value first,
                           Value end, ValueRange state) {
   Values counters = state.take_front(NumCounters);
   Value count = b.convert(b.min(b.sub(end, first), size), b.getI32Type());
-  SmallVector<std::tuple<Value, Value, Value>> loads;
+  SmallVector<Visit> visits;
   // With a constant standing in, ptxas 13 zeroes the row's address under a
   // predicate and uses it too soon, which faults an H100.
   Value standIn = b.read(lookup.indices, first);
@@ -159,15 +217,14 @@ Values BagLoops::addGroup(Accumulator &accumulator, int64_t size, Value first,
     Lookup::Entry entry = lookup.resolve(b, index, table.numRows, isInBag);
     counters = countSkipped(counters, entry,
                             b.bitAnd(isInBag, b.bitNot(entry.isValid)));
-    loads.emplace_back(
-        clampRow(b, entry.row, table.numRows),
-        lookup.weights ? b.toF32(b.readIf(isInBag, lookup.weights, position, 0))
-                       : Value(),
-        entry.isValid);
+    visits.push_back({clampRow(b, entry.row, table.numRows),
+                      lookup.weights ? b.toF32(b.readIf(isInBag, lookup.weights,
+                                                        position, 0))
+                                     : Value(),
+                      entry.isValid});
   }
   Values pooled = state.drop_front(NumCounters);
-  for (auto [row, weight, isValid] : loads)
-    pooled = accumulator.add(pooled, row, weight, isValid);
+  pooled = accumulator.add(pooled, visits);
   counters.append(pooled);
   return counters;
 }
@@ -209,11 +266,10 @@ Values BagLoops::pool(Value begin, Value end, ArrayRef<Piece> pieces) {
   state.append(accumulator->start());
   if (b.getTiling().getRows() > 1) {
     state = addInGroups(*accumulator, begin, end, state);
+  } else if (b.getTiling().getPairs() && accumulator->gainsFromPairs()) {
+    state = addInPairs(*accumulator, begin, end, pieces, state);
   } else {
-    state = b.loop(begin, end, 1, state, [&](Value at, ValueRange in) {
-      lookAhead(at, pieces);
-      return addOne(*accumulator, at, in);
-    });
+    state = addSingly(*accumulator, begin, end, pieces, state);
   }
   if (lookup.bounds == Bounds::Error)
     b.when(b.gt(state[SawBad], 0),

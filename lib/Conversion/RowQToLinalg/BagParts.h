@@ -78,6 +78,8 @@ struct Table {
 
   /// Whether each row is one scale times its codes plus one offset.
   bool isLinearInRow() const;
+  /// Whether rows have a bias or a zero point.
+  bool hasOffset() const;
   /// Whether all of the table has the same parameters.
   bool isUniform() const;
   int64_t getRowBytes() const;
@@ -97,6 +99,15 @@ private:
                          Value column) const;
 };
 
+/// A row that goes into a bag.
+struct Visit {
+  Value row;
+  /// A factor, or null.
+  Value weight;
+  /// If not null, the row is read in any case but counts only if this holds.
+  Value isValid;
+};
+
 /// Combines the rows of one bag in some pieces. Its state stays in registers.
 class Accumulator {
 public:
@@ -107,10 +118,10 @@ public:
   virtual ~Accumulator() = default;
 
   virtual Values start() = 0;
-  /// Adds `row`, times `weight` if that is not null. If `isValid` is not null,
-  /// the row is read in any case but counts only if that holds.
-  virtual Values add(ValueRange state, Value row, Value weight,
-                     Value isValid) = 0;
+  /// Adds `rows`, in order.
+  virtual Values add(ValueRange state, ArrayRef<Visit> rows) = 0;
+  /// Whether two rows at once take fewer instructions than one after the other.
+  virtual bool gainsFromPairs() const { return false; }
   /// One f32 tile for each piece.
   virtual Values finish(ValueRange state) = 0;
 };

@@ -15,6 +15,11 @@ int64_t Table::getGroup() const {
 
 bool Table::isLinearInRow() const { return getGroup() == columns && !roundTo; }
 
+bool Table::hasOffset() const {
+  return zeroPoint || rows.params.size() > 1 ||
+         (rows.format && rows.format.hasBias());
+}
+
 bool Table::isUniform() const {
   auto isScalar = [](Value param) {
     return cast<ShapedType>(param.getType()).getRank() == 0;

@@ -33,7 +33,8 @@ TileBuilder::TileBuilder(Operation *op, Listener *listener)
     tiling = kernel::TilingAttr::get(getContext(), /*vector=*/8, /*lanes=*/1,
                                      /*unroll=*/1, /*rows=*/1, /*prefetch=*/0,
                                      /*far_prefetch=*/0,
-                                     /*grain=*/0, /*overlap=*/false);
+                                     /*grain=*/0, /*overlap=*/false,
+                                     /*pairs=*/false);
 }
 
 //===----------------------------------------------------------------------===//

@@ -2,8 +2,9 @@
 // DEFINE: %{lowered} = rowq-compile %{src}/examples/embedding_bag.mlir --emit=asm
 // RUN: %{lowered} --target=vulkan | FileCheck %s --check-prefix=CHECKED
 // RUN: %{lowered} --target=vulkan:subgroup8+long-loops | FileCheck %s --check-prefix=TRUSTED
-// CHECKED: built_in("NumWorkgroups")
-// TRUSTED-NOT: NumWorkgroups
+// Only the check reports the fault 12.
+// CHECKED: spirv.Constant 12 : i32
+// TRUSTED-NOT: spirv.Constant 12 : i32
 // TRUSTED: spirv.EntryPoint
 
 // CHECK-LABEL: @loops

@@ -88,18 +88,33 @@ func.func @gather(%t: !floats, %i: !list) -> !floats {
   return %0 : !floats
 }
 
-// The codes that share a byte are summed apart, and the biases as a scalar.
-// They meet once for each bag.
+// The codes that share a byte are summed apart, and meet once for each bag. A
+// row's bias joins its codes before they reach the sum.
 // CHECK-LABEL:   @packed
-// CHECK:         %[[SUMS:.*]]:{{.}} = scf.for {{.*}} -> ({{.*}}f32, tensor<4xf32>, tensor<4xf32>)
+// CHECK:         %[[SUMS:.*]]:{{.}} = scf.for {{.*}} -> ({{[^f]*}}tensor<4xf32>, tensor<4xf32>)
 // CHECK-NOT:       rowq_kernel.interleave
 // CHECK-COUNT-2:   math.fma
-// CHECK:         %[[CODES:.*]] = rowq_kernel.interleave %[[SUMS]]#{{.}}, %[[SUMS]]#
-// CHECK:         linalg.generic {{.*}} ins(%[[CODES]] :
-// CHECK:           arith.addf %in, %[[SUMS]]#
+// CHECK-NEXT:      arith.addf
+// CHECK:         rowq_kernel.interleave %[[SUMS]]#{{.}}, %[[SUMS]]#
 func.func @packed(%t: tensor<?x8xi8>, %i: !matrix) -> !floats {
   %0 = rowq.scaled_embedding_bag <sum> %t format <int4, columns = 8> indices(%i)
       {rowq_kernel.tiling = #tiling} : (tensor<?x8xi8>, !matrix) -> !floats
+  return %0 : !floats
+}
+
+// Two rows share one addition, and what is left of the bag goes singly.
+// CHECK-LABEL: @pairs
+// CHECK:       %[[PAIRS:.*]]:2 = scf.for {{.*}} step %c2
+// CHECK:         %[[BIASES:.*]] = arith.addf
+// CHECK:         linalg.generic
+// CHECK:           %[[FIRST:.*]] = math.fma %{{.*}}, %{{.*}}, %[[BIASES]]
+// CHECK:           %[[BOTH:.*]] = math.fma %{{.*}}, %{{.*}}, %[[FIRST]]
+// CHECK-NEXT:      arith.addf %{{.*}}, %[[BOTH]]
+// CHECK:       scf.for %{{.*}} = %[[PAIRS]]#1 to {{.*}} step %c1
+func.func @pairs(%t: tensor<?x16xi8>, %i: !matrix) -> !floats {
+  %0 = rowq.scaled_embedding_bag <sum> %t format <int8, columns = 8> indices(%i)
+      {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 8, pairs = true>}
+      : (tensor<?x16xi8>, !matrix) -> !floats
   return %0 : !floats
 }
 

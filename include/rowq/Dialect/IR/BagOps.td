@@ -52,7 +52,7 @@ def RowQ_EmbeddingBagOp : RowQ_Op<"embedding_bag", [AttrSizedOperandSegments]> {
     rank, the result has one more dimension, and a skipped entry gives zeros.
 
     Sums may be reordered. For a bag of L rows, the error against exact
-    arithmetic is within (L + 3) * 2^-23 * sum(abs(weight * value)). A target
+    arithmetic is within (L + 10) * 2^-24 * sum(abs(weight * value)). A target
     gives the same bits on every run and for every thread count.
 
     ```mlir
@@ -83,9 +83,10 @@ def RowQ_ScaledEmbeddingBagOp
     dimension of a scale of rank 2 is static.
 
     With `round_table`, each value is rounded to that type before pooling.
-    `max` and `none` see exactly these values. A sum may factor out scale and
-    bias, so in its error bound abs(value) stands for abs(scale * code) +
-    abs(bias), a zero point counting as a bias.
+    `max` and `none` see exactly these values. A sum may round a row's scaled
+    codes and its bias apart, but never sums them apart. With size standing for
+    abs(scale * code) + abs(bias), and a zero point counting as a bias, its
+    error is within 2^-24 * sum(abs(weight) * ((L + 5) * abs(value) + 5 * size)).
 
     The pooled f32 value is rounded to `round_result`, if given, and then either
     converted to the result's float type or, with `quantize`, quantized per
