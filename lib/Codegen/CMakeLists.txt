@@ -8,13 +8,13 @@ rowq_add_library(RowQCodegen
   Common/DecomposeOps.cpp
   Common/ExpandFloats.cpp
   Common/ExpandKernelOps.cpp
+  Common/ExpandLookups.cpp
   Common/ExpandMath.cpp
   Common/GuardArithmetic.cpp
   Common/LowerReports.cpp
   Common/LowerToRuntime.cpp
   Common/LowerAccesses.cpp
   Common/PlaceBuffers.cpp
-  Common/SelectTiling.cpp
   Common/VectorizeTiles.cpp
   CPU/DistributeToThreads.cpp
   CPU/HideBFloat16.cpp
@@ -26,5 +26,7 @@ rowq_add_library(RowQCodegen
   GPU/OptimizeForGPU.cpp
   GPU/OutlineKernels.cpp
   GPU/SpecializeAlignment.cpp
+  Tuning/Machines.cpp
+  Tuning/SelectTiling.cpp
   LINK RowQDialect RowQKernel RowQLimits RowQRuntime
 )

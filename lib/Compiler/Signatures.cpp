@@ -64,20 +64,18 @@ static bool holdsUnsigned(Value value, SymbolTable &symbols) {
 
 /// The format in which `use` is read as packed rows, or null.
 static RowFormatAttr getReadFormat(OpOperand &use) {
-  unsigned index = use.getOperandNumber();
-  return TypeSwitch<Operation *, RowFormatAttr>(use.getOwner())
-      .Case<UnpackRowsOp, RepackRowsOp>([](auto op) { return op.getFormat(); })
-      .Case([](DequantizeRowwiseOp op) {
-        return op.isPacked() ? op.getFormat() : nullptr;
-      })
-      .Case([&](ScaledEmbeddingBagOp op) {
-        return index == 0 ? op.getFormatAttr() : nullptr;
-      })
-      .Case([&](BatchedEmbeddingBagOp op) {
-        bool isTable = index < op.getTables().size() && !op.getExtents();
-        return isTable ? op.getTableFormat(index) : nullptr;
-      })
-      .Default(nullptr);
+  auto op = dyn_cast<TableOpInterface>(use.getOwner());
+  auto batch = dyn_cast<BatchedEmbeddingBagOp>(use.getOwner());
+  size_t index = use.getOperandNumber();
+  // Asking a batch for all of its tables at each use would be quadratic.
+  if (batch)
+    return index < batch.getTables().size() && !batch.getExtents()
+               ? batch.getTableFormat(static_cast<int64_t>(index))
+               : nullptr;
+  if (!op || index != 0)
+    return nullptr;
+  TableRef table = op.describeTables().front();
+  return table.isPacked ? op->getAttrOfType<RowFormatAttr>("format") : nullptr;
 }
 
 /// Follows `argument` into calls, and through branches, loops and ops that only
@@ -114,10 +112,7 @@ static std::vector<std::string> findRowFormats(Value argument,
 
 std::string rowq::getLayoutName(RowFormatAttr format) {
   std::string name;
-  llvm::raw_string_ostream(name) << RowFormatAttr::get(
-      format.getContext(), format.getCode(), format.getColumns(),
-      format.getParamType(), format.getParamsFirst(), format.getHighFirst(),
-      /*align=*/1);
+  llvm::raw_string_ostream(name) << format.withAlign(1);
   return name;
 }
 

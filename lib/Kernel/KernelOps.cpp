@@ -112,19 +112,35 @@ static LogicalResult verifyWidth(function_ref<InFlightDiagnostic()> emitError,
                      << kMost << ", found " << value;
 }
 
-LogicalResult TilingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                                 int64_t vector, int64_t lanes, int64_t unroll,
-                                 int64_t rows, int64_t prefetch,
-                                 int64_t farPrefetch, int64_t grain,
-                                 bool overlap, bool pairs) {
-  return success(
-      succeeded(verifyWidth(emitError, "vector", vector)) &&
-      succeeded(verifyWidth(emitError, "lanes", lanes)) &&
-      succeeded(verifyRange(emitError, "unroll", unroll, 1, 64)) &&
-      succeeded(verifyRange(emitError, "rows", rows, 1, 32)) &&
-      succeeded(verifyRange(emitError, "prefetch", prefetch, 0, 1024)) &&
-      succeeded(verifyRange(emitError, "far_prefetch", farPrefetch, 0, 1024)) &&
-      succeeded(verifyRange(emitError, "grain", grain, 0, INT32_MAX)));
+LogicalResult TilingAttr::verify(
+    function_ref<InFlightDiagnostic()> emitError, int64_t vector, int64_t lanes,
+    int64_t unroll, bool overlap, int64_t rows, bool pairs, bool narrowSums,
+    int64_t line, int64_t prefetch, int64_t farPrefetch, int64_t cached,
+    int64_t shortRow, int64_t resultPrefetch, int64_t resultBytes,
+    int64_t grain, int64_t rowCost, int64_t bagCost, int64_t parts,
+    int64_t leastSteps, int64_t perThread, int64_t pipelineRows) {
+  const std::tuple<StringRef, int64_t, int64_t, int64_t> ranges[] = {
+      {"unroll", unroll, 1, 64},
+      {"rows", rows, 1, 32},
+      {"line", line, 8, 256},
+      {"prefetch", prefetch, 0, 1024},
+      {"far_prefetch", farPrefetch, 0, 1024},
+      {"cached", cached, 0, INT32_MAX},
+      {"short_row", shortRow, 0, 4096},
+      {"result_prefetch", resultPrefetch, 0, 1024},
+      {"result_bytes", resultBytes, 0, 4096},
+      {"grain", grain, 0, INT32_MAX},
+      {"row_cost", rowCost, 0, 4096},
+      {"bag_cost", bagCost, 1, 4096},
+      {"parts", parts, 1, 65536},
+      {"least_steps", leastSteps, 1, 4096},
+      {"per_thread", perThread, 1, 4096},
+      {"pipeline_rows", pipelineRows, 0, INT32_MAX}};
+  for (auto [name, value, least, most] : ranges)
+    if (failed(verifyRange(emitError, name, value, least, most)))
+      return failure();
+  return success(succeeded(verifyWidth(emitError, "vector", vector)) &&
+                 succeeded(verifyWidth(emitError, "lanes", lanes)));
 }
 
 LogicalResult TasksAttr::verify(function_ref<InFlightDiagnostic()> emitError,

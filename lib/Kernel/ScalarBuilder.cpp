@@ -43,7 +43,7 @@ Value ScalarBuilder::constant(Type type, Term term) {
                                          : std::get<double>(term.term));
   } else {
     unsigned width = element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
-    attr = IntegerAttr::get(element, APInt(64, *integer).trunc(width));
+    attr = IntegerAttr::get(element, APInt(64, *integer).sextOrTrunc(width));
   }
   if (auto shaped = dyn_cast<ShapedType>(type))
     attr = DenseElementsAttr::get(shaped, ArrayRef<Attribute>(attr));

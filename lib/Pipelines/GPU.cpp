@@ -9,6 +9,7 @@
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "rowq/Codegen/Machine.h"
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Codegen/SPIRV/Passes.h"
 
@@ -29,15 +30,19 @@ void rowq::buildLowerToGPUPipeline(OpPassManager &pm,
       options.target.empty() ? "cuda:sm_90" : options.target.getValue();
   pm.addPass(createCheckTargetPass({name, /*gpu=*/true}));
   // That pass reports a target that is bad.
-  Target target =
-      llvm::expectedToOptional(Target::parse(name)).value_or(Target());
+  std::optional<Target> parsed = llvm::expectedToOptional(Target::parse(name));
+  if (!parsed)
+    return;
+  const Target &target = *parsed;
 
   addVectorStage(pm, options, name);
   pm.addPass(createFormKernelsPass());
   if (target.kind == Target::Kind::Vulkan && !target.hasFeature("long-loops"))
     pm.addPass(createCheckLoopsPass());
   pm.addPass(createLowerReportsPass({name}));
-  pm.addPass(createDistributeToLanesPass({target.subgroupSize}));
+  pm.addPass(createDistributeToLanesPass(
+      {target.subgroupSize,
+       static_cast<int>(Machine::get(target).workgroupSize)}));
   pm.addPass(createOutlineKernelsPass());
   addAddressLowering(pm);
 

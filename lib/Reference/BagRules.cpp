@@ -191,7 +191,8 @@ static void infer(ScaledEmbeddingBagOp op, Frame &frame) {
   Shape shape = getLogicalShape(op, frame);
   Shape blocks = op.getBlock() ? inferBlocks(shape, op.getBlock(), frame)
                                : Shape{shape.front()};
-  for (Value param : {op.getScale(), op.getZeroPoint(), op.getBias()})
+  for (Value param :
+       std::array<Value, 3>{op.getScale(), op.getZeroPoint(), op.getBias()})
     frame.expectShape(param, blocks);
   inferPooled(op, shape.back(), frame);
 }

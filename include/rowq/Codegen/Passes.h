@@ -40,6 +40,10 @@ void convertReportsToAsserts(Operation *root);
 /// arithmetic, on scalars and vectors.
 void populateExpandFp8Patterns(RewritePatternSet &patterns);
 
+/// Adds a pattern of the lowest benefit that spells `rowq_kernel.lookup` in
+/// selects and shifts, on scalars and vectors.
+void populateExpandLookupPatterns(RewritePatternSet &patterns);
+
 } // namespace mlir::rowq
 
 #endif // ROWQ_CODEGEN_PASSES_H

@@ -292,11 +292,14 @@ def DistributeToLanesPass : Pass<"rowq-distribute-to-lanes"> {
   let description = [{
     The lanes of a task all run its scalar code, and each takes one contiguous
     share of every vector. Reductions cross lanes by shuffles, and subgroups
-    through workgroup memory.
+    through workgroup memory. In a loop with `rowq_kernel.across_lanes`, each
+    lane instead takes whole iterations.
   }];
   let options = [
     Option<"subgroupSize", "subgroup-size", "int", "32",
-           "How many threads can shuffle with each other">
+           "How many threads can shuffle with each other">,
+    Option<"workgroupSize", "workgroup-size", "int", "128",
+           "The threads in a workgroup, unless one task needs more">
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",

@@ -10,6 +10,7 @@
 include "mlir/Dialect/SCF/IR/DeviceMappingInterface.td"
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Kernel_Dialect : Dialect {
@@ -22,10 +23,13 @@ def Kernel_Dialect : Dialect {
 
     A *kernel* is a one-dimensional `scf.forall` mapped to
     `#rowq_kernel.tasks`. Inside it, a *tile* is a static one-dimensional
-    tensor, which becomes a vector.
+    tensor, which becomes a vector. The iterations of an `scf.for` with
+    `rowq_kernel.across_lanes` are independent, and on a GPU are dealt out to
+    the lanes of the task.
   }];
   let useDefaultAttributePrinterParser = 1;
-  let discardableAttrs = (ins "::mlir::Attribute":$tiling);
+  let discardableAttrs = (ins "::mlir::Attribute":$tiling,
+                              "::mlir::UnitAttr":$across_lanes);
 }
 
 def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
@@ -35,30 +39,66 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
     Set as `rowq_kernel.tiling` on a rowq op. It changes speed, and the order of
     a bag's sums within their error bound.
 
+    How a row is cut:
+
     - `vector`: the columns that one lane handles in one operation.
     - `lanes`: the most GPU threads that share a row; 1 on a CPU. One *piece* of
-      a row is `vector * lanes` columns.
+      a row is `vector * lanes` columns. Where groups of columns have parameters
+      of their own, a piece is `vector` columns and each lane takes whole steps.
     - `unroll`: the pieces in one step of a loop over columns. A bag keeps that
       many in registers.
-    - `rows`: the rows that a bag loads before it uses the first.
-    - `prefetch`: how far ahead to prefetch: indices in a bag that takes one row
-      at a time, and cache lines in other ops.
-    - `far_prefetch`: for a table too large for the caches, how many indices
-      ahead to fetch a row as far as the second level.
-    - `grain`: about how many bytes one task reads, or 0 for one row or one step.
     - `overlap`: whether a row's tail may be one piece that repeats columns.
-    - `pairs`: whether a sum adds the biases of two rows at once.
+
+    How a bag sums:
+
+    - `rows`: the rows that it loads before it uses the first.
+    - `pairs`: whether it adds the biases of two rows at once.
+    - `narrow_sums`: whether it adds bytes that share a scale as 16-bit integers.
+
+    What is prefetched, in lines of `line` bytes:
+
+    - `prefetch`: how far ahead: indices in a bag that takes one row at a time,
+      and lines in other ops.
+    - `far_prefetch`: for a table of more than `cached` bytes, how many indices
+      ahead to fetch a row as far as the second level.
+    - `short_row`: the most bytes in a row that is fetched whole by the first of
+      its steps.
+    - `result_prefetch`, `result_bytes`: how many bags ahead, and how much, of a
+      result that is a part of each row of a wider one.
+
+    How work is shared out:
+
+    - `grain`: about how many bytes one task reads, or 0 for one row or one step.
+    - `row_cost`, `bag_cost`: the bytes that reaching a row counts for, and the
+      rows that writing a bag does.
+    - `parts`: the most tasks for one feature of a batch, or for the extremes of
+      a whole tensor. Each of the latter has at least `least_steps` steps.
+    - `per_thread`: the tasks that one more thread is worth starting for.
+    - `pipeline_rows`: if not 0, a task of so many rows works out each row's
+      scale while it writes the row before.
   }];
   let parameters = (ins
     DefaultValuedParameter<"int64_t", "8">:$vector,
     DefaultValuedParameter<"int64_t", "1">:$lanes,
     DefaultValuedParameter<"int64_t", "1">:$unroll,
+    DefaultValuedParameter<"bool", "false">:$overlap,
     DefaultValuedParameter<"int64_t", "1">:$rows,
+    DefaultValuedParameter<"bool", "false">:$pairs,
+    DefaultValuedParameter<"bool", "false">:$narrow_sums,
+    DefaultValuedParameter<"int64_t", "64">:$line,
     DefaultValuedParameter<"int64_t", "0">:$prefetch,
     DefaultValuedParameter<"int64_t", "0">:$far_prefetch,
+    DefaultValuedParameter<"int64_t", "0">:$cached,
+    DefaultValuedParameter<"int64_t", "0">:$short_row,
+    DefaultValuedParameter<"int64_t", "0">:$result_prefetch,
+    DefaultValuedParameter<"int64_t", "0">:$result_bytes,
     DefaultValuedParameter<"int64_t", "0">:$grain,
-    DefaultValuedParameter<"bool", "false">:$overlap,
-    DefaultValuedParameter<"bool", "false">:$pairs);
+    DefaultValuedParameter<"int64_t", "0">:$row_cost,
+    DefaultValuedParameter<"int64_t", "1">:$bag_cost,
+    DefaultValuedParameter<"int64_t", "65536">:$parts,
+    DefaultValuedParameter<"int64_t", "1">:$least_steps,
+    DefaultValuedParameter<"int64_t", "1">:$per_thread,
+    DefaultValuedParameter<"int64_t", "0">:$pipeline_rows);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }
@@ -121,6 +161,15 @@ def Kernel_InterleaveOp
   let assemblyFormat =
       "$even `,` $odd attr-dict `:` type($even) `to` type($result)";
   let hasVerifier = 1;
+}
+
+def Kernel_LookupOp : Kernel_Op<"lookup",
+    [Pure, SameOperandsAndResultType] # ElementwiseMappable.traits> {
+  let summary = "Takes a byte from 0 to 15 to that one of 16 `values`";
+  let arguments = (ins TypeOrValueSemanticsContainer<I8, "i8">:$source,
+      ConfinedAttr<DenseI8ArrayAttr, [DenseArrayCount<16>]>:$values);
+  let results = (outs TypeOrValueSemanticsContainer<I8, "i8">:$result);
+  let assemblyFormat = "$source `in` $values attr-dict `:` type($source)";
 }
 
 def Kernel_ToFp8Op : Kernel_Op<"to_fp8",

@@ -4,12 +4,14 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Common/Conversions.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "rowq/Codegen/Passes.h"
+#include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
 
 namespace mlir::rowq {
@@ -23,25 +25,29 @@ using namespace mlir::rowq;
 namespace {
 /// Converts a masked field to f32 by indexing a register of all its values. The
 /// permute ignores high bits, so one instruction does the work of two.
-struct ConvertByPermute : OpRewritePattern<arith::UIToFPOp> {
+struct ConvertByPermute : RewritePattern {
   ConvertByPermute(MLIRContext *context, int64_t width)
-      : OpRewritePattern(context), width(width) {}
+      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context),
+        width(width) {}
 
-  LogicalResult matchAndRewrite(arith::UIToFPOp op,
+  LogicalResult matchAndRewrite(Operation *op,
                                 PatternRewriter &rewriter) const override {
+    std::optional<Conversion> conversion = Conversion::match(op);
+    if (!conversion || conversion->isSigned)
+      return rewriter.notifyMatchFailure(op, "does not convert unsigned codes");
     auto type = VectorType::get({width}, rewriter.getF32Type());
-    auto field = op.getIn().getDefiningOp<arith::AndIOp>();
+    auto field = conversion->source.getDefiningOp<arith::AndIOp>();
     APInt mask;
-    if (op.getType() != type || !field ||
+    if (op->getResult(0).getType() != type || !field ||
         !matchPattern(field.getRhs(), m_ConstantInt(&mask)) ||
         mask.getBitWidth() != 32 || mask.uge(width))
       return rewriter.notifyMatchFailure(op, "not a register of small fields");
 
     auto values = llvm::map_to_vector(llvm::seq(width), [&](int64_t i) {
-      return static_cast<float>(i & mask.getSExtValue());
+      return static_cast<float>((i & mask.getSExtValue()) - conversion->excess);
     });
     Value table = arith::ConstantOp::create(
-        rewriter, op.getLoc(), DenseElementsAttr::get(type, ArrayRef(values)));
+        rewriter, op->getLoc(), DenseElementsAttr::get(type, ArrayRef(values)));
     rewriter.replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
         op, type,
         rewriter.getStringAttr(width == 16 ? "llvm.x86.avx512.permvar.sf.512"
@@ -51,6 +57,47 @@ struct ConvertByPermute : OpRewritePattern<arith::UIToFPOp> {
   }
 
   int64_t width;
+};
+
+/// Looks 16 bytes up at once, with the list in a register.
+struct LookUpByShuffle : OpRewritePattern<kernel::LookupOp> {
+  LookUpByShuffle(MLIRContext *context, StringRef intrinsic)
+      : OpRewritePattern(context), intrinsic(intrinsic) {}
+
+  LogicalResult matchAndRewrite(kernel::LookupOp op,
+                                PatternRewriter &rewriter) const override {
+    constexpr int64_t kBytes = 16;
+    auto type = dyn_cast<VectorType>(op.getType());
+    if (!type || type.getRank() != 1)
+      return rewriter.notifyMatchFailure(op, "not a vector of rank 1");
+    ScalarBuilder b(op, rewriter.getListener());
+    auto whole = VectorType::get({kBytes}, b.getI8Type());
+    Value list = arith::ConstantOp::create(
+        b, DenseElementsAttr::get(whole, op.getValues()));
+    int64_t count = type.getNumElements();
+    Value result = op.getSource();
+    for (int64_t first = 0; first < count; first += kBytes) {
+      // The elements from `first` on go into a register, and come back to their
+      // places among the others.
+      SmallVector<int64_t> taken(kBytes, vector::ShuffleOp::kPoisonIndex);
+      auto merged = llvm::to_vector(llvm::seq(count));
+      for (int64_t i : llvm::seq(std::min(kBytes, count - first))) {
+        taken[i] = first + i;
+        merged[first + i] = count + i;
+      }
+      Value indices =
+          vector::ShuffleOp::create(b, op.getSource(), op.getSource(), taken);
+      Value found =
+          LLVM::CallIntrinsicOp::create(b, whole, b.getStringAttr(intrinsic),
+                                        ValueRange{list, indices})
+              .getResult(0);
+      result = vector::ShuffleOp::create(b, result, found, merged);
+    }
+    rewriter.replaceOp(op, result);
+    return success();
+  }
+
+  StringRef intrinsic;
 };
 
 /// A branch that carries vectors skips a bag's row. Saying that this is rare
@@ -83,6 +130,12 @@ struct OptimizeForCPU : rowq::impl::OptimizeForCPUPassBase<OptimizeForCPU> {
       patterns.add<ConvertByPermute>(&getContext(), 16);
     if (cpu->hasFeature("avx2"))
       patterns.add<ConvertByPermute>(&getContext(), 8);
+    if (cpu->hasFeature("ssse3"))
+      patterns.add<LookUpByShuffle>(&getContext(),
+                                    "llvm.x86.ssse3.pshuf.b.128");
+    if (cpu->hasFeature("neon"))
+      patterns.add<LookUpByShuffle>(&getContext(), "llvm.aarch64.neon.tbl1");
+    populateExpandLookupPatterns(patterns);
     walkAndApplyPatterns(getOperation(), std::move(patterns));
   }
 };

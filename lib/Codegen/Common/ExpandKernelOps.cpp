@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
@@ -93,6 +94,9 @@ namespace {
 struct ExpandKernelOps : rowq::impl::ExpandKernelOpsPassBase<ExpandKernelOps> {
   void runOnOperation() override {
     convertReportsToAsserts(getOperation());
+    RewritePatternSet lookups(&getContext());
+    populateExpandLookupPatterns(lookups);
+    walkAndApplyPatterns(getOperation(), std::move(lookups));
     getOperation()->walk([](tensor::ExpandShapeOp op) { expand(op); });
     getOperation()->walk([](Operation *op) {
       TypeSwitch<Operation *>(op)

@@ -53,6 +53,7 @@ public:
   void run();
 
 private:
+  Values dealOutLoops();
   void groupVectors();
   /// How many lanes `vector` is split among. Any further lanes repeat them.
   int64_t getShares(Value vector) {
@@ -71,8 +72,29 @@ private:
 };
 } // namespace
 
-void VectorSplitter::groupVectors() {
+/// Gives each lane every so-manyth iteration of the loops that ask for it, and
+/// returns their vectors, which are then not to be split.
+Values VectorSplitter::dealOutLoops() {
   Values whole;
+  launch.walk([&](scf::ForOp loop) {
+    if (!loop->removeDiscardableAttr(
+            kernel::KernelDialect::AcrossLanesAttrHelper::getNameStr()))
+      return;
+    ScalarBuilder b(loop);
+    Value lane = b.rem(launch.getThreadIds().x, lanes);
+    loop.setLowerBound(
+        b.add(loop.getLowerBound(), b.mul(lane, loop.getStep())));
+    loop.setStep(b.mul(loop.getStep(), lanes));
+    loop.walk([&](Operation *op) {
+      llvm::append_range(whole,
+                         llvm::make_filter_range(op->getResults(), isVector));
+    });
+  });
+  return whole;
+}
+
+void VectorSplitter::groupVectors() {
+  Values whole = dealOutLoops();
   auto join = [&](ValueRange values) {
     auto members = llvm::filter_to_vector(values, isVector);
     for (Value member : members)
@@ -195,20 +217,20 @@ static bool isWorthSinking(Operation *op) {
              memref::ExtractStridedMetadataOp, arith::MulIOp>(op);
 }
 
-static LogicalResult distribute(scf::ForallOp forall, int64_t subgroupSize) {
+static LogicalResult distribute(scf::ForallOp forall, int64_t subgroupSize,
+                                int64_t workgroupSize) {
   if (forall.getNumResults() > 0)
     return forall.emitOpError("must be bufferized first");
-  constexpr int64_t kWorkgroupSize = 128;
   int64_t lanes = kernel::getTasks(forall).getLanes();
   bool reduces =
       forall.walk([](vector::ReductionOp) { return WalkResult::interrupt(); })
           .wasInterrupted();
   int64_t threads =
-      reduces && lanes > subgroupSize ? lanes : std::max(lanes, kWorkgroupSize);
+      reduces && lanes > subgroupSize ? lanes : std::max(lanes, workgroupSize);
   // A size below a warp's is only the least that a Vulkan device has. A small
   // workgroup may not fill the device's own subgroup, and so cannot shuffle.
   constexpr int64_t kWarpSize = 32;
-  if (subgroupSize < kWarpSize && threads < kWorkgroupSize)
+  if (subgroupSize < kWarpSize && threads < workgroupSize)
     subgroupSize = 1;
 
   ScalarBuilder b(forall);
@@ -241,8 +263,16 @@ struct DistributeToLanes
   using Base::Base;
 
   void runOnOperation() override {
+    for (int size : {subgroupSize.getValue(), workgroupSize.getValue()})
+      if (size < 1 || !llvm::isPowerOf2_32(size)) {
+        getOperation()->emitError(
+            "expected sizes that are powers of two, found ")
+            << size;
+        return signalPassFailure();
+      }
     for (Operation *op : kernel::getKernels(getOperation()))
-      if (failed(distribute(cast<scf::ForallOp>(op), subgroupSize)))
+      if (failed(
+              distribute(cast<scf::ForallOp>(op), subgroupSize, workgroupSize)))
         return signalPassFailure();
   }
 };

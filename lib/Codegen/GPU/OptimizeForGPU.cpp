@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Common/Conversions.h"
 #include "InlinePTX.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
@@ -16,6 +17,7 @@
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
+#include "llvm/Support/Endian.h"
 
 namespace mlir::rowq {
 #define GEN_PASS_DEF_OPTIMIZEFORGPUPASS
@@ -189,49 +191,56 @@ struct WidenHalfInHardware : OpRewritePattern<arith::ExtFOp> {
 
 /// Converts a small integer by placing it in the significand of 2^23 and
 /// subtracting that, since the conversion unit is several times slower.
-template <typename Op>
-struct ConvertBySubtraction : OpRewritePattern<Op> {
-  using OpRewritePattern<Op>::OpRewritePattern;
-  LogicalResult matchAndRewrite(Op op,
+struct ConvertBySubtraction : RewritePattern {
+  explicit ConvertBySubtraction(MLIRContext *context)
+      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context) {}
+
+  LogicalResult matchAndRewrite(Operation *op,
                                 PatternRewriter &rewriter) const override {
-    constexpr bool kIsSigned = std::is_same_v<Op, arith::SIToFPOp>;
-    Value source = op.getIn();
+    std::optional<Conversion> conversion = Conversion::match(op);
+    if (!conversion)
+      return rewriter.notifyMatchFailure(op, "not from an integer to f32");
+    auto [source, isSigned, excess] = *conversion;
     unsigned bits = getElementTypeOrSelf(source).getIntOrFloatBitWidth();
     APInt mask;
-    if (!kIsSigned &&
+    if (!isSigned &&
         matchPattern(source, m_Op<arith::AndIOp>(matchers::m_Any(),
                                                  m_ConstantInt(&mask))))
       bits = mask.getActiveBits();
-    if (bits > 16 || !getElementTypeOrSelf(op.getType()).isF32())
-      return rewriter.notifyMatchFailure(op, "not from a small integer to f32");
+    if (bits > 16)
+      return rewriter.notifyMatchFailure(op, "not from a small integer");
 
     ScalarBuilder b(op, rewriter.getListener());
-    int64_t excess = kIsSigned ? int64_t{1} << (bits - 1) : 0;
-    Value word = b.convert(b.bitXor(source, excess), b.getI32Type(),
+    int64_t sign = isSigned ? int64_t{1} << (bits - 1) : 0;
+    Value word = b.convert(b.bitXor(source, sign), b.getI32Type(),
                            /*isUnsigned=*/true);
     Value biased = b.bitcast(b.bitOr(word, 0x4b000000), b.getF32Type());
-    rewriter.replaceOp(op, b.sub(biased, 0x1p23 + static_cast<double>(excess)));
+    rewriter.replaceOp(
+        op, b.sub(biased, 0x1p23 + static_cast<double>(sign + excess)));
     return success();
   }
 };
 
 /// The same for fields of bytes, which stay where they are in their word: one
 /// instruction masks a field and sets the exponent that gives it unit weight.
-template <typename Op>
-struct ConvertInPlace : OpRewritePattern<Op> {
+struct ConvertInPlace : RewritePattern {
   ConvertInPlace(MLIRContext *context, bool isPTX)
-      : OpRewritePattern<Op>(context, /*benefit=*/2), isPTX(isPTX) {}
+      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/2, context),
+        isPTX(isPTX) {}
 
-  LogicalResult matchAndRewrite(Op op,
+  LogicalResult matchAndRewrite(Operation *op,
                                 PatternRewriter &rewriter) const override {
-    constexpr bool kIsSigned = std::is_same_v<Op, arith::SIToFPOp>;
-    std::optional<ByteField> field = matchByteField(op.getIn());
-    if (!field || !getElementTypeOrSelf(op.getType()).isF32() ||
-        (kIsSigned && field->bytes != op.getIn()))
-      return rewriter.notifyMatchFailure(op, "not from fields of bytes to f32");
+    std::optional<Conversion> conversion = Conversion::match(op);
+    if (!conversion)
+      return rewriter.notifyMatchFailure(op, "not from an integer to f32");
+    auto [source, isSigned, excess] = *conversion;
+    std::optional<ByteField> field = matchByteField(source);
+    if (!field || (isSigned && field->bytes != source))
+      return rewriter.notifyMatchFailure(op, "not from fields of bytes");
 
     ScalarBuilder b(op, rewriter.getListener());
-    int64_t count = cast<VectorType>(op.getType()).getNumElements();
+    auto type = cast<VectorType>(op->getResult(0).getType());
+    int64_t count = type.getNumElements();
     int64_t perWord = std::min<int64_t>(count, 4);
     Value words = vector::BitCastOp::create(
         b, VectorType::get({count / perWord}, b.getIntegerType(8 * perWord)),
@@ -240,21 +249,58 @@ struct ConvertInPlace : OpRewritePattern<Op> {
     for (int64_t i : llvm::seq(count)) {
       Value word = b.convert(vector::ExtractOp::create(b, words, i / perWord),
                              b.getI32Type(), /*isUnsigned=*/true);
-      word = b.shr(b.bitXor(word, kIsSigned ? 0x80808080 : 0),
+      word = b.shr(b.bitXor(word, isSigned ? 0x80808080 : 0),
                    i % perWord / 2 * 16);
       int64_t position = (i % 2 * 8) + field->shift;
       Value power = b.constant(b.getI32Type(), (127 + 23 - position) << 23);
       Value biased = maskAndSet(b, word, field->mask << position, power, isPTX);
       results.push_back(
           b.sub(b.bitcast(biased, b.getF32Type()),
-                (int64_t{1} << (23 - position)) + (kIsSigned ? 128 : 0)));
+                (int64_t{1} << (23 - position)) + (isSigned ? 128 : excess)));
     }
-    rewriter.replaceOpWithNewOp<vector::FromElementsOp>(op, op.getType(),
-                                                        results);
+    rewriter.replaceOpWithNewOp<vector::FromElementsOp>(op, type, results);
     return success();
   }
 
   bool isPTX;
+};
+
+/// Looks up a word of four bytes at a time. A permute picks among eight bytes,
+/// by nibbles, so two cover the list and a third chooses between them.
+struct LookUpByPermute : OpRewritePattern<kernel::LookupOp> {
+  using Base::Base;
+  LogicalResult matchAndRewrite(kernel::LookupOp op,
+                                PatternRewriter &rewriter) const override {
+    auto type = dyn_cast<VectorType>(op.getType());
+    if (!type || type.getRank() != 1 || type.getNumElements() % 4 != 0)
+      return rewriter.notifyMatchFailure(op, "not a vector of whole words");
+    ScalarBuilder b(op, rewriter.getListener());
+    Type i32 = b.getI32Type();
+    auto permute = [&](Value low, Value high, Value nibbles) {
+      return callNVVM(b, "prmt", i32, {low, high, nibbles});
+    };
+    Values list = llvm::map_to_vector(llvm::seq(4), [&](int64_t i) {
+      return b.constant(
+          i32, llvm::support::endian::read32le(&op.getValues()[4 * i]));
+    });
+    auto wordsType = VectorType::get({type.getNumElements() / 4}, i32);
+    Values words =
+        vector::ToElementsOp::create(
+            b, vector::BitCastOp::create(b, wordsType, op.getSource()))
+            .getElements();
+    for (Value &word : words) {
+      Value pairs = b.bitOr(word, b.shr(word, 4));
+      Value nibbles = permute(pairs, pairs, b.constant(i32, 0x20));
+      Value inHalf = b.bitAnd(nibbles, 0x7777);
+      Value low = permute(list[0], list[1], inHalf);
+      Value high = permute(list[2], list[3], inHalf);
+      word = permute(low, high,
+                     b.bitOr(b.bitAnd(b.shr(nibbles, 1), 0x4444), 0x3210));
+    }
+    rewriter.replaceOpWithNewOp<vector::BitCastOp>(
+        op, type, vector::FromElementsOp::create(b, wordsType, words));
+    return success();
+  }
 };
 
 struct OptimizeForGPU : rowq::impl::OptimizeForGPUPassBase<OptimizeForGPU> {
@@ -272,10 +318,8 @@ struct OptimizeForGPU : rowq::impl::OptimizeForGPUPassBase<OptimizeForGPU> {
     RewritePatternSet patterns(&getContext());
     bool isPTX = gpu->kind == Target::Kind::CUDA;
     if (gpu->kind != Target::Kind::ROCm) {
-      patterns.add<ConvertBySubtraction<arith::UIToFPOp>,
-                   ConvertBySubtraction<arith::SIToFPOp>>(&getContext());
-      patterns.add<ConvertInPlace<arith::UIToFPOp>,
-                   ConvertInPlace<arith::SIToFPOp>>(&getContext(), isPTX);
+      patterns.add<ConvertBySubtraction>(&getContext());
+      patterns.add<ConvertInPlace>(&getContext(), isPTX);
     }
     if (isPTX && gpu->generation >= 89)
       patterns.add<EncodeFp8InHardware, DecodeFp8InHardware>(&getContext());
@@ -284,6 +328,9 @@ struct OptimizeForGPU : rowq::impl::OptimizeForGPUPassBase<OptimizeForGPU> {
       widenFp8ByWayOfHalf(getOperation());
       patterns.add<WidenHalfInHardware>(&getContext());
     }
+    if (isPTX)
+      patterns.add<LookUpByPermute>(&getContext());
+    populateExpandLookupPatterns(patterns);
     // No vendor's math library is linked.
     populateMathPolynomialApproximationPatterns(patterns);
     math::populateExpansionPatterns(patterns, {"rsqrt", "powf", "fpowi"});

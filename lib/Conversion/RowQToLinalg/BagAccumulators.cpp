@@ -20,8 +20,9 @@ static Value addProduct(ScalarBuilder &b, Value x, Value y, Value sum) {
 namespace {
 class AccumulatorBase : public Accumulator {
 public:
-  AccumulatorBase(TileBuilder &b, const Table &table, ArrayRef<Piece> pieces)
-      : b(b), table(table), pieces(pieces) {}
+  AccumulatorBase(TileBuilder &b, const TableReader &table,
+                  ArrayRef<Piece> pieces)
+      : b(b), table(table), codes(table.getCodes()), pieces(pieces) {}
 
 protected:
   Value f32(double value) { return b.constant(b.getF32Type(), value); }
@@ -29,31 +30,32 @@ protected:
     return isValid ? b.select(isValid, updated, old) : updated;
   }
 
-  /// Appends a tile of zeros for each plane of each piece.
+  /// Appends a tile of zeros for each strand of each piece.
   void appendZeros(Values &state, Type element) {
     for (Piece piece : pieces) {
-      int64_t planes = table.rows.getNumPlanes(piece);
-      state.append(planes,
-                   b.splat(b.constant(element, 0), piece.width / planes));
+      int64_t strands = codes.getNumStrands(piece);
+      state.append(strands,
+                   b.splat(b.constant(element, 0), piece.width / strands));
     }
   }
 
-  /// Puts the planes of each piece in column order, and applies `adjust`.
-  Values mergePlanes(ValueRange tiles, function_ref<Value(Value)> adjust) {
+  /// Puts the strands of each piece in column order.
+  Values mergeStrands(ValueRange tiles) {
     return llvm::map_to_vector(pieces, [&](Piece piece) {
-      int64_t planes = table.rows.getNumPlanes(piece);
-      Value merged = b.interleave(Values(tiles.take_front(planes)));
-      tiles = tiles.drop_front(planes);
-      return b.map(merged, adjust);
+      int64_t strands = codes.getNumStrands(piece);
+      Value merged = b.interleave(Values(tiles.take_front(strands)));
+      tiles = tiles.drop_front(strands);
+      return merged;
     });
   }
 
   TileBuilder &b;
-  const Table &table;
+  const TableReader &table;
+  FieldReader codes;
   ArrayRef<Piece> pieces;
 };
 
-/// A sum of rows that are each a scale times codes plus an offset.
+/// A sum of pieces that are each a scale times codes plus an offset.
 ///
 /// Codes and offsets are both far larger than the values that they stand for.
 /// Summed apart they would grow with the bag, and cancel at its end along with
@@ -72,90 +74,126 @@ public:
     return state;
   }
 
-  bool gainsFromPairs() const override { return table.hasOffset(); }
+  bool gainsFromPairs() const override {
+    // A zero point that serves only a few vectors is as cheap to take from
+    // each.
+    const Layout &layout = table.getLayout();
+    return !layout.bias.empty() || (!layout.zero.empty() && table.isRowwise());
+  }
 
   Values add(ValueRange state, ArrayRef<Visit> rows) override {
     // Some Vulkan drivers round an fma twice, which would show in a bag of one.
     bool mustFuse = rows.size() == 1 && b.getTiling().getRows() > 1;
-    size_t atOnce = b.getTiling().getPairs() ? 2 : 1;
+    size_t atOnce = b.getTiling().getPairs() && gainsFromPairs() ? 2 : 1;
     Values next = state;
     for (size_t i = 0; i < rows.size(); i += atOnce)
       next = addAtOnce(next, rows.drop_front(i).take_front(atOnce), mustFuse);
     return next;
   }
 
-  Values finish(ValueRange state) override {
-    return mergePlanes(state, [](Value x) { return x; });
-  }
+  Values finish(ValueRange state) override { return mergeStrands(state); }
 
 private:
-  /// One row's share: codes * `factor` + `offset`. Any member may be null.
-  struct Term {
-    Value factor, offset, isValid;
+  /// What some rows add: for each, (codes - `zeros`) * `factors`, and `offset`
+  /// once. Any value may be null.
+  struct Terms {
+    Values zeros, factors;
+    Value offset;
   };
 
-  Values addAtOnce(ValueRange state, ArrayRef<Visit> rows, bool mustFuse) {
-    CodeType code = table.rows.code;
-    SmallVector<Term> terms =
-        llvm::map_to_vector(rows, [&](Visit row) { return getTerm(row); });
-    Value offset = terms.front().offset;
-    for (const Term &term : ArrayRef(terms).drop_front())
-      offset = offset ? b.add(offset, term.offset) : offset;
+  Value multiply(Value x, Value y) {
+    if (!x || !y)
+      return x ? x : y;
+    return b.map({x, y}, [&](ArrayRef<Value> v) { return b.mul(v[0], v[1]); });
+  }
 
+  /// A finite code times zero is zero, so one select serves many codes.
+  bool skipsByFactor(Visit visit) const {
+    const Layout &layout = table.getLayout();
+    return (visit.weight || !layout.scale.empty()) &&
+           (layout.codes.isInteger() || layout.codes.number == Number::E2M1);
+  }
+
+  Terms getTerms(ArrayRef<Visit> rows, Piece span) {
+    Terms terms;
+    for (Visit visit : rows) {
+      auto zeroIfSkipped = [&](Value param) {
+        if (!param || !visit.isValid)
+          return param;
+        return b.map(param,
+                     [&](Value x) { return b.select(visit.isValid, x, 0); });
+      };
+      TableReader::Params params = table.readParams(visit.row, span);
+      Value factor = multiply(params.scale, visit.weight);
+      Value offset =
+          params.bias ? multiply(params.bias, visit.weight) : Value();
+      if (params.zero && rows.size() > 1)
+        offset =
+            multiply(b.sub(f32(0), std::exchange(params.zero, {})), factor);
+      offset = zeroIfSkipped(offset);
+      if (terms.offset)
+        offset = b.map({terms.offset, offset},
+                       [&](ArrayRef<Value> v) { return b.add(v[0], v[1]); });
+      terms.offset = offset;
+      terms.zeros.push_back(zeroIfSkipped(params.zero));
+      terms.factors.push_back(skipsByFactor(visit) ? zeroIfSkipped(factor)
+                                                   : factor);
+    }
+    return terms;
+  }
+
+  Terms pick(Terms terms, Piece span, Piece piece) {
+    for (Value &param : llvm::concat<Value>(terms.zeros, terms.factors))
+      param = table.pick(param, span, piece);
+    terms.offset = table.pick(terms.offset, span, piece);
+    return terms;
+  }
+
+  /// `stored` has a code of each row.
+  Value addCodes(Value old, ArrayRef<Value> stored, ArrayRef<Visit> rows,
+                 const Terms &terms, bool mustFuse) {
+    Value sum = terms.offset ? terms.offset : old;
+    for (auto [visit, code, zero, factor] :
+         llvm::zip_equal(rows, stored, terms.zeros, terms.factors)) {
+      Value x = codes.toNumber(code);
+      if (zero)
+        x = b.sub(x, zero);
+      Value added = !factor                    ? b.add(sum, x)
+                    : terms.offset && mustFuse ? b.fma(x, factor, sum)
+                                               : addProduct(b, x, factor, sum);
+      sum = skipsByFactor(visit) ? added : keepIf(visit.isValid, added, sum);
+    }
+    return terms.offset ? b.add(old, sum) : sum;
+  }
+
+  Values addAtOnce(ValueRange state, ArrayRef<Visit> rows, bool mustFuse) {
     Values next;
+    std::optional<Piece> span;
+    Terms ofSpan;
     for (Piece piece : pieces) {
-      auto planes = llvm::map_to_vector(rows, [&](Visit visit) {
-        return table.rows.readPlanes(b, visit.row, piece, 32);
+      Piece own = table.isRowwise() ? pieces[0] : table.getParamSpan(piece);
+      if (!span || span->start != own.start || span->offset != own.offset)
+        ofSpan = getTerms(rows, span.emplace(own));
+      Terms terms = pick(ofSpan, own, piece);
+      auto strands = llvm::map_to_vector(rows, [&](Visit visit) {
+        return codes.readStrands(visit.row, piece, 32);
       });
-      for (size_t plane : llvm::seq(planes.front().size())) {
+      for (size_t strand : llvm::seq(strands.front().size())) {
         Values tiles = llvm::map_to_vector(
-            planes, [&](const Values &own) { return own[plane]; });
+            strands, [&](const Values &ofRow) { return ofRow[strand]; });
         tiles.push_back(state[next.size()]);
         next.push_back(b.map(tiles, [&](ArrayRef<Value> v) {
-          Value sum = offset ? offset : v.back();
-          for (auto [term, stored] : llvm::zip(terms, v)) {
-            Value x = b.toF32(stored, isUnsigned(code));
-            Value added = !term.factor ? b.add(sum, x)
-                          : offset && mustFuse
-                              ? b.fma(x, term.factor, sum)
-                              : addProduct(b, x, term.factor, sum);
-            sum = keepIf(term.isValid, added, sum);
-          }
-          return offset ? b.add(v.back(), sum) : sum;
+          return addCodes(v.back(), v.drop_back(), rows, terms, mustFuse);
         }));
       }
     }
     return next;
   }
-
-  Term getTerm(Visit visit) {
-    CodeType code = table.rows.code;
-    Table::Params params = table.readParams(b, visit.row, pieces.front());
-    auto weigh = [&](Value x) {
-      return visit.weight ? b.mul(b.toF32(x), visit.weight) : b.toF32(x);
-    };
-    Term term{params.scale ? weigh(params.scale) : visit.weight, Value(),
-              visit.isValid};
-    if (params.bias)
-      term.offset = weigh(params.bias);
-    if (Value zero = params.zeroPoint)
-      term.offset =
-          b.mul(b.sub(f32(0), b.toF32(zero, isUnsignedZeroPoint(zero, code))),
-                term.factor);
-    if (term.offset)
-      term.offset = keepIf(visit.isValid, term.offset, f32(0));
-    // Any integer times zero is zero, so one select serves the whole row.
-    if (term.isValid && term.factor && isInteger(code)) {
-      term.factor = b.select(term.isValid, term.factor, 0);
-      term.isValid = Value();
-    }
-    return term;
-  }
 };
 
 /// A sum of codes that all have the same scale, which applies once per bag. The
-/// state is the number of rows, an f32 tile for each plane, and where codes are
-/// bytes an i16 tile for each, which takes a third of the instructions. The
+/// state is the number of rows, an f32 tile for each strand, and where codes
+/// are bytes an i16 tile for each, which takes a third of the instructions. The
 /// zero point is taken off whatever enters an f32 tile, or it would cancel.
 class UniformSum : public AccumulatorBase {
 public:
@@ -164,7 +202,7 @@ public:
   Values start() override {
     Values state = {b.index(0)};
     appendZeros(state, b.getF32Type());
-    numPlanes = state.size() - 1;
+    numStrands = state.size() - 1;
     if (sumsIntegers())
       appendZeros(state, b.getI16Type());
     return state;
@@ -182,39 +220,38 @@ public:
     Values sums = sumsIntegers() ? settle(state, b.rem(state[0], kMostRows))
                                  : Values(state.drop_front());
     // An empty bag is +0 whatever the parameters are.
-    scale = b.select(hasRows, b.toF32(scale), 0);
-    return mergePlanes(sums, [&](Value x) { return b.mul(x, scale); });
+    scale = b.select(hasRows, scale, 0);
+    return llvm::map_to_vector(mergeStrands(sums), [&](Value tile) {
+      return b.map(tile, [&](Value x) { return b.mul(x, scale); });
+    });
   }
 
 private:
   /// So many bytes cannot overflow an i16.
   static constexpr int64_t kMostRows = 128;
 
-  Table::Params getParams() {
-    return table.readParams(b, Value(), pieces.front());
-  }
-
-  /// As an f32, or null.
-  Value getZeroPoint() {
-    Value zero = getParams().zeroPoint;
-    return zero ? b.toF32(zero, isUnsignedZeroPoint(zero, table.rows.code))
-                : zero;
+  TableReader::Params getParams() {
+    return table.readParams(Value(), pieces.front());
   }
 
   Values addOne(ValueRange state, Visit visit) {
-    bool isUnsignedCode = isUnsigned(table.rows.code);
-    Value zero = sumsIntegers() ? Value() : getZeroPoint();
-    Values next = state.drop_back(numPlanes);
+    Value zero = sumsIntegers() ? Value() : getParams().zero;
+    auto getAddend = [&](Value stored) {
+      if (sumsIntegers())
+        return b.sub(b.convert(stored, b.getI16Type(), codes.isUnsigned()),
+                     codes.getExcess());
+      Value x = codes.toNumber(stored);
+      return zero ? b.sub(x, zero) : x;
+    };
+    Values next = state.drop_back(numStrands);
     next[0] = keepIf(visit.isValid, b.add(state[0], 1), state[0]);
     for (Piece piece : pieces) {
-      for (Value plane : table.rows.readPlanes(b, visit.row, piece,
-                                               sumsIntegers() ? 16 : 32)) {
+      for (Value strand :
+           codes.readStrands(visit.row, piece, sumsIntegers() ? 16 : 32)) {
         next.push_back(
-            b.map({plane, state[next.size()]}, [&](ArrayRef<Value> v) {
-              Value x = b.convert(v[0], v[1].getType(), isUnsignedCode);
+            b.map({strand, state[next.size()]}, [&](ArrayRef<Value> v) {
               return keepIf(visit.isValid,
-                            addContractible(zero ? b.sub(x, zero) : x, v[1]),
-                            v[1]);
+                            addContractible(getAddend(v[0]), v[1]), v[1]);
             }));
       }
     }
@@ -230,11 +267,10 @@ private:
         });
   }
 
-  /// Only a CPU, which takes one row at a time, gains from narrow integers.
   bool sumsIntegers() const {
-    CodeType code = table.rows.code;
-    return isInteger(code) && getBitWidth(code) <= 8 &&
-           b.getTiling().getRows() == 1;
+    const Field &field = table.getLayout().codes;
+    return b.getTiling().getNarrowSums() && field.isInteger() &&
+           field.getBits() <= 8;
   }
 
   /// Lets an exact product that ends the decoding of `x` join the addition.
@@ -246,13 +282,13 @@ private:
 
   /// The f32 tiles with the i16 tiles, which hold `count` rows, added to them.
   Values settle(ValueRange state, Value count) {
-    Value offset = getZeroPoint();
+    Value offset = getParams().zero;
     if (offset)
       offset =
           b.select(b.gt(count, 0),
                    b.mul(offset, b.toF32(b.convert(count, b.getI32Type()))), 0);
-    Values sums = state.slice(1, numPlanes);
-    for (auto [sum, recent] : llvm::zip(sums, state.drop_front(1 + numPlanes)))
+    Values sums = state.slice(1, numStrands);
+    for (auto [sum, recent] : llvm::zip(sums, state.drop_front(1 + numStrands)))
       sum = b.map({sum, recent}, [&](ArrayRef<Value> v) {
         return b.add(v[0],
                      offset ? b.sub(b.toF32(v[1]), offset) : b.toF32(v[1]));
@@ -260,13 +296,13 @@ private:
     return sums;
   }
 
-  size_t numPlanes = 0;
+  size_t numStrands = 0;
 };
 
 /// Pools decoded values: any mode, from any table.
 class DecodedPool : public AccumulatorBase {
 public:
-  DecodedPool(TileBuilder &b, const Table &table, ArrayRef<Piece> pieces,
+  DecodedPool(TileBuilder &b, const TableReader &table, ArrayRef<Piece> pieces,
               Pooling mode)
       : AccumulatorBase(b, table, pieces), mode(mode) {}
 
@@ -285,7 +321,7 @@ public:
     Values next = state;
     for (Visit visit : rows) {
       for (auto [piece, tile] : llvm::zip(pieces, next))
-        tile = b.map({table.decode(b, visit.row, piece), tile},
+        tile = b.map({table.decode(visit.row, piece), tile},
                      [&](ArrayRef<Value> v) {
                        return keepIf(visit.isValid,
                                      combine(v[1], v[0], visit.weight), v[1]);
@@ -321,9 +357,9 @@ private:
 
 std::unique_ptr<Accumulator> Accumulator::create(TileBuilder &b, Pooling mode,
                                                  bool isWeighted,
-                                                 const Table &table,
+                                                 const TableReader &table,
                                                  ArrayRef<Piece> pieces) {
-  if ((mode != Pooling::Sum && mode != Pooling::Mean) || !table.isLinearInRow())
+  if ((mode != Pooling::Sum && mode != Pooling::Mean) || !table.isLinear())
     return std::make_unique<DecodedPool>(b, table, pieces, mode);
   if (table.isUniform() && !isWeighted)
     return std::make_unique<UniformSum>(b, table, pieces);

@@ -109,7 +109,7 @@ void Lookup::report(TileBuilder &b, Value begin, Value end,
 std::pair<Value, Value> Lookup::split(TileBuilder &b, Value part,
                                       Value numParts, Value grain) const {
   auto getWorkBefore = [&](Value bag) {
-    return b.add(getSafeStart(b, bag), b.mul(bag, kRowsPerBag));
+    return b.add(getSafeStart(b, bag), b.mul(bag, b.getTiling().getBagCost()));
   };
   Value before = getWorkBefore(b.index(0));
   Value work = b.max(b.sub(getWorkBefore(numBags), before), 1);

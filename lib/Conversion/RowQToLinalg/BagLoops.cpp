@@ -17,7 +17,7 @@ using namespace mlir::rowq;
 namespace {
 class BagLoops {
 public:
-  BagLoops(TileBuilder &b, const Lookup &lookup, const Table &table,
+  BagLoops(TileBuilder &b, const Lookup &lookup, const TableReader &table,
            Pooling mode)
       : b(b), lookup(lookup), table(table), mode(mode) {}
 
@@ -30,9 +30,12 @@ private:
   /// The loop over indices carries these, and then the accumulator's state.
   enum : uint8_t { SawBad, NumPadding, NumCounters };
 
+  int64_t getRowBytes() const {
+    return TableReader::getBytesPerRow(table.getLayout());
+  }
   /// If so the first step prefetches whole rows, as the steps share lines.
   bool hasShortRows() const {
-    return table.getRowBytes() <= 5 * kCacheLine && table.isLinearInRow();
+    return getRowBytes() <= b.getTiling().getShortRow();
   }
   void prefetch(Value position, ArrayRef<Piece> pieces, bool isFar);
   void lookAhead(Value position, int64_t count, ArrayRef<Piece> pieces);
@@ -51,7 +54,7 @@ private:
 
   TileBuilder &b;
   const Lookup &lookup;
-  const Table &table;
+  const TableReader &table;
   Pooling mode;
 };
 } // namespace
@@ -59,21 +62,21 @@ private:
 void BagLoops::prefetch(Value position, ArrayRef<Piece> pieces, bool isFar) {
   // A prefetch never faults, so the row needs no check.
   Value row =
-      lookup.resolve(b, b.read(lookup.indices, position), table.numRows).row;
-  table.prefetch(b, b.toIndex(row, /*isUnsigned=*/true), pieces, isFar);
+      lookup.resolve(b, b.read(lookup.indices, position), table.getNumRows())
+          .row;
+  table.prefetch(b.toIndex(row, /*isUnsigned=*/true), pieces, isFar);
 }
 
 /// Looking ahead in the indices, not in the bag, crosses bag boundaries.
 void BagLoops::lookAhead(Value position, int64_t count,
                          ArrayRef<Piece> pieces) {
-  constexpr int64_t kSecondLevelBytes = 2 << 20;
   kernel::TilingAttr tiling = b.getTiling();
   if (tiling.getPrefetch() == 0)
     return;
   int64_t far = tiling.getFarPrefetch(), near = tiling.getPrefetch();
   // One comparison says both whether to prefetch and that there is a row to.
   Value end = b.size(lookup.indices, 0);
-  Piece whole{b.index(0), table.columns};
+  Piece whole = b.getPiece(0, table.getColumns());
   if (hasShortRows()) {
     end = b.select(b.eq(pieces.front().column, 0), end, 0);
     pieces = whole;
@@ -87,10 +90,10 @@ void BagLoops::lookAhead(Value position, int64_t count,
   Value nearEnd = end;
   if (far > 0) {
     Value farEnd = b.select(
-        b.gt(table.numRows, kSecondLevelBytes / table.getRowBytes()), end, 0);
+        b.gt(table.getNumRows(), tiling.getCached() / getRowBytes()), end, 0);
     prefetchAt(far, /*isFar=*/true, farEnd);
     // From the second level, a row of less than a line is not worth a prefetch.
-    if (table.getRowBytes() < kCacheLine)
+    if (getRowBytes() < tiling.getLine())
       nearEnd = farEnd;
   }
   prefetchAt(near, /*isFar=*/false, nearEnd);
@@ -105,9 +108,9 @@ void BagLoops::warmUp(Value bag, const Cut &cut) {
   Value end = b.min(b.add(begin, distance), b.size(lookup.indices, 0));
   b.loop(begin, end, 1, {}, [&](Value position, ValueRange) {
     prefetch(position,
-             Piece{b.index(0), hasShortRows()
-                                   ? table.columns
-                                   : std::min(cut.step, table.columns)},
+             b.getPiece(0, hasShortRows()
+                               ? table.getColumns()
+                               : std::min(cut.step, table.getColumns())),
              far > 0);
     return Values();
   });
@@ -132,7 +135,7 @@ Visit BagLoops::visit(Value position, const Lookup::Entry &entry) {
 Values BagLoops::addOne(Accumulator &accumulator, Value position,
                         ValueRange state) {
   Lookup::Entry entry =
-      lookup.resolve(b, b.read(lookup.indices, position), table.numRows);
+      lookup.resolve(b, b.read(lookup.indices, position), table.getNumRows());
   ValueRange pooled = state.drop_front(NumCounters);
   return b.branch(
       entry.isValid,
@@ -172,7 +175,7 @@ Values BagLoops::addInPairs(Accumulator &accumulator, Value begin, Value end,
     Value isPair = b.lt(first, in.back());
     auto entries = llvm::map_to_vector(positions, [&](Value at) {
       Lookup::Entry entry =
-          lookup.resolve(b, b.read(lookup.indices, at), table.numRows);
+          lookup.resolve(b, b.read(lookup.indices, at), table.getNumRows());
       isPair = b.bitAnd(isPair, entry.isValid);
       return entry;
     });
@@ -214,10 +217,10 @@ Values BagLoops::addGroup(Accumulator &accumulator, int64_t size, Value first,
     Value isInBag = i == 0 ? b.constant(b.getI1Type(), 1) : b.gt(count, i);
     Value index =
         i == 0 ? standIn : b.readIf(isInBag, lookup.indices, position, standIn);
-    Lookup::Entry entry = lookup.resolve(b, index, table.numRows, isInBag);
+    Lookup::Entry entry = lookup.resolve(b, index, table.getNumRows(), isInBag);
     counters = countSkipped(counters, entry,
                             b.bitAnd(isInBag, b.bitNot(entry.isValid)));
-    visits.push_back({clampRow(b, entry.row, table.numRows),
+    visits.push_back({clampRow(b, entry.row, table.getNumRows()),
                       lookup.weights ? b.toF32(b.readIf(isInBag, lookup.weights,
                                                         position, 0))
                                      : Value(),
@@ -234,7 +237,7 @@ Values BagLoops::addGroup(Accumulator &accumulator, int64_t size, Value first,
 Values BagLoops::addInGroups(Accumulator &accumulator, Value begin, Value end,
                              Values state) {
   // With no row to stand in, nothing is valid, and the report looks for why.
-  Value isEmpty = b.eq(table.numRows, 0);
+  Value isEmpty = b.eq(table.getNumRows(), 0);
   end = b.select(isEmpty, begin, end);
   state[SawBad] = b.convert(isEmpty, b.getI32Type(), /*isUnsigned=*/true);
 
@@ -273,7 +276,7 @@ Values BagLoops::pool(Value begin, Value end, ArrayRef<Piece> pieces) {
   }
   if (lookup.bounds == Bounds::Error)
     b.when(b.gt(state[SawBad], 0),
-           [&] { lookup.report(b, begin, end, table.numRows); });
+           [&] { lookup.report(b, begin, end, table.getNumRows()); });
 
   Values tiles = accumulator->finish(ValueRange(state).drop_front(NumCounters));
   if (mode != Pooling::Mean)
@@ -288,17 +291,19 @@ Values BagLoops::pool(Value begin, Value end, ArrayRef<Piece> pieces) {
 /// A CPU's own prefetcher does not follow long strides, but does follow a row.
 static void prefetchResult(TileBuilder &b, Value slice, Value at,
                            int64_t columns) {
-  constexpr int64_t kBagsAhead = 4, kMostLines = 16;
-  int64_t line = kCacheLine / getElementBytes(slice);
-  for (int64_t i = 0; i < std::min(columns, kMostLines * line); i += line)
-    kernel::PrefetchOp::create(b, slice,
-                               ValueRange{b.add(at, kBagsAhead), b.index(i)},
-                               /*far=*/true);
+  kernel::TilingAttr tiling = b.getTiling();
+  int64_t size = getElementBytes(slice);
+  int64_t end = std::min(columns, tiling.getResultBytes() / size);
+  for (int64_t i = 0; i < end; i += tiling.getLine() / size)
+    kernel::PrefetchOp::create(
+        b, slice, ValueRange{b.add(at, tiling.getResultPrefetch()), b.index(i)},
+        /*far=*/true);
 }
 
-Value rowq::buildBags(TileBuilder &b, const Lookup &lookup, const Table &table,
-                      Pooling mode, const OutputStage &output, Value begin,
-                      Value end, Value slice) {
+Value rowq::buildBags(TileBuilder &b, const Lookup &lookup,
+                      const TableReader &table, Pooling mode,
+                      const OutputStage &output, Value begin, Value end,
+                      Value slice) {
   Value factor, zeroPoint;
   if (output.quantizer)
     factor = output.quantizer->getFactor(b, b.read(output.scale, {}));
@@ -316,11 +321,11 @@ Value rowq::buildBags(TileBuilder &b, const Lookup &lookup, const Table &table,
   };
 
   BagLoops loops(b, lookup, table, mode);
-  Cut cut = table.getCut(b.getTiling());
+  Cut cut = table.getCut();
   loops.warmUp(begin, cut);
   auto poolBag = [&](Value at, ValueRange rows) {
-    if (output.isStrided && b.getTiling().getPrefetch() > 0)
-      prefetchResult(b, rows[0], at, table.columns);
+    if (output.isStrided)
+      prefetchResult(b, rows[0], at, table.getColumns());
     std::pair<Value, Value> range = lookup.getRange(b, b.add(begin, at));
     auto poolStep = [&](ArrayRef<Piece> pieces, ValueRange before) {
       Value written = before[0];
@@ -329,7 +334,7 @@ Value rowq::buildBags(TileBuilder &b, const Lookup &lookup, const Table &table,
         written = b.write(applyOutputStage(tile), written, {at, piece.column});
       return Values{written};
     };
-    return b.forEachStep(b.index(table.columns), cut, rows, poolStep);
+    return b.forEachStep(b.index(table.getColumns()), cut, rows, poolStep);
   };
   return b.loop(0, b.sub(end, begin), 1, slice, poolBag)[0];
 }

@@ -8,7 +8,7 @@
 #define ROWQ_LIB_CONVERSION_ROWQTOLINALG_BAGPARTS_H
 
 #include "Formulas.h"
-#include "Rows.h"
+#include "TableReader.h"
 
 namespace mlir::rowq {
 
@@ -51,8 +51,6 @@ struct Lookup {
   /// bounds of run `part`, using no more runs than have `grain` rows each.
   std::pair<Value, Value> split(TileBuilder &b, Value part, Value numParts,
                                 Value grain) const;
-  /// How many rows writing a bag's result is worth.
-  static constexpr int64_t kRowsPerBag = 2;
 
 private:
   Value getOffset(TileBuilder &b, Value bag) const;
@@ -60,44 +58,6 @@ private:
 
 /// `row` as an index, or the last of `numRows` if it is not among them.
 Value clampRow(TileBuilder &b, Value row, Value numRows);
-
-/// How rows decode. It knows nothing of bags.
-struct Table {
-  RowReader rows;
-  Value numRows;
-  int64_t columns;
-  /// Affine parameters of rank 0, 1 or 2, if any. Rank 2 goes with `block`.
-  Value scale = {}, zeroPoint = {};
-  ArrayRef<int64_t> block = {};
-  /// A type that decoded values are rounded to, or null.
-  Type roundTo = {};
-
-  struct Params {
-    Value scale, zeroPoint, bias;
-  };
-
-  /// Whether each row is one scale times its codes plus one offset.
-  bool isLinearInRow() const;
-  /// Whether rows have a bias or a zero point.
-  bool hasOffset() const;
-  /// Whether all of the table has the same parameters.
-  bool isUniform() const;
-  int64_t getRowBytes() const;
-  /// Cuts up rows so that no piece needs more than one load per parameter.
-  Cut getCut(kernel::TilingAttr tiling) const;
-  /// Scalars, or tiles where each column has its own. Any may be null.
-  Params readParams(TileBuilder &b, Value row, Piece piece) const;
-  /// The exact f32 values of `piece`.
-  Value decode(TileBuilder &b, Value row, Piece piece) const;
-  void prefetch(TileBuilder &b, Value row, ArrayRef<Piece> pieces,
-                bool isFar) const;
-
-private:
-  /// How many columns share their parameters.
-  int64_t getGroup() const;
-  Values getParamIndices(TileBuilder &b, Value param, Value row,
-                         Value column) const;
-};
 
 /// A row that goes into a bag.
 struct Visit {
@@ -113,7 +73,7 @@ class Accumulator {
 public:
   static std::unique_ptr<Accumulator> create(TileBuilder &b, Pooling mode,
                                              bool isWeighted,
-                                             const Table &table,
+                                             const TableReader &table,
                                              ArrayRef<Piece> pieces);
   virtual ~Accumulator() = default;
 
@@ -138,7 +98,7 @@ struct OutputStage {
 };
 
 /// Pools the bags from `begin` up to `end` into the rows of `slice`.
-Value buildBags(TileBuilder &b, const Lookup &lookup, const Table &table,
+Value buildBags(TileBuilder &b, const Lookup &lookup, const TableReader &table,
                 Pooling mode, const OutputStage &output, Value begin, Value end,
                 Value slice);
 

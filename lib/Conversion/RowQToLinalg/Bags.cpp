@@ -18,9 +18,8 @@ using namespace mlir::rowq;
 
 /// How many rows of `rowBytes` make up one task's grain.
 static int64_t getGrainInRows(kernel::TilingAttr tiling, int64_t rowBytes) {
-  // However short a row is, reaching it costs something.
-  constexpr int64_t kBytesPerVisit = 64;
-  return std::max<int64_t>(1, tiling.getGrain() / (rowBytes + kBytesPerVisit));
+  return std::max<int64_t>(1, tiling.getGrain() /
+                                  (rowBytes + tiling.getRowCost()));
 }
 
 /// The runs to cut `numBags` bags into, given `work` rows in all.
@@ -60,23 +59,27 @@ static Lookup getLookup(TileBuilder &b, BagOp op) {
   return lookup;
 }
 
-static Values buildKernel(TileBuilder &b, Lookup lookup, const Table &table,
-                          Pooling mode, const OutputStage &output,
+template <typename BagOp>
+static Values buildKernel(TileBuilder &b, BagOp op, const OutputStage &output,
                           Value result) {
+  TableReader table(b, op.describeTables().front());
+  Lookup lookup = getLookup(b, op);
+  Pooling mode = op.getMode();
   result = b.asMatrix(result);
   lookup.numBags = b.size(result, 0);
-  int64_t grain = getGrainInRows(b.getTiling(), table.getRowBytes());
+  int64_t grain = getGrainInRows(
+      b.getTiling(), TableReader::getBytesPerRow(table.getLayout()));
   Value work = b.add(b.size(lookup.indices, 0),
-                     b.mul(lookup.numBags, Lookup::kRowsPerBag));
+                     b.mul(lookup.numBags, b.getTiling().getBagCost()));
   Value numParts = getNumParts(b, lookup.numBags, work, grain);
 
   Value begin, end;
   return b.createKernel(
-      numParts, table.getCut(b.getTiling()).lanes, result,
+      numParts, table.getCut().lanes, result,
       [&](Value part) -> SmallVector<Slice> {
         std::tie(begin, end) = getPart(b, lookup, part, numParts, grain);
         return {{{begin, b.getIndexAttr(0)},
-                 {b.sub(end, begin), b.getIndexAttr(table.columns)}}};
+                 {b.sub(end, begin), b.getIndexAttr(table.getColumns())}}};
       },
       [&](ValueRange slice) -> Values {
         return {
@@ -85,28 +88,11 @@ static Values buildKernel(TileBuilder &b, Lookup lookup, const Table &table,
 }
 
 Values rowq::lower(TileBuilder &b, EmbeddingBagOp op, ValueRange outputs) {
-  RankedTensorType type = op.getTable().getType();
-  Table table{{op.getTable(), *getCodeType(type.getElementType()), {}},
-              b.size(op.getTable(), 0),
-              type.getDimSize(1)};
-  return buildKernel(b, getLookup(b, op), table, op.getMode(),
-                     {op.getType().getElementType()}, outputs[0]);
+  return buildKernel(b, op, {op.getType().getElementType()}, outputs[0]);
 }
 
 Values rowq::lower(TileBuilder &b, ScaledEmbeddingBagOp op,
                    ValueRange outputs) {
-  Table table{{op.getTable(), op.getTableCode(), op.getFormatAttr()},
-              b.size(op.getTable(), 0),
-              op.getColumns()};
-  if (op.getBias()) {
-    table.rows.params = {op.getScale(), op.getBias()};
-  } else {
-    table.scale = op.getScale();
-    table.zeroPoint = op.getZeroPoint();
-    table.block = op.getBlock().value_or(ArrayRef<int64_t>());
-  }
-  table.roundTo = op.getRoundTable().value_or(Type());
-
   OutputStage output{op.getType().getElementType(),
                      op.getRoundResult().value_or(Type())};
   if (std::optional<CodeType> code = op.getOutCode()) {
@@ -116,8 +102,7 @@ Values rowq::lower(TileBuilder &b, ScaledEmbeddingBagOp op,
     output.scale = op.getOutScale();
     output.zeroPoint = op.getOutZeroPoint();
   }
-  return buildKernel(b, getLookup(b, op), table, op.getMode(), output,
-                     outputs[0]);
+  return buildKernel(b, op, output, outputs[0]);
 }
 
 //===----------------------------------------------------------------------===//
@@ -157,30 +142,38 @@ static Value pick(TileBuilder &b, ValueRange tensors, Value at) {
 
 /// Finds table number `at` in the bytes `data`. If its extent is bad, moves
 /// `end` back to `begin`: unchecked indices would read even an empty table.
-static Table locateTable(TileBuilder &b, BatchedEmbeddingBagOp op,
-                         RowFormatAttr format, Value data, Value at,
-                         Value begin, Value &end) {
+static TableReader locateTable(TileBuilder &b, BatchedEmbeddingBagOp op,
+                               RowFormatAttr format, Value data, Value at,
+                               Value begin, Value &end) {
   Value bytes = b.size(data, 0);
-  Table table{{data, format.getCode(), format, {}, b.index(0)},
-              b.div(bytes, format.getRowBytes()),
-              format.getColumns()};
   if (!op.getExtents())
-    return table;
+    return {b, format, data, b.index(0), b.div(bytes, format.getRowBytes())};
 
-  Value offset = b.toIndex(b.read(op.getExtents(), {at, b.index(0)}));
-  Value rows = b.toIndex(b.read(op.getExtents(), {at, b.index(1)}));
-  // Using the masked offset lets later passes see the alignment.
-  table.rows.base =
-      b.bitAnd(offset, -static_cast<int64_t>(op.getExtentAlign()));
-  Value room = b.div(b.sub(bytes, offset), format.getRowBytes());
-  // A misaligned table counts as endless. From a plain comparison, LLVM would
-  // learn that the mask changes nothing, and drop it.
-  Value needed = b.bitOr(rows, b.sub(table.rows.base, offset));
-  Value isBad = b.bitOr(b.below(bytes, offset), b.below(room, needed));
-  b.reportIf(isBad, Fault::TableExtent, {at, offset, rows});
-  table.numRows = rows;
-  end = b.select(isBad, begin, end);
-  return table;
+  auto readExtent = [&](size_t column) {
+    return b.toIndex(
+        b.read(op.getExtents(), {at, b.index(static_cast<int64_t>(column))}));
+  };
+  const Layout &layout = format.getLayout();
+  SmallVector<const Field *> fields = layout.getSeparate();
+  fields.insert(fields.begin(), &layout.codes);
+  Value rows = readExtent(1);
+  Values bases;
+  for (auto [i, field] : llvm::enumerate(fields)) {
+    Value offset = readExtent(i == 0 ? 0 : i + 1);
+    // Using the masked offset lets later passes see the alignment.
+    bases.push_back(
+        b.bitAnd(offset, -static_cast<int64_t>(op.getExtentAlign())));
+    Value room = b.div(b.sub(bytes, offset), layout.getRowBytes(*field));
+    Value own = field->height == kWholeDim ? b.index(1)
+                                           : b.ceilDiv(rows, field->height);
+    // A misaligned table counts as endless. From a plain comparison, LLVM would
+    // learn that the mask changes nothing, and drop it.
+    Value needed = b.bitOr(own, b.sub(bases.back(), offset));
+    Value isBad = b.bitOr(b.below(bytes, offset), b.below(room, needed));
+    b.reportIf(isBad, Fault::TableExtent, {at, offset, rows});
+    end = b.select(isBad, begin, end);
+  }
+  return {b, format, data, bases, rows};
 }
 
 Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
@@ -194,22 +187,20 @@ Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
     kindOf.push_back(kinds.try_emplace(format, kinds.size()).first->second);
     columnOf.push_back(widthOf.empty() ? 0 : columnOf.back() + widthOf.back());
     widthOf.push_back(format.getColumns());
-    lanes = std::max(lanes, Cut::get(b.getTiling(), format.getColumns(),
-                                     format.getCodesPerByte())
-                                .lanes);
-    totalBytes += format.getRowBytes();
+    lanes = std::max(
+        lanes, TableReader::getCut(format.getLayout(), b.getTiling()).lanes);
+    totalBytes += TableReader::getBytesPerRow(format.getLayout());
   }
   int64_t numFeatures = llvm::range_size(kindOf);
 
   Value numBags = b.size(outputs[0], 0);
-  Value work = b.mul(numBags, numFeatures * Lookup::kRowsPerBag);
+  Value work = b.mul(numBags, numFeatures * b.getTiling().getBagCost());
   for (Value indices : op.getIndices())
     work = b.add(work, b.size(indices, 0));
   // Any one feature may hold all the work. The others leave most parts empty.
-  constexpr int64_t kMostParts = 256;
   int64_t grain = getGrainInRows(b.getTiling(), totalBytes / numFeatures);
-  Value numParts =
-      getNumParts(b, numBags, b.min(work, kMostParts * grain), grain);
+  Value numParts = getNumParts(
+      b, numBags, b.min(work, b.getTiling().getParts() * grain), grain);
 
   Lookup lookup;
   lookup.numBags = numBags;
@@ -246,7 +237,7 @@ Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
     for (std::pair<RowFormatAttr, int64_t> candidate : kinds) {
       auto pool = [&]() -> Values {
         Value last = end;
-        Table table =
+        TableReader table =
             locateTable(b, op, candidate.first, data, at, begin, last);
         return {buildBags(b, lookup, table, op.getMode(), output, begin, last,
                           current[0])};
@@ -257,5 +248,5 @@ Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
     return current;
   };
   return b.createKernel(b.mul(numParts, numFeatures), lanes, outputs, locate,
-                        fill, numFeatures * TileBuilder::kTasksPerThread);
+                        fill, numFeatures);
 }

@@ -2,15 +2,18 @@ rowq_add_library(RowQToLinalg
   BagAccumulators.cpp
   BagLookup.cpp
   BagLoops.cpp
-  BagTable.cpp
   Bags.cpp
+  BlockRecipes.cpp
   ChooseQParams.cpp
   Elementwise.cpp
+  FieldReader.cpp
   Formulas.cpp
   IterationSpace.cpp
   RowQToLinalg.cpp
-  Rows.cpp
+  RowRecipes.cpp
+  RowWriter.cpp
   Rowwise.cpp
+  TableReader.cpp
   TileBuilder.cpp
   TileLoops.cpp
   LINK RowQDialect RowQKernel

@@ -79,12 +79,13 @@ std::pair<Value, Value> Chooser::choose(TileBuilder &b, Extremes block) const {
 
 /// Replaces `input` by a few values with the same extremes, found in parallel.
 static Value summarize(TileBuilder &b, Value input) {
-  constexpr int64_t kMostChunks = 4096, kLeastSteps = 8;
+  int64_t mostChunks = b.getTiling().getParts();
   Value flat = b.flatten(input);
   Value count = b.size(flat, 0);
   Cut cut = Cut::get(b.getTiling(), ShapedType::kDynamic);
-  Value chunk = b.mul(
-      b.max(b.ceilDiv(count, kMostChunks * cut.step), kLeastSteps), cut.step);
+  Value chunk = b.mul(b.max(b.ceilDiv(count, mostChunks * cut.step),
+                            b.getTiling().getLeastSteps()),
+                      cut.step);
   Value summary = tensor::EmptyOp::create(
       b, ArrayRef<OpFoldResult>{b.ceilDiv(count, chunk), b.getIndexAttr(2)},
       b.getF32Type());

@@ -134,7 +134,7 @@ void rowq::checkZeroPoints(TileBuilder &b, Value zeroPoints, CodeType code) {
   Value flat = getRank(zeroPoints) ? b.flatten(zeroPoints) : Value();
   Value count = b.product(b.sizes(zeroPoints));
   auto mapping = kernel::TasksAttr::get(b.getContext(), /*lanes=*/1,
-                                        TileBuilder::kTasksPerThread);
+                                        b.getTiling().getPerThread());
   auto forall = scf::ForallOp::create(
       b, ArrayRef(getAsOpFoldResult(b.ceilDiv(count, perTask))), ValueRange(),
       b.getArrayAttr(mapping));

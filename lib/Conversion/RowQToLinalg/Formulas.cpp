@@ -9,6 +9,8 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 
+#include <limits>
+
 using namespace mlir;
 using namespace mlir::rowq;
 
@@ -99,8 +101,43 @@ Value Quantizer::round(ScalarBuilder &b, Value scaled, Value zeroPoint) const {
       b.add(roundToLowBits(b, b.clampNumber(y, least, most)), addend), storage);
 }
 
+Value rowq::widenE2M1(ScalarBuilder &b, Value code) {
+  SmallVector<int8_t, 16> values;
+  for (int bits : llvm::seq(16)) {
+    APFloat value(APFloat::Float4E2M1FN(), APInt(4, bits));
+    bool losesInfo = false;
+    value.convert(APFloat::Float8E5M2(), APFloat::rmTowardZero, &losesInfo);
+    values.push_back(
+        static_cast<int8_t>(value.bitcastToAPInt().getSExtValue()));
+  }
+  return b.bitcast(kernel::LookupOp::create(b, code, values),
+                   b.getType<Float8E5M2Type>());
+}
+
+Value rowq::widenFloat(ScalarBuilder &b, Number number, Value stored) {
+  if (isa<FloatType>(stored.getType()))
+    return b.toF32(stored);
+  Type f32 = b.getF32Type();
+  Value bits = b.convert(stored, b.getI32Type(), /*isUnsigned=*/true);
+  // The least powers of two are subnormal, and so a bit of the significand.
+  if (number == Number::E8M0)
+    return b.select(b.lt(bits, 255),
+                    b.bitcast(b.max(b.shl(bits, 23), 1 << 22), f32),
+                    std::numeric_limits<double>::quiet_NaN());
+  if (number == Number::HalfE8M0)
+    return b.bitcast(
+        b.max(b.shl(b.sub(bits, 1), 23), b.shl(b.add(bits, 1), 21)), f32);
+  assert(number == Number::HalfUE4M3 && "the others have types");
+  // Moved up by 7 bits, an e4m3 without its NaN is the f16 2^8 times smaller.
+  Value half = b.convert(b.shl(b.bitAnd(bits, 0x7f), 7), b.getI16Type());
+  return b.select(b.bitNot(b.eq(bits, 0x7f)),
+                  b.mul(b.toF32(b.bitcast(half, b.getF16Type())), 128), 0);
+}
+
 Value rowq::dequantize(ScalarBuilder &b, CodeType code, Value stored,
-                       Value scale, Value zeroPoint, Value bias) {
+                       Value scale, Value zeroPoint) {
+  if (code == CodeType::E2M1)
+    stored = widenE2M1(b, b.bitAnd(stored, 15));
   Value x = b.toF32(stored, isUnsigned(code));
   if (zeroPoint) {
     bool unsignedZero = isUnsignedZeroPoint(zeroPoint, code);
@@ -112,9 +149,7 @@ Value rowq::dequantize(ScalarBuilder &b, CodeType code, Value stored,
       x = b.sub(x, b.toF32(zeroPoint, unsignedZero));
     }
   }
-  if (bias)
-    return b.fma(x, b.toF32(scale), b.toF32(bias));
-  return scale ? b.mul(x, b.toF32(scale)) : x;
+  return b.mul(x, b.toF32(scale));
 }
 
 /// Takes the bits of an f32 to an integer that sorts as the float does, with

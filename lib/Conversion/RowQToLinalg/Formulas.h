@@ -35,10 +35,16 @@ struct Quantizer {
   Value round(ScalarBuilder &b, Value scaled, Value zeroPoint) const;
 };
 
-/// The arithmetic of `rowq.dequantize` or, with a bias, of
-/// `rowq.dequantize_rowwise`, on scalars. Any parameter may be null.
+/// The e5m2 that equals the e2m1 in the i8 `code`, which is below 16.
+Value widenE2M1(ScalarBuilder &b, Value code);
+
+/// The f32 that a float of the kind `number` stands for. `stored` is of a type
+/// that converts to it, or for a kind that has no such type an i8.
+Value widenFloat(ScalarBuilder &b, Number number, Value stored);
+
+/// The arithmetic of `rowq.dequantize`, on scalars. The zero point may be null.
 Value dequantize(ScalarBuilder &b, CodeType code, Value stored, Value scale,
-                 Value zeroPoint, Value bias = {});
+                 Value zeroPoint);
 
 /// The least and greatest of some floats as f32, with -0 less than +0. If there
 /// is a NaN among them, then at least one of the two is NaN.

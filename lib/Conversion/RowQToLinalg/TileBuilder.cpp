@@ -6,6 +6,7 @@
 
 #include "TileBuilder.h"
 
+#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -30,11 +31,8 @@ TileBuilder::TileBuilder(Operation *op, Listener *listener)
       tiling(op->getAttrOfType<kernel::TilingAttr>(
           kernel::KernelDialect::TilingAttrHelper::getNameStr())) {
   if (!tiling)
-    tiling = kernel::TilingAttr::get(getContext(), /*vector=*/8, /*lanes=*/1,
-                                     /*unroll=*/1, /*rows=*/1, /*prefetch=*/0,
-                                     /*far_prefetch=*/0,
-                                     /*grain=*/0, /*overlap=*/false,
-                                     /*pairs=*/false);
+    tiling = cast<kernel::TilingAttr>(
+        parseAttribute("#rowq_kernel.tiling<>", getContext()));
 }
 
 //===----------------------------------------------------------------------===//
@@ -162,7 +160,7 @@ Value TileBuilder::read(Value tensor, ValueRange indices, int64_t width) {
 
 Value TileBuilder::stream(Value tensor, ValueRange indices, int64_t width) {
   // A CPU's own prefetcher stops at every page, and waits for a miss.
-  int64_t line = kCacheLine / getElementBytes(tensor);
+  int64_t line = tiling.getLine() / getElementBytes(tensor);
   int64_t ahead = width > 1 ? tiling.getPrefetch() * line : 0;
   for (int64_t at = 0; ahead > 0 && at < width; at += line) {
     Values later = indices;
@@ -196,6 +194,13 @@ Value TileBuilder::splat(Value scalar, int64_t width) {
   return linalg::FillOp::create(*this, scalar,
                                 createTile(width, scalar.getType()))
       .getResult(0);
+}
+
+Value TileBuilder::constants(Type element, ArrayRef<int64_t> values) {
+  if (llvm::all_equal(values))
+    return constant(element, values.front());
+  return interleave(llvm::map_to_vector(
+      values, [&](int64_t value) { return constant(element, value); }));
 }
 
 Value TileBuilder::map(ArrayRef<Value> operands,

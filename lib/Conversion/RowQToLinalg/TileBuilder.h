@@ -12,12 +12,16 @@
 
 namespace mlir::rowq {
 
-constexpr int64_t kCacheLine = 64;
-
 /// A run of columns that is handled at once. Its width is a power of two.
 struct Piece {
+  /// `start` + `offset`.
   Value column;
   int64_t width;
+  /// What a loop over steps decides, or null outside one. It is a multiple of
+  /// `unit`, a power of two, and `offset` + `width` is then at most that.
+  Value start = {};
+  int64_t unit = 1;
+  int64_t offset = 0;
 };
 
 /// How a row is cut into pieces.
@@ -31,11 +35,16 @@ struct Cut {
   bool overlap;
   /// The GPU threads that share the row.
   int64_t lanes;
+  /// Whether each lane takes whole steps, and not a share of every piece.
+  bool lanesTakeSteps = false;
 
   /// Applies `tiling` to rows of `columns`, which may be dynamic.
   static Cut get(kernel::TilingAttr tiling, int64_t columns, int64_t unit = 1);
-  /// Keeps every piece inside one group of `group` columns.
-  void keepWithin(int64_t group);
+  /// Keeps every piece inside a run of `run` columns, a power of two.
+  void keepWithin(kernel::TilingAttr tiling, int64_t columns, int64_t run);
+  /// Makes each step one block, in pieces of `run` columns.
+  void stepByBlock(kernel::TilingAttr tiling, int64_t columns, int64_t block,
+                   int64_t run);
 };
 
 /// The part of an output that one task writes.
@@ -77,6 +86,8 @@ public:
   Value readIf(Value condition, Value tensor, Value at, Term otherwise);
   Value write(Value tile, Value tensor, ValueRange indices);
   Value splat(Value scalar, int64_t width);
+  /// A tile of `values`, or a scalar if they are all the same.
+  Value constants(Type element, ArrayRef<int64_t> values);
   /// Applies `body` elementwise. Scalars among the operands are broadcast, and
   /// null operands are passed on.
   Value map(ArrayRef<Value> operands,
@@ -91,6 +102,11 @@ public:
 
   // Loops.
 
+  /// The piece at `start` + `offset`, where `start` is as in `Piece`.
+  Piece getPiece(Value start, int64_t unit, int64_t offset, int64_t width);
+  Piece getPiece(int64_t column, int64_t width) {
+    return getPiece(Value(), 1, column, width);
+  }
   /// Calls `body` on runs of pieces that together cover a row of `columns`.
   Values forEachStep(Value columns, const Cut &cut, ValueRange state,
                      function_ref<Values(ArrayRef<Piece>, ValueRange)> body);
@@ -98,11 +114,13 @@ public:
                       function_ref<Values(Piece, ValueRange)> body);
 
   /// Builds a kernel. For each task, `locate` says which slice of each output
-  /// it owns and `fill` returns those slices, written.
+  /// it owns and `fill` returns those slices, written. Where the tasks are
+  /// `numGroups` copies of a set that only one may have work for, a thread is
+  /// worth that many times more of them.
   Values createKernel(Value numTasks, int64_t lanes, ValueRange outputs,
                       function_ref<SmallVector<Slice>(Value)> locate,
                       function_ref<Values(ValueRange)> fill,
-                      int64_t tasksPerThread = kTasksPerThread);
+                      int64_t numGroups = 1);
 
   /// Builds a kernel over the first dimension of `outputs`, where one row costs
   /// about `rowBytes`. `body` gets the row, its position in the slices, and the
@@ -112,14 +130,14 @@ public:
                     function_ref<Values(Value, Value, ValueRange)> body,
                     function_ref<Values(Value)> prepare = {});
 
-  static constexpr int64_t kTasksPerThread = 2;
-
 private:
   Value createTile(int64_t width, Type element);
 
   kernel::TilingAttr tiling;
 };
 
+/// The greatest power of two that is at most `x`, and at least 1.
+int64_t floorToPowerOf2(int64_t x);
 /// The number of elements in a tile.
 int64_t getWidth(Value tile);
 /// The bytes in one element of a tensor, tile or scalar.

@@ -11,7 +11,7 @@
 using namespace mlir;
 using namespace mlir::rowq;
 
-static int64_t floorToPowerOf2(int64_t x) {
+int64_t rowq::floorToPowerOf2(int64_t x) {
   return static_cast<int64_t>(
       llvm::bit_floor<uint64_t>(std::max<int64_t>(x, 1)));
 }
@@ -25,20 +25,47 @@ Cut Cut::get(kernel::TilingAttr tiling, int64_t columns, int64_t unit) {
   return {piece, piece * tiling.getUnroll(), unit, tiling.getOverlap(), lanes};
 }
 
-void Cut::keepWithin(int64_t group) {
-  int64_t pieces = step / piece;
-  piece = std::min(piece, group & -group);
-  if (piece < unit)
-    piece = 1;
-  step = piece * pieces;
-  lanes = std::min(lanes, piece);
-  overlap = false;
+/// Lanes that shared a piece this narrow would each have a few codes, and all
+/// repeat the work on its parameters. With a step each, none is repeated.
+static void giveLanesSteps(Cut &cut, kernel::TilingAttr tiling,
+                           int64_t columns) {
+  cut.lanes = std::min(tiling.getLanes(),
+                       floorToPowerOf2(2 * (columns / cut.step) - 1));
+  cut.lanesTakeSteps = cut.lanes > 1;
+  cut.overlap = false;
+}
+
+void Cut::keepWithin(kernel::TilingAttr tiling, int64_t columns, int64_t run) {
+  // The tiling counts registers, which narrow pieces do not fill.
+  int64_t mostPieces = 4 * tiling.getUnroll();
+  piece = std::min(std::max(tiling.getVector(), unit), run);
+  step = std::min(std::max(tiling.getVector(), unit) * tiling.getUnroll(),
+                  piece * mostPieces);
+  giveLanesSteps(*this, tiling, columns);
+}
+
+void Cut::stepByBlock(kernel::TilingAttr tiling, int64_t columns, int64_t block,
+                      int64_t run) {
+  piece = run;
+  step = block;
+  giveLanesSteps(*this, tiling, columns);
+}
+
+Piece TileBuilder::getPiece(Value start, int64_t unit, int64_t offset,
+                            int64_t width) {
+  if (!start)
+    return {index(offset), width, start, unit, offset};
+  return {add(start, offset), width, add(start, offset / unit * unit), unit,
+          offset % unit};
 }
 
 /// Covers the columns from `begin` to the end of the row at `end`.
 static SmallVector<Piece> cutTail(TileBuilder &b, const Cut &cut, int64_t begin,
                                   int64_t end) {
   SmallVector<Piece> pieces;
+  auto append = [&](int64_t width) {
+    pieces.push_back(b.getPiece(Value(), cut.step & -cut.step, begin, width));
+  };
   int64_t wholeEnd = end - end % cut.unit;
   while (begin < end) {
     int64_t left = wholeEnd - begin;
@@ -48,10 +75,10 @@ static SmallVector<Piece> cutTail(TileBuilder &b, const Cut &cut, int64_t begin,
       begin = wholeEnd - width;
     } else if (cut.overlap && width < left && left < 2 * width &&
                width < cut.piece) {
-      pieces.push_back({b.index(begin), width});
+      append(width);
       begin = wholeEnd - width;
     }
-    pieces.push_back({b.index(begin), width});
+    append(width);
     begin += width;
   }
   return pieces;
@@ -67,10 +94,14 @@ Values TileBuilder::forEachStep(
     current = loop(begin, end, step, current, [&](Value at, ValueRange inner) {
       SmallVector<Piece> pieces;
       for (int64_t offset = 0; offset < step; offset += width)
-        pieces.push_back({add(at, offset), width});
+        pieces.push_back(getPiece(at, step & -step, offset, width));
       return body(pieces, inner);
     });
     begin = end;
+    if (cut.lanesTakeSteps)
+      current[0].getDefiningOp()->setDiscardableAttr(
+          kernel::KernelDialect::AcrossLanesAttrHelper::getNameStr(),
+          getUnitAttr());
   };
 
   std::optional<int64_t> known = getConstantIntValue(columns);
@@ -108,7 +139,7 @@ Values TileBuilder::createKernel(Value numTasks, int64_t lanes,
                                  ValueRange outputs,
                                  function_ref<SmallVector<Slice>(Value)> locate,
                                  function_ref<Values(ValueRange)> fill,
-                                 int64_t tasksPerThread) {
+                                 int64_t numGroups) {
   // A static slice of an empty tensor would not verify, even if never taken.
   if (llvm::all_of(outputs, [](Value output) {
         return llvm::is_contained(cast<ShapedType>(output.getType()).getShape(),
@@ -116,7 +147,8 @@ Values TileBuilder::createKernel(Value numTasks, int64_t lanes,
       }))
     return outputs;
 
-  auto mapping = kernel::TasksAttr::get(getContext(), lanes, tasksPerThread);
+  auto mapping = kernel::TasksAttr::get(getContext(), lanes,
+                                        numGroups * tiling.getPerThread());
   auto forall =
       scf::ForallOp::create(*this, ArrayRef(getAsOpFoldResult(numTasks)),
                             outputs, getArrayAttr(mapping));
@@ -166,9 +198,8 @@ TileBuilder::forEachRow(ValueRange outputs, Term rowBytes, int64_t lanes,
     return slices;
   };
   // In short rows, one row's work hides the latency of preparing the next.
-  constexpr int64_t kLeastRowsToOverlap = 64;
-  bool overlaps =
-      prepare && getConstantIntValue(perTask) >= kLeastRowsToOverlap;
+  bool overlaps = prepare && tiling.getPipelineRows() > 0 &&
+                  getConstantIntValue(perTask) >= tiling.getPipelineRows();
   auto fill = [&](ValueRange parts) {
     if (!overlaps)
       return loop(0, count, 1, parts, [&](Value at, ValueRange slices) {

@@ -103,10 +103,6 @@ static ResultShapes getResultShapes(ScaledEmbeddingBagOp op) {
   return {getPooledShape(op, op.getColumns())};
 }
 
-CodeType ScaledEmbeddingBagOp::getTableCode() {
-  return getFormatAttr() ? getFormatAttr().getCode() : getCodeAttr().getValue();
-}
-
 int64_t ScaledEmbeddingBagOp::getColumns() {
   return getFormatAttr() ? getFormatAttr().getColumns()
                          : getTable().getType().getDimSize(1);
@@ -123,23 +119,63 @@ static ParseResult checkTable(ScaledEmbeddingBagOp op) {
   return failure(
       checkPlainTable(op, table) ||
       checkElementType(op, "a table", table,
-                       getStorageType(op.getContext(), op.getTableCode())));
+                       getStorageType(op.getContext(), *op.getCode())));
 }
 
-/// The width of a packed table counts bytes, so no relation can tie it to the
-/// scale. That makes the number of groups static.
-static ParseResult checkPackedGroups(ScaledEmbeddingBagOp op,
-                                     int64_t groupSize) {
-  if (groupSize == kWholeDim)
-    return success();
-  if (op.getColumns() % groupSize != 0)
+/// Whether the format of `op` names the tensors that its operands give.
+static bool isDescribed(ScaledEmbeddingBagOp op) {
+  return op.getFormat() && !op.getFormatAttr().getPlain();
+}
+
+/// The groups in a row, if they are counted here and not by a relation. None
+/// can tie the bytes of a packed row to a scale, or allow a short last group.
+static std::optional<int64_t> getStaticGroups(ScaledEmbeddingBagOp op) {
+  OptionalSizes block = op.getBlock();
+  if (!block || block->back() == kWholeDim ||
+      (!op.getFormat() && op.getColumns() % block->back() == 0))
+    return std::nullopt;
+  return llvm::divideCeilSigned(op.getColumns(), block->back());
+}
+
+static ParseResult checkDescribedParams(ScaledEmbeddingBagOp op) {
+  RowFormatAttr format = op.getFormatAttr();
+  if (op.getBlock())
+    return op.emitOpError() << "expected no block, because " << format
+                            << " says what its parameters cover";
+  for (auto [place, operand] : {std::pair(Place::ZeroPoint, op.getZeroPoint()),
+                                std::pair(Place::Bias, op.getBias())})
+    if (!format.getLayout().getSeparate(place) != !operand)
+      return op.emitOpError()
+             << "expected " << (operand ? "no" : "a") << " '"
+             << stringifyPlace(place) << "' operand for " << format;
+  return checkSeparate(op, format, op.describeTables().front().separate);
+}
+
+/// The operands of `op` have the types that `rowq.dequantize` takes.
+static ParseResult checkAffineTypes(ScaledEmbeddingBagOp op) {
+  if (op.getScales().size() > 1)
     return op.emitOpError()
-           << "expected a block size that divides the " << op.getColumns()
-           << " columns, found " << groupSize;
-  return checkWidth(op, "a scale", op.getScale(), op.getColumns() / groupSize);
+           << "expected one scale, found " << op.getScales().size();
+  auto check = [&](StringRef name, Value param, auto fits) -> ParseResult {
+    if (!param || fits(getTensorType(param).getElementType()))
+      return success();
+    return op.emitOpError()
+           << "expected " << name << ", found " << param.getType();
+  };
+  return failure(
+      check(
+          "a scale of f64, f32, f16 or bf16", op.getScale(),
+          llvm::IsaPred<Float64Type, Float32Type, Float16Type, BFloat16Type>) ||
+      check(
+          "a zero point of integers, f32, f16 or bf16", op.getZeroPoint(),
+          llvm::IsaPred<IntegerType, Float32Type, Float16Type, BFloat16Type>) ||
+      check("a bias of f32, f16 or bf16", op.getBias(),
+            llvm::IsaPred<Float32Type, Float16Type, BFloat16Type>));
 }
 
 static ParseResult checkTableParams(ScaledEmbeddingBagOp op) {
+  if (isDescribed(op))
+    return checkDescribedParams(op);
   Value scale = op.getScale();
   Value zeroPoint = op.getZeroPoint();
   OptionalSizes block = op.getBlock();
@@ -153,7 +189,8 @@ static ParseResult checkTableParams(ScaledEmbeddingBagOp op) {
   if (format && format.hasScale())
     return op.emitOpError() << "expected no scale operand, because the rows of "
                             << format << " hold their own";
-  if (checkQuantizedCode(op, op.getTableCode()))
+  if (checkQuantizedCode(op, format ? format.getCode() : *op.getCode()) ||
+      checkAffineTypes(op))
     return failure();
   if (op.getBias()) {
     if (zeroPoint || block)
@@ -164,8 +201,10 @@ static ParseResult checkTableParams(ScaledEmbeddingBagOp op) {
   if (!block && getRank(scale) == 1)
     return checkBlockParams(op, ArrayRef<int64_t>{1}, /*rank=*/1, scale,
                             zeroPoint);
-  return failure(checkBlockParams(op, block, /*rank=*/2, scale, zeroPoint) ||
-                 (format && block && checkPackedGroups(op, block->back())));
+  if (checkBlockParams(op, block, /*rank=*/2, scale, zeroPoint))
+    return failure();
+  std::optional<int64_t> groups = getStaticGroups(op);
+  return groups ? checkWidth(op, "a scale", scale, *groups) : success();
 }
 
 static ParseResult checkOutput(ScaledEmbeddingBagOp op) {
@@ -202,14 +241,16 @@ LogicalResult ScaledEmbeddingBagOp::verify() {
 void ScaledEmbeddingBagOp::getDimRelations(
     SmallVectorImpl<DimRelation> &relations) {
   relateLookup(relations, *this);
+  if (isDescribed(*this))
+    return relateSeparate(relations, describeTables().front());
   if (!getScale())
     return;
   SmallVector<int64_t, 2> block;
   if (getRank(getScale()) == 1)
     block.push_back(1);
   else if (DenseI64ArrayAttr sizes = getBlockAttr())
-    llvm::append_range(block,
-                       sizes.asArrayRef().drop_back(getFormat() ? 1 : 0));
+    llvm::append_range(
+        block, sizes.asArrayRef().drop_back(getStaticGroups(*this) ? 1 : 0));
   relateBlocks(relations, block, getTable(), getScale(), getZeroPoint());
   if (getBias())
     relateLeadingDims(relations, getBias(), getScale());
@@ -249,7 +290,7 @@ static ParseResult checkFeatures(BatchedEmbeddingBagOp op) {
       return op.emitOpError() << "expected 1 to " << kMaxFeatures << " " << name
                               << ", found " << count;
   for (auto format : op.getFormats().getAsRange<RowFormatAttr>())
-    if (!format.hasScale() && getBitWidth(format.getCode()) <= 8)
+    if (!format.hasScale() && getBitWidth(format.getLayout().codes.number) <= 8)
       return op.emitOpError() << "expected formats with parameters or with "
                                  "f32, f16 or bf16 codes, found "
                               << format;
@@ -263,20 +304,28 @@ static ParseResult checkFeatures(BatchedEmbeddingBagOp op) {
 static ParseResult checkTables(BatchedEmbeddingBagOp op) {
   OperandRange tables = op.getTables();
   auto numFormats = static_cast<int64_t>(op.getFormats().size());
+  int64_t width = 2;
+  for (auto format : op.getFormats().getAsRange<RowFormatAttr>())
+    width = std::max<int64_t>(
+        width, 2 + llvm::range_size(format.getLayout().getSeparate()));
   if (Value extents = op.getExtents()) {
     uint64_t align = op.getExtentAlign();
     if (tables.size() != 1)
       return op.emitOpError()
              << "expected one buffer with 'extents', found " << tables.size();
-    if (getTensorType(extents).getShape() != ArrayRef<int64_t>{numFormats, 2})
-      return op.emitOpError() << "expected extents of the shape " << numFormats
-                              << "x2, found " << extents.getType();
+    if (getTensorType(extents).getShape() !=
+        ArrayRef<int64_t>{numFormats, width})
+      return op.emitOpError()
+             << "expected extents of the shape " << numFormats << "x" << width
+             << ", found " << extents.getType();
     if (align > kMaxAlign || !llvm::isPowerOf2_64(align))
       return op.emitOpError()
              << "expected 'extent_align' to be a power of two up to "
              << kMaxAlign << ", found " << static_cast<int64_t>(align);
     return checkRank(op, "a buffer", tables.front(), 1);
   }
+  if (width > 2)
+    return op.emitOpError("expected 'extents' with separate parameters");
   if (op.getExtentAlign() != 1)
     return op.emitOpError("expected 'extents' with 'extent_align'");
   if (tables.size() != op.getFormats().size())

@@ -3,9 +3,15 @@ rowq_add_library(RowQDialect
   BagOps.cpp
   Checks.cpp
   CodeType.cpp
+  FieldSyntax.cpp
+  Layout.cpp
+  LayoutVerifier.cpp
   MulOps.cpp
+  Presets.cpp
+  RowFormatSyntax.cpp
   RowQAttrs.cpp
   RowQDialect.cpp
   RowQOps.cpp
   RowwiseOps.cpp
-  Shapes.cpp)
+  Shapes.cpp
+  Tables.cpp)

@@ -8,8 +8,6 @@
 
 namespace mlir::rowq::detail {
 
-static constexpr int64_t kMaxBlockSize = std::numeric_limits<int32_t>::max();
-
 ParseResult checkRequired(Operation *op, StringRef name, ValueRange operands) {
   if (operands.size() == 1)
     return success();
@@ -50,7 +48,7 @@ ParseResult checkPackedRows(Operation *op, StringRef name, Value rows,
 }
 
 ParseResult checkQuantizedCode(Operation *op, CodeType code) {
-  if (isInteger(code) || isFp8(code))
+  if (getBitWidth(getNumber(code)) <= 8)
     return success();
   return op->emitOpError() << "expected an integer or fp8 code type, found "
                            << stringifyCodeType(code);
@@ -65,6 +63,8 @@ ParseResult checkCodes(Operation *op, StringRef name, Value codes,
 
 ParseResult checkQuantization(Operation *op, CodeType code, Value zeroPoint,
                               OptionalSizes range) {
+  if (code == CodeType::E2M1)
+    return op->emitOpError("cannot write e2m1 codes");
   if (isFp8(code) && (zeroPoint || range))
     return op->emitOpError()
            << "expected no " << (zeroPoint ? "zero point" : "range") << " with "

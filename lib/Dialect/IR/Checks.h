@@ -35,6 +35,17 @@ ParseResult checkWidth(Operation *op, StringRef name, Value value,
 ParseResult checkPackedRows(Operation *op, StringRef name, Value rows,
                             RowFormatAttr format);
 
+/// `format` is plain, as the ops that pack and unpack need.
+ParseResult checkPlain(Operation *op, RowFormatAttr format);
+
+/// `tensors` are the separate tensors of a table in `format`.
+ParseResult checkSeparate(Operation *op, RowFormatAttr format,
+                          ValueRange tensors);
+
+/// Ties the rows of `table` to those of its separate tensors.
+void relateSeparate(SmallVectorImpl<DimRelation> &relations,
+                    const TableRef &table);
+
 /// `code` is an integer or fp8 type.
 ParseResult checkQuantizedCode(Operation *op, CodeType code);
 

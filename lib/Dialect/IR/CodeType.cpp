@@ -18,6 +18,7 @@ unsigned rowq::getBitWidth(CodeType code) {
     return 2;
   case CodeType::I4:
   case CodeType::U4:
+  case CodeType::E2M1:
     return 4;
   case CodeType::I8:
   case CodeType::U8:
@@ -54,21 +55,27 @@ bool rowq::isFp8(CodeType code) {
   return code == CodeType::E4M3 || code == CodeType::E5M2;
 }
 
-Type rowq::getStorageType(MLIRContext *context, CodeType code) {
+Number rowq::getNumber(CodeType code) {
   switch (code) {
+  case CodeType::E2M1:
+    return Number::E2M1;
   case CodeType::E4M3:
-    return Float8E4M3FNType::get(context);
+    return Number::E4M3;
   case CodeType::E5M2:
-    return Float8E5M2Type::get(context);
+    return Number::E5M2;
   case CodeType::F16:
-    return Float16Type::get(context);
+    return Number::F16;
   case CodeType::BF16:
-    return BFloat16Type::get(context);
+    return Number::BF16;
   case CodeType::F32:
-    return Float32Type::get(context);
+    return Number::F32;
   default:
-    return IntegerType::get(context, std::max(getBitWidth(code), 8U));
+    return isUnsigned(code) ? Number::Unsigned : Number::Signed;
   }
+}
+
+Type rowq::getStorageType(MLIRContext *context, CodeType code) {
+  return Field::get(getNumber(code), getBitWidth(code)).getStorageType(context);
 }
 
 std::optional<CodeType> rowq::getCodeType(Type type) {
@@ -88,7 +95,9 @@ CodeRange rowq::getRange(CodeType code,
     return {-448, 448};
   if (code == CodeType::E5M2)
     return {-57344, 57344};
-  assert(isInteger(code) && "expected an integer or fp8 code type");
+  if (code == CodeType::E2M1)
+    return {-6, 6};
+  assert(isInteger(code) && "expected an integer, fp8 or fp4 code type");
   unsigned bits = getBitWidth(code);
   if (isUnsigned(code))
     return {0, static_cast<int64_t>(llvm::maxUIntN(bits))};

@@ -44,6 +44,25 @@ static void printBlock(OpAsmPrinter &printer, Operation *,
   printer << ']';
 }
 
+/// limits ::= (`scale_ub` `(` value `)`)? (`min_max` `(` value `)`)?
+static ParseResult
+parseLimits(OpAsmParser &parser,
+            SmallVectorImpl<OpAsmParser::UnresolvedOperand> &limits) {
+  for (StringRef name : {"scale_ub", "min_max"})
+    if (succeeded(parser.parseOptionalKeyword(name)) &&
+        (parser.parseLParen() || parser.parseOperand(limits.emplace_back()) ||
+         parser.parseRParen()))
+      return failure();
+  return success();
+}
+
+static void printLimits(OpAsmPrinter &printer, QuantizeRowwiseOp op,
+                        OperandRange limits) {
+  for (Value limit : limits)
+    printer << (limit == op.getScaleUb() ? " scale_ub(" : " min_max(") << limit
+            << ')';
+}
+
 #include "rowq/Dialect/IR/RowQInterfaces.cpp.inc"
 
 #define GET_OP_CLASSES

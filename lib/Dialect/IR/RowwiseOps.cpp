@@ -20,6 +20,8 @@ static ParseResult checkHasParams(Operation *op, RowFormatAttr format) {
 /// `codes` and `params` are rows of `format`, taken apart.
 static ParseResult checkUnpackedRows(Operation *op, Value codes,
                                      ValueRange params, RowFormatAttr format) {
+  if (checkPlain(op, format))
+    return failure();
   if (params.size() != format.getNumParams())
     return op->emitOpError()
            << "expected " << format.getNumParams() << " row parameters for "
@@ -64,16 +66,59 @@ static ResultShapes getResultShapes(QuantizeRowwiseOp op) {
                       format.getNumParams());
 }
 
+Value QuantizeRowwiseOp::getScaleUb() {
+  return !getLimits().empty() && getRank(getLimits().front()) == 0
+             ? getLimits().front()
+             : Value();
+}
+
+Value QuantizeRowwiseOp::getMinMax() {
+  return !getLimits().empty() && getRank(getLimits().back()) > 0
+             ? getLimits().back()
+             : Value();
+}
+
+static ParseResult checkRecipe(QuantizeRowwiseOp op) {
+  RowFormatAttr format = op.getFormat();
+  if (format.getPlain())
+    return checkHasParams(op, format);
+  BlockRecipe recipe = format.getBlockRecipe();
+  if (recipe == BlockRecipe::None)
+    return op.emitOpError() << "expected a format that can be written, found "
+                            << format << ", which can only be read";
+  if (recipe == BlockRecipe::PowerOf2 && !op.getCheck())
+    return op.emitOpError()
+           << "expected 'check', because " << format << " cannot hold NaN";
+  return success();
+}
+
+static ParseResult checkLimits(QuantizeRowwiseOp op) {
+  Value scaleUb = op.getScaleUb(), minMax = op.getMinMax();
+  if (op.getLimits().size() != size_t{!!scaleUb} + !!minMax)
+    return op.emitOpError()
+           << "expected 'scale_ub' of rank 0 and 'min_max' of a higher rank, "
+              "found "
+           << op.getLimits().getTypes();
+  std::optional<PlainFormat> plain = op.getFormat().getPlain();
+  if (scaleUb && !(plain && isFp8(plain->code)))
+    return op.emitOpError() << "expected an fp8 format with 'scale_ub', found "
+                            << op.getFormat();
+  if (minMax && !plain)
+    return op.emitOpError()
+           << "expected a format with parameters for the whole row with "
+              "'min_max', found "
+           << op.getFormat();
+  return failure(checkRank(op, "'min_max'", minMax, getRank(op.getInput())) ||
+                 (minMax && checkWidth(op, "'min_max'", minMax, 2)));
+}
+
 LogicalResult QuantizeRowwiseOp::verify() {
   RowFormatAttr format = getFormat();
-  if (checkRequired(*this, "input", getODSOperands(0)) ||
-      checkHasParams(*this, format) ||
+  if (checkRequired(*this, "input", getODSOperands(0)) || checkRecipe(*this) ||
       checkWidth(*this, "an input", getInput(), format.getColumns()) ||
-      checkEitherForm(*this, getData(), getParams(), format))
+      checkEitherForm(*this, getData(), getParams(), format) ||
+      checkLimits(*this))
     return failure();
-  if (getScaleUb() && !isFp8(format.getCode()))
-    return emitOpError() << "expected an fp8 format with 'scale_ub', found "
-                         << format;
   if (getValidRows() && getRank(getInput()) < 2)
     return emitOpError()
            << "expected an input of at least rank 2 with 'valid_rows', found "
@@ -87,6 +132,9 @@ void QuantizeRowwiseOp::getDimRelations(
     SmallVectorImpl<DimRelation> &relations) {
   if (getValidRows())
     relateLeadingDims(relations, getValidRows(), getInput());
+  if (Value minMax = getMinMax())
+    for (int64_t dim : llvm::seq(getRank(minMax) - 1))
+      relations.push_back({minMax, dim, getInput(), dim});
 }
 
 LogicalResult
@@ -103,15 +151,28 @@ static ResultShapes getResultShapes(DequantizeRowwiseOp op) {
   return getRowShapes(op.getData(), op.getFormat().getColumns());
 }
 
+static ParseResult checkDescribedRows(DequantizeRowwiseOp op) {
+  Value rows = op.getData();
+  return failure(
+      checkPackedRows(op, "packed rows", rows, op.getFormat()) ||
+      checkSeparate(op, op.getFormat(), op.getParams()) ||
+      (!op.getParams().empty() && checkRank(op, "packed rows", rows, 2)));
+}
+
 LogicalResult DequantizeRowwiseOp::verify() {
-  if (checkHasParams(*this, getFormat()) ||
-      checkEitherForm(*this, getData(), getParams(), getFormat()))
+  RowFormatAttr format = getFormat();
+  if (checkHasParams(*this, format) ||
+      (format.getPlain()
+           ? checkEitherForm(*this, getData(), getParams(), format)
+           : checkDescribedRows(*this)))
     return failure();
   return verifyShapes(*this, getResultShapes(*this));
 }
 
 void DequantizeRowwiseOp::getDimRelations(
     SmallVectorImpl<DimRelation> &relations) {
+  if (isPacked())
+    return relateSeparate(relations, describeTables().front());
   for (Value param : getParams())
     relateLeadingDims(relations, param, getData());
 }
@@ -182,6 +243,8 @@ static ResultShapes getResultShapes(RepackRowsOp op) {
 LogicalResult RepackRowsOp::verify() {
   RowFormatAttr from = getFormat();
   RowFormatAttr to = getOutFormat();
+  if (checkPlain(*this, from) || checkPlain(*this, to))
+    return failure();
   if (from.getCode() != to.getCode() || from.getColumns() != to.getColumns() ||
       from.getNumParams() != to.getNumParams())
     return emitOpError() << "expected formats with the same code type, columns "

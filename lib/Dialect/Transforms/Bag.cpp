@@ -31,6 +31,8 @@ std::optional<Bag> Bag::get(Operation *op) {
     return std::nullopt;
   Bag bag = getCommonParts(scaled);
   bag.table.scale = scaled.getScale();
+  if (scaled.getScales().size() > 1)
+    bag.table.secondScale = scaled.getScales().back();
   bag.table.zeroPoint = scaled.getZeroPoint();
   bag.table.bias = scaled.getBias();
   bag.table.format = scaled.getFormatAttr();
@@ -50,8 +52,10 @@ ScaledEmbeddingBagOp Bag::create(OpBuilder &builder, Location loc) const {
   auto wrap = [](Type type) { return type ? TypeAttr::get(type) : nullptr; };
   CodeTypeAttr code =
       table.code ? builder.getAttr<CodeTypeAttr>(*table.code) : nullptr;
+  SmallVector<Value, 2> scales = {table.scale, table.secondScale};
+  llvm::erase(scales, Value());
   return ScaledEmbeddingBagOp::create(
-      builder, loc, output.type, table.data, table.scale, table.zeroPoint,
+      builder, loc, output.type, table.data, scales, table.zeroPoint,
       table.bias, table.format, code, table.block, wrap(table.roundTo),
       lookup.indices, lookup.offsets, lookup.weights, lookup.rowMap,
       lookup.mode, lookup.includeLastOffset, lookup.paddingIdx, lookup.bounds,

@@ -17,6 +17,8 @@ namespace mlir::rowq::detail {
 struct Bag {
   struct Table {
     Value data, scale, zeroPoint, bias;
+    /// The second of `scale(...)`.
+    Value secondScale;
     RowFormatAttr format;
     /// Without `format`.
     std::optional<CodeType> code;

@@ -24,8 +24,10 @@ LogicalResult rowq::detail::checkBatchable(Operation *op, Refuse refuse) {
     return refuse("it has no offsets");
   if (concat.getDim() != 1)
     return refuse("the concatenation is not along the columns");
-  RowFormatAttr format = bag.table.format;
-  if (!format || (!format.hasScale() && getBitWidth(format.getCode()) <= 8))
+  TableRef table = cast<TableOpInterface>(op).describeTables().front();
+  if (!table.isPacked || !table.separate.empty() ||
+      (!table.format.hasScale() &&
+       getBitWidth(table.format.getLayout().codes.number) <= 8))
     return refuse("the table is not packed with its parameters");
   if (bag.lookup.rowMap || bag.lookup.paddingIdx)
     return refuse("it has a row map or a padding index");

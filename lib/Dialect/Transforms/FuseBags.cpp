@@ -66,6 +66,12 @@ static void absorb(Bag::Table &table, DequantizeRowwiseOp op) {
   if (op.isPacked()) {
     table.code.reset();
     table.format = op.getFormat();
+    for (auto [field, tensor] : llvm::zip_equal(
+             table.format.getLayout().getSeparate(), op.getParams()))
+      (field->place == Place::ZeroPoint ? table.zeroPoint
+       : field->place == Place::Bias    ? table.bias
+       : table.scale                    ? table.secondScale
+                                        : table.scale) = tensor;
     return;
   }
   table.code = op.getFormat().getCode();
@@ -78,7 +84,7 @@ static LogicalResult absorb(Bag::Table &table, UnpackRowsOp op, Refuse refuse) {
   RowFormatAttr format = op.getFormat();
   if (table.data != op.getCodes())
     return refuse("the table is a parameter of the unpacked rows");
-  if (isUnsigned(*table.code) != isUnsigned(format.getCode()))
+  if (getNumber(*table.code) != getNumber(format.getCode()))
     return refuse("the codes are unpacked and read with different signs");
   if (format.hasScale()) {
     Value bias = format.hasBias() ? op.getParams().back() : Value();

@@ -17,6 +17,7 @@ template <typename Producer, typename Consumer>
 static Producer getRowsProducer(Consumer op) {
   auto producer = op->getOperand(0).template getDefiningOp<Producer>();
   if (producer && llvm::equal(producer->getResults(), op->getOperands()) &&
+      producer.getFormat().getPlain() && op.getFormat().getPlain() &&
       producer.getFormat().getCode() == op.getFormat().getCode())
     return producer;
   return nullptr;
@@ -57,7 +58,7 @@ static LogicalResult fuseQuantizeAndPack(PackRowsOp op,
   rewriter.setInsertionPoint(quantize);
   auto fused = QuantizeRowwiseOp::create(
       rewriter, quantize.getLoc(), op.getType(), TypeRange(),
-      quantize.getInput(), quantize.getScaleUb(), quantize.getValidRows(),
+      quantize.getInput(), quantize.getLimits(), quantize.getValidRows(),
       op.getFormat(), quantize.getCheck());
   replaceWithProducers(rewriter, op, fused.getData());
   return success();

@@ -26,7 +26,8 @@ defvar RowQ_LookupFormat = [{
   (`padding_idx` $padding_idx^)? (`bounds` $bounds^)?
 }];
 
-def RowQ_EmbeddingBagOp : RowQ_Op<"embedding_bag", [AttrSizedOperandSegments]> {
+def RowQ_EmbeddingBagOp
+    : RowQ_TableOp<"embedding_bag", [AttrSizedOperandSegments]> {
   let summary = "Pools rows of a float table";
   let description = [{
     The table has rank 2 and a static width of at least 1.
@@ -66,7 +67,7 @@ def RowQ_EmbeddingBagOp : RowQ_Op<"embedding_bag", [AttrSizedOperandSegments]> {
 }
 
 def RowQ_ScaledEmbeddingBagOp
-    : RowQ_Op<"scaled_embedding_bag", [AttrSizedOperandSegments]> {
+    : RowQ_TableOp<"scaled_embedding_bag", [AttrSizedOperandSegments]> {
   let summary = "Pools rows straight from codes or packed rows";
   let description = [{
     Is `rowq.embedding_bag` on a table that is never built. Exactly one of
@@ -74,13 +75,15 @@ def RowQ_ScaledEmbeddingBagOp
 
     | Table | Value of an element |
     |---|---|
-    | a format with parameters, and no parameter operands | as `rowq.dequantize_rowwise` |
+    | a format with a scale, and as operands the separate tensors that it names; `scale(...)` lists `scale` and then `tensor_scale` | as `rowq.dequantize_rowwise` |
     | `scale` and `bias` of rank 1, one per row | fma(code, f32(scale), bias) |
     | `scale` of rank 0, of rank 1 (one per row), or of rank 2 with `block`; optional `zero_point` | as `rowq.dequantize` |
     | no parameters at all | f32(code) |
 
-    Parameter operands go with integer and fp8 codes. With `format`, the last
-    dimension of a scale of rank 2 is static.
+    The last three go with `code`, or with a plain format without parameters.
+    Their operands need integer, fp8 or fp4 codes. With `format`, the last
+    dimension of a scale of rank 2 is static. The last group of a row may be
+    short if that dimension is static.
 
     With `round_table`, each value is rounded to that type before pooling.
     `max` and `none` see exactly these values. A sum may round a row's scaled
@@ -103,8 +106,8 @@ def RowQ_ScaledEmbeddingBagOp
     ```
   }];
   let arguments = !con(
-    (ins RowQ_CodesOrFloats:$table, Optional<RowQ_Scales>:$scale,
-         Optional<RowQ_AnyZeroPoints>:$zero_point, Optional<RowQ_Floats>:$bias,
+    (ins RowQ_CodesOrFloats:$table, Variadic<RowQ_Params>:$scales,
+         Optional<RowQ_Params>:$zero_point, Optional<RowQ_Params>:$bias,
          OptionalAttr<RowQ_RowFormatAttr>:$format,
          OptionalAttr<RowQ_CodeTypeAttr>:$code,
          OptionalAttr<DenseI64ArrayAttr>:$block,
@@ -119,7 +122,7 @@ def RowQ_ScaledEmbeddingBagOp
   let results = (outs RowQ_CodesOrFloats:$result);
   let syntax = !strconcat([{
     $mode $table (`format` $format^)? (`code` $code^)?
-    (`scale` `(` $scale^ `)`)? (`zero_point` `(` $zero_point^ `)`)?
+    (`scale` `(` $scales^ `)`)? (`zero_point` `(` $zero_point^ `)`)?
     (`bias` `(` $bias^ `)`)? (`block` custom<Block>($block)^)?
     (`round_table` $round_table^)?
   }], RowQ_LookupFormat, [{
@@ -128,17 +131,19 @@ def RowQ_ScaledEmbeddingBagOp
     (`range` $out_range^)? (`formula` $out_formula^)?
   }]);
   let extraClassDeclaration = [{
-    /// The code type of the table, whichever attribute gives it.
-    CodeType getTableCode();
+    /// The first of `scale(...)`, or null.
+    ::mlir::Value getScale() {
+      return getScales().empty() ? nullptr : getScales().front();
+    }
     int64_t getColumns();
   }];
 }
 
 def RowQ_BatchedEmbeddingBagOp
-    : RowQ_Op<"batched_embedding_bag", [AttrSizedOperandSegments]> {
+    : RowQ_TableOp<"batched_embedding_bag", [AttrSizedOperandSegments]> {
   let summary = "Pools many packed tables into one concatenated result";
   let description = [{
-    `formats` describes each table; a format either has parameters or has float
+    `formats` describes each table; a format either has a scale or has float
     codes. `features` names the table that each of the T features reads, so
     features may share one. The result is [B, sum of the features' widths], and
     each feature's columns are what `rowq.scaled_embedding_bag` gives for it.
@@ -146,7 +151,9 @@ def RowQ_BatchedEmbeddingBagOp
 
     **Tables** are either one rank-2 operand each, or one rank-1 buffer with
     `extents`, whose row t holds the byte offset and the number of rows of table
-    t. An extent that is negative, leaves the buffer, or has an offset that is no
+    t. Formats with separate tensors need the buffer: each row then goes on with
+    the byte offset of each such tensor, and has as many columns as the format
+    with the most of them needs. An extent that is negative, leaves the buffer, or has an offset that is no
     multiple of `extent_align` (a power of two up to 4096) is reported, if a
     feature reads it and B is not 0. The shape of `extents` is static.
 

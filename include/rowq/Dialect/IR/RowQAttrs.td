@@ -29,7 +29,7 @@ def RowQ_CodeType : RowQ_Enum<"CodeType", "how stored values are read", [
   I32EnumCase<"I32", 8, "i32">, I32EnumCase<"U32", 9, "u32">,
   I32EnumCase<"E4M3", 10, "e4m3">, I32EnumCase<"E5M2", 11, "e5m2">,
   I32EnumCase<"F16", 12, "f16">, I32EnumCase<"BF16", 13, "bf16">,
-  I32EnumCase<"F32", 14, "f32">]>;
+  I32EnumCase<"F32", 14, "f32">, I32EnumCase<"E2M1", 15, "e2m1">]>;
 def RowQ_CodeTypeAttr : RowQ_EnumAttr<RowQ_CodeType, "code">;
 
 def RowQ_Formula : RowQ_Enum<"Formula", "how a value becomes a code", [
@@ -57,60 +57,107 @@ def RowQ_BoundsAttr : RowQ_EnumAttr<RowQ_Bounds, "bounds">;
 
 def RowQ_RowFormatAttr : AttrDef<RowQ_Dialect, "RowFormat"> {
   let mnemonic = "row_format";
-  let summary = "The bytes of one packed row";
+  let summary = "How the bytes of a table become values";
   let description = [{
-    A packed row holds `columns` codes, optionally its own parameters, and zero
-    bytes up to a multiple of `align`. Parameters are a scale and, for integer
-    codes, a bias after it; they are little-endian and need not be aligned.
-    Codes of 2 and 4 bits share bytes, and zero bits fill the last byte. Signed
-    ones are stored with 2^(bits-1) added.
+    A row holds `columns` codes, from 1 to 2^24, and then zero bytes up to a
+    multiple of `align`, a power of two up to 4096. Its parameters lie in the
+    row or in tensors of their own. All numbers are little-endian and need not
+    be aligned. There are three ways to write a format.
+
+    **A preset** is a name for a format that people already have.
 
     ```mlir
     #rowq.row_format<int4, columns = 128>
     #rowq.row_format<tbe_int8, columns = 128, align = 16>
+    #rowq.row_format<q4_k, columns = 512>
+    #rowq.row_format<ort_int4, columns = 40, group = 16, scale = f16, zero_point>
+    ```
+
+    After the name come the separate tensors that the table has, out of `scale`,
+    `tensor_scale`, `zero_point` and `bias`. Where the format leaves it open, a
+    tensor's float type and the columns in a `group` are given too.
+    [Formats](formats.md) lists the presets.
+
+    **A plain format** is codes that follow each other, with at most a scale and
+    a bias for the whole row. Only these can be packed, unpacked and repacked.
+
+    ```mlir
     #rowq.row_format<code = u4, columns = 128, params = f16, params_first, high_first>
     ```
 
-    | Preset | Code | Parameters | Same bytes as |
-    |---|---|---|---|
-    | `int8` | u8 | f32, last | PyTorch and FBGEMM 8-bit rowwise |
-    | `int4`, `int2` | u4, u2 | f16, last | the same, n-bit |
-    | `tbe_int8`, `tbe_int4`, `tbe_int2` | u8, u4, u2 | f16, first | FBGEMM's inference TBE |
-    | `fp8` | e4m3 | f32, last | FBGEMM's packed FP8 row |
-    | `et_int4` | i4, `high_first` | none | ExecuTorch's 4-bit tables |
-    | `et_int2` | i2 | none | ExecuTorch's 2-bit tables |
-    | `float32`, `float16`, `bfloat16` | f32, f16, bf16 | none | TBE's float rows |
+    Codes of 2 and 4 bits share bytes, and zero bits fill the last byte. Signed
+    ones are stored with 2^(bits-1) added. Column 0 is in the lowest bits of its
+    byte unless `high_first` is given. Parameters are a scale and, for integer
+    codes, a bias after it; they follow the codes unless `params_first` is given.
+    The pairs of code and parameter type are u8 with f32 or f16, u4 and u2 with
+    f16, and e4m3 and e5m2 with f32. Without parameters, any code of at most 8
+    bits or any float will do.
 
-    Column 0 is in the lowest bits of its byte unless `high_first` is given.
-    With parameters, the pairs of code and parameter type are u8 with f32 or
-    f16, u4 and u2 with f16, and e4m3 and e5m2 with f32. Without, any code of at
-    most 8 bits or any float will do. `columns` is 1 to 2^24 and `align` a power
-    of two up to 4096.
+    **Fields** can describe any format, and every preset is short for some.
+
+    ```mlir
+    #rowq.row_format<codes = u4 - 8 at 2 [16:8, 2:4], scale = f32 at 18, block = 32, columns = 64>
+    ```
+
+    A row is whole blocks of `block` columns, a power of two from 8 to 1024, or
+    without that key one block. A block ends with the last byte of its fields.
+    `codes` and `zero` are one field each. `scale` and `bias` are products of up
+    to three fields, joined by `*`, and a `-` before the bias negates it. A field
+    is written as these parts, in this order.
+
+    | Part | Says |
+    |---|---|
+    | `u5`, `i8`, `u4 - 8` | an integer of that many bits: unsigned, two's complement, or unsigned less half its range |
+    | `e2m1`, `e4m3`, `e5m2`, `f16`, `bf16`, `f32`, `f64` | a float |
+    | `e8m0` | 2^(bits - 127), with NaN for 255 |
+    | `half_e8m0`, `half_ue4m3` | GGUF's scales: 2^(bits - 128), and half the e4m3 in the low 7 bits, with 0 for 0x7f and 240 for 0xff |
+    | `of [...]` | that a u4 picks one of these 16 integers, from -128 to 127 |
+    | `per N` | that N columns share an entry; the last group may be short. The default is a block, or for a separate tensor the row |
+    | `rows N`, `rows ?` | that N rows, or all, share an entry of a separate tensor |
+    | `at B`, `at B bit b` | where in the block entry 0 starts |
+    | `[n:s, ...]` | where the others start. An entry's index is split into digits of the sizes n, the fastest first, and each unit of a digit adds s bits. Without this, entries follow each other |
+    | `high W at ...` | that the highest W bits of each entry lie at this second place |
+    | `in scale` | in place of `at`, that the entries are the separate tensor of that name |
+
+    Sizes of digits are powers of two, or `?` for the last. Only codes that
+    follow each other may cross from one byte into the next.
+
+    A separate tensor has rank 2, a row for each row of the table and a column
+    for each entry. Entries of under 8 bits share bytes, the first in the lowest
+    bits. Numbers of at most 8 bits are `i8` elements, or the fp8 type that they
+    are. A field with one entry for the whole table has rank 0.
+
+    Every field is converted to f32, and products go from left to right. A value
+    is (code - zero) * scale, or with a bias fma(code, scale, bias). With
+    `round = T` it is T(T(code * scale) + bias).
   }];
   let parameters = (ins
-    "CodeType":$code, "int64_t":$columns,
-    OptionalParameter<"::mlir::FloatType">:$paramType,
-    "bool":$paramsFirst, "bool":$highFirst, "int64_t":$align);
+    AttrParameter<"::mlir::rowq::Layout", "the fields",
+                  "const ::mlir::rowq::Layout &">:$layout);
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
-    bool hasScale() const;
-    bool hasBias() const;
-    /// The number of stored parameters: 0, 1 or 2.
-    unsigned getNumParams() const;
-    /// How many codes share a byte; 1 for codes of 8 bits and more.
-    int64_t getCodesPerByte() const;
-    int64_t getCodeBytes() const;
-    int64_t getCodesOffset() const;
-    /// The byte offset of the scale (0) or the bias (1).
-    int64_t getParamOffset(unsigned index) const;
-    /// The bytes in a row before its padding.
-    int64_t getUsedBytes() const;
-    int64_t getRowBytes() const;
-    /// The bit position of the code at `slot` of its byte.
-    int64_t getShift(int64_t slot) const;
-    /// What is added to a code before it is stored.
-    int64_t getCodeExcess() const;
+    static ::llvm::SmallVector<::llvm::StringRef> getPresetNames();
+
+    int64_t getColumns() const { return getLayout().columns; }
+    int64_t getAlign() const { return getLayout().align; }
+    int64_t getRowBytes() const { return getLayout().getRowBytes(); }
+    /// Whether the format says how codes are scaled, wherever the scale lies.
+    bool hasScale() const { return !getLayout().scale.empty(); }
+    bool hasBias() const { return !getLayout().bias.empty(); }
+    RowFormatAttr withAlign(int64_t align) const;
+    /// Its text without the columns and the alignment, such as "int4".
+    std::string getSpelling() const;
+    BlockRecipe getBlockRecipe() const;
+
+    std::optional<PlainFormat> getPlain() const;
+    // These are for plain formats alone.
+    CodeType getCode() const;
+    /// Null without parameters.
+    ::mlir::FloatType getParamType() const;
+    bool getParamsFirst() const;
+    bool getHighFirst() const;
+    unsigned getNumParams() const { return hasScale() + hasBias(); }
   }];
 }
 

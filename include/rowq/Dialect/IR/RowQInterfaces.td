@@ -22,4 +22,16 @@ def RowQ_ShapeRelationOpInterface : OpInterface<"ShapeRelationOpInterface"> {
   ];
 }
 
+def RowQ_TableOpInterface : OpInterface<"TableOpInterface"> {
+  let cppNamespace = "::mlir::rowq";
+  let description = [{
+    An op that reads tables. However its operands and attributes spell one, this
+    gives it as storage, parameters and a description.
+  }];
+  let methods = [
+    InterfaceMethod<"The tables of an op that has been verified.",
+      "::llvm::SmallVector<::mlir::rowq::TableRef, 1>", "describeTables">
+  ];
+}
+
 #endif // ROWQ_DIALECT_IR_ROWQINTERFACES_TD

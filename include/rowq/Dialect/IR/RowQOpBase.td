@@ -26,6 +26,10 @@ class RowQ_Op<string mnemonic, list<Trait> traits = []>
   let hasVerifier = 1;
 }
 
+class RowQ_TableOp<string mnemonic, list<Trait> traits = []>
+    : RowQ_Op<mnemonic,
+              traits # [DeclareOpInterfaceMethods<RowQ_TableOpInterface>]>;
+
 def RowQ_Floats : RankedTensorOf<[F32, F16, BF16]>;
 def RowQ_Codes : RankedTensorOf<[I8, I16, I32, F8E4M3FN, F8E5M2]>;
 def RowQ_CodesOrFloats
@@ -34,6 +38,9 @@ def RowQ_Bytes : RankedTensorOf<[I8]>;
 def RowQ_Scales : RankedTensorOf<[F64, F32, F16, BF16]>;
 def RowQ_ZeroPoints : RankedTensorOf<[I8, I16, I32, I64]>;
 def RowQ_AnyZeroPoints : RankedTensorOf<[I8, I16, I32, I64, F32, F16, BF16]>;
+// Whatever a format can keep in a tensor of its own.
+def RowQ_Params : RankedTensorOf<[I8, I16, I32, I64, F8E4M3FN, F8E5M2,
+                                  F64, F32, F16, BF16]>;
 def RowQ_RowParams : RankedTensorOf<[F32, F16]>;
 def RowQ_Indices : RankedTensorOf<[I32, I64]>;
 

@@ -28,6 +28,20 @@ struct DimRelation {
   int64_t excess = 0;
 };
 
+/// A table as an op reads it.
+struct TableRef {
+  /// Describes every kind of table, even floats and codes that are not packed.
+  RowFormatAttr format;
+  /// The rows, along the last dimension; for a batch, perhaps its one buffer.
+  Value data;
+  /// Whether `data` is bytes in a format that the op names.
+  bool isPacked;
+  /// One for each of the format's separate fields, unless they are in a buffer.
+  SmallVector<Value, 2> separate = {};
+  /// A type that values are rounded to, or null.
+  Type roundTo = {};
+};
+
 } // namespace mlir::rowq
 
 #include "rowq/Dialect/IR/RowQInterfaces.h.inc"

@@ -1,0 +1,44 @@
+//===- Machine.h - What tuning knows of a target ----------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_CODEGEN_MACHINE_H
+#define ROWQ_CODEGEN_MACHINE_H
+
+#include <cstdint>
+
+namespace mlir::rowq {
+
+struct Target;
+
+/// The few facts about a target that tilings are chosen from.
+struct Machine {
+  static Machine get(const Target &target);
+
+  /// The bits that one thread loads, or computes on, at once.
+  int64_t vectorBits;
+  /// How many f32 vectors of a CPU, or f32 of a GPU thread, a bag may keep.
+  int64_t accumulators;
+  int64_t lineBytes = 64;
+
+  // CPUs.
+
+  /// A table up to this size is taken to be in the second-level cache.
+  int64_t cachedBytes = 0;
+  /// How many rows ahead to prefetch into the first level, and into the second.
+  int64_t nearRows = 0, farRows = 0;
+
+  // GPUs.
+
+  /// The threads that run in step, and so should share a row.
+  int64_t subgroupSize = 1;
+  int64_t workgroupSize = 1;
+  /// How many rows a thread can have in flight.
+  int64_t rowsInFlight = 1;
+};
+
+} // namespace mlir::rowq
+
+#endif // ROWQ_CODEGEN_MACHINE_H

@@ -1,0 +1,56 @@
+//===- Machines.cpp - What tuning knows of each target --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rowq/Codegen/Machine.h"
+#include "rowq/Runtime/Target.h"
+
+#include <algorithm>
+
+using namespace mlir::rowq;
+
+static Machine describeCPU(const Target &target) {
+  // Half of 16 registers accumulate. NEON has 32, but LLVM decodes all pieces
+  // side by side there.
+  Machine machine = target.hasFeature("avx512bw") ? Machine{512, 24}
+                    : target.hasFeature("avx2")   ? Machine{256, 8}
+                                                  : Machine{128, 8};
+  machine.cachedBytes = 2 << 20;
+  machine.nearRows = 32;
+  if (target.hasFeature("avx2") && !target.hasFeature("sse4a")) {
+    // Intel's cores follow far more misses in the second level than the first.
+    machine.nearRows = 8;
+    machine.farRows = 48;
+  }
+  return machine;
+}
+
+static Machine describeGPU(int64_t subgroupSize, int64_t workgroupSize) {
+  // Sixteen accumulators leave registers for eight rows in flight.
+  Machine machine{/*vectorBits=*/128, /*accumulators=*/16};
+  machine.subgroupSize = subgroupSize;
+  machine.workgroupSize = workgroupSize;
+  machine.rowsInFlight = 8;
+  return machine;
+}
+
+Machine Machine::get(const Target &target) {
+  switch (target.kind) {
+  case Target::Kind::CPU:
+    return describeCPU(target);
+  case Target::Kind::CUDA:
+    // Measured on an H100.
+    return describeGPU(32, 128);
+  case Target::Kind::ROCm:
+    // From AMD's documents and not measured: a wave for each of four SIMDs.
+    return describeGPU(64, 256);
+  case Target::Kind::Vulkan:
+    // Every device has workgroups of 128. The target gives only a least size
+    // for subgroups, and no vendor's are commonly under 32. Measured on an
+    // H100.
+    return describeGPU(std::clamp(target.subgroupSize, 32, 64), 128);
+  }
+  llvm_unreachable("unknown kind of target");
+}

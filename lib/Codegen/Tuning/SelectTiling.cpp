@@ -1,0 +1,275 @@
+//===- SelectTiling.cpp - How each op is cut up ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+// All tuning is here. Each op is reduced to a `Work` and each target to a
+// `Machine`, and a few rules make a tiling of the two:
+//
+//   rowq.scaled_embedding_bag <sum> %rows format <int4, columns = 128> ...
+//     -> ... {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 16, ...>}
+
+#include "mlir/IR/TypeUtilities.h"
+#include "rowq/Codegen/Machine.h"
+#include "rowq/Codegen/Passes.h"
+#include "rowq/Dialect/IR/RowQOps.h"
+#include "rowq/Kernel/KernelOps.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::rowq {
+#define GEN_PASS_DEF_SELECTTILINGPASS
+#include "rowq/Codegen/Passes.h.inc"
+} // namespace mlir::rowq
+
+using namespace mlir;
+using namespace mlir::rowq;
+
+FailureOr<Target> rowq::parseTarget(Operation *op, StringRef text) {
+  llvm::Expected<Target> target = Target::parse(text);
+  if (!target)
+    return emitError(op->getLoc(), llvm::toString(target.takeError()));
+  return *target;
+}
+
+namespace {
+/// What the rules need to know of an op.
+struct Work {
+  enum class Kind : uint8_t { Stream, Widen, Reduce, Pool };
+  Kind kind = Kind::Stream;
+  /// The width of a row, or of the widest; 0 if that is not known.
+  int64_t columns = 0;
+  /// The bits in a code that is pooled, or else in the widest element moved.
+  int64_t bits = 32;
+  /// Whether every bag is one row.
+  bool isGather = false;
+  /// Whether codes are decoded or summed as 16-bit integers.
+  bool worksInHalves = false;
+  /// Whether several codes are packed into each byte that is written.
+  bool packsBytes = false;
+  /// Whether a row that is read has groups or blocks.
+  bool isGrouped = false;
+  /// Whether codes are put together or looked up as bytes, before they widen.
+  bool worksInBytes = false;
+};
+
+/// The parameters of `TilingAttr`.
+struct Tiling {
+  int64_t vector = 8, lanes = 1, unroll = 1;
+  bool overlap = false;
+  int64_t rows = 1;
+  bool pairs = false, narrowSums = false;
+  int64_t prefetch = 0, farPrefetch = 0, cached = 0, shortRow = 0;
+  int64_t resultPrefetch = 0, resultBytes = 0;
+  int64_t grain = 0, rowCost = 0, bagCost = 1, parts = 0, leastSteps = 1;
+  int64_t perThread = 1, pipelineRows = 0;
+};
+} // namespace
+
+static Work describeBag(TableOpInterface op, Pooling mode) {
+  auto getCodeBytes = [](const TableRef &table) {
+    const Layout &layout = table.format.getLayout();
+    return llvm::divideCeil(layout.columns * layout.codes.getBits(), 8);
+  };
+  SmallVector<TableRef, 1> tables = op.describeTables();
+  const Layout &layout =
+      llvm::max_element(tables, [&](const TableRef &x, const TableRef &y) {
+        return getCodeBytes(x) < getCodeBytes(y);
+      })->format.getLayout();
+  const Field &codes = layout.codes;
+  Work work{Work::Kind::Pool, layout.columns, codes.getBits(),
+            mode == Pooling::None};
+  bool hasOneScale = !layout.scale.empty() &&
+                     layout.scale[0].height == kWholeDim &&
+                     layout.scale[0].group == kWholeDim;
+  work.worksInHalves = hasOneScale || getBitWidth(codes.number) == 8;
+  work.isGrouped = layout.getRun() != kWholeDim;
+  work.worksInBytes = codes.planes.size() > 1 || !codes.values.empty() ||
+                      codes.number == Number::E2M1;
+  return work;
+}
+
+static Work describe(Operation *op) {
+  int64_t widest = 8;
+  auto widen = [&](Type type) {
+    if (cast<ShapedType>(type).getRank() > 0)
+      widest = std::max<int64_t>(
+          widest, getElementTypeOrSelf(type).getIntOrFloatBitWidth());
+  };
+  widen(op->getOperand(0).getType());
+  widen(op->getResult(0).getType());
+
+  return TypeSwitch<Operation *, Work>(op)
+      .Case<EmbeddingBagOp, ScaledEmbeddingBagOp, BatchedEmbeddingBagOp>(
+          [](auto bag) { return describeBag(bag, bag.getMode()); })
+      .Case([&](QuantizeRowwiseOp quantize) {
+        const Layout &layout = quantize.getFormat().getLayout();
+        Work work{Work::Kind::Reduce, layout.columns, widest};
+        work.packsBytes = quantize.isPacked() && layout.codes.getBits() < 8;
+        return work;
+      })
+      .Case([&](DequantizeRowwiseOp dequantize) {
+        Work work{Work::Kind::Widen, 0, widest};
+        work.isGrouped =
+            dequantize.getFormat().getLayout().getRun() != kWholeDim;
+        return work;
+      })
+      .Case<ChooseQParamsOp, DynamicQuantizeOp>([&](auto choose) {
+        RankedTensorType type = choose.getInput().getType();
+        ArrayRef<int64_t> block =
+            choose.getBlockAttr() ? choose.getBlockAttr() : ArrayRef<int64_t>();
+        int64_t columns = block.empty()               ? 0
+                          : block.back() == kWholeDim ? type.getShape().back()
+                                                      : block.back();
+        return Work{Work::Kind::Reduce, std::max<int64_t>(columns, 0),
+                    type.getElementTypeBitWidth()};
+      })
+      .Case([&](DequantizeOp) { return Work{Work::Kind::Widen, 0, widest}; })
+      .Default(Work{Work::Kind::Stream, 0, widest});
+}
+
+static int64_t floorToPowerOf2(int64_t x) {
+  return llvm::bit_floor<uint64_t>(std::max<int64_t>(x, 1));
+}
+
+/// What no target changes.
+static Tiling selectCommon(const Work &work) {
+  Tiling tiling;
+  tiling.perThread = 2;
+  // However short a row is, reaching it costs about a line.
+  tiling.rowCost = 64;
+  tiling.bagCost = 2;
+  // Every feature of a batch gets all its parts, and most stay empty.
+  tiling.parts = work.kind == Work::Kind::Pool ? 256 : 4096;
+  tiling.leastSteps = 8;
+  return tiling;
+}
+
+static void selectForCPUBag(Tiling &tiling, const Work &work,
+                            const Machine &machine) {
+  // A piece gives each strand one register, or two if a load would be too
+  // short. Work on bytes fills at least one of 128 bits.
+  int64_t floats = machine.vectorBits / 32;
+  int64_t strands = floorToPowerOf2(8 / work.bits);
+  int64_t least = work.worksInBytes ? 16 : 8;
+  tiling.vector =
+      std::max<int64_t>(floats * (work.worksInHalves ? 2 : 1), least) * strands;
+  // Each step is another pass over the bag, so there are as few as fit in the
+  // registers, all about as wide. Groups need registers for their parameters,
+  // and steps that start where they do.
+  int64_t accumulators = work.worksInHalves || work.isGrouped
+                             ? floorToPowerOf2(machine.accumulators)
+                             : machine.accumulators;
+  int64_t most = std::max<int64_t>(1, floats * accumulators / tiling.vector);
+  int64_t pieces =
+      llvm::divideCeilSigned(std::max<int64_t>(work.columns, 1), tiling.vector);
+  int64_t steps = llvm::divideCeilSigned(pieces, most);
+  tiling.unroll = work.isGrouped ? most : llvm::divideCeilSigned(pieces, steps);
+
+  tiling.pairs = tiling.narrowSums = true;
+  tiling.prefetch = machine.nearRows;
+  tiling.farPrefetch = machine.farRows;
+  tiling.cached = machine.cachedBytes;
+  // The steps of a row this short share most of their lines.
+  tiling.shortRow = 5 * machine.lineBytes;
+  tiling.resultPrefetch = 4;
+  tiling.resultBytes = 16 * machine.lineBytes;
+}
+
+static void selectForCPU(Tiling &tiling, const Work &work,
+                         const Machine &machine) {
+  tiling.overlap = true;
+  // About 10 microseconds of work, which is what waking a thread is worth.
+  tiling.grain = 256 * 1024;
+  if (work.kind == Work::Kind::Pool)
+    return selectForCPUBag(tiling, work, machine);
+
+  // Packing works on bytes, of which a register holds four times as many.
+  int64_t floats = machine.vectorBits / 32;
+  tiling.vector =
+      work.packsBytes ? 4 * floats : std::min<int64_t>(2 * floats, 16);
+  // A step of a reduction is eight registers, so that most rows need no loop.
+  int64_t step =
+      work.kind == Work::Kind::Reduce ? 8 * floats : 4 * tiling.vector;
+  tiling.unroll = step / tiling.vector;
+  tiling.prefetch = 32;
+  tiling.pipelineRows = 64;
+}
+
+static void selectForGPUBag(Tiling &tiling, const Work &work,
+                            const Machine &machine) {
+  // A lane's share of a row is at most one load, and fills its accumulators.
+  int64_t share = std::min(machine.accumulators,
+                           floorToPowerOf2(machine.vectorBits / work.bits));
+  // Every lane repeats the work on indices and parameters, so few should share
+  // a row; but fewer than eight would not coalesce.
+  tiling.lanes = std::clamp<int64_t>(
+      llvm::PowerOf2Ceil(llvm::divideCeil(work.columns, share)), 8,
+      machine.subgroupSize);
+  // Codes come a word at a time, which also keeps neighbours' stores adjacent.
+  tiling.vector = work.bits > 8
+                      ? share
+                      : std::min<int64_t>(8, floorToPowerOf2(32 / work.bits));
+  tiling.vector = std::clamp<int64_t>(
+      floorToPowerOf2(work.columns / tiling.lanes), 4, tiling.vector);
+  tiling.unroll = share / tiling.vector;
+  tiling.rows = work.isGather ? 1 : machine.rowsInFlight;
+  if (work.isGrouped && work.isGather) {
+    // A lane's step is contiguous, so only a short one has coalesced stores.
+    tiling.lanes = machine.subgroupSize;
+    tiling.vector = 4;
+    tiling.unroll = 1;
+  }
+}
+
+static void selectForGPU(Tiling &tiling, const Work &work,
+                         const Machine &machine) {
+  if (work.kind == Work::Kind::Pool)
+    return selectForGPUBag(tiling, work, machine);
+
+  tiling.lanes = machine.subgroupSize;
+  // The widest element moves a whole load a lane, several times over.
+  tiling.vector = machine.vectorBits / work.bits;
+  tiling.unroll = 4;
+  if (work.kind == Work::Kind::Widen) {
+    // Writes are fastest when the workgroups in flight cover one dense range.
+    tiling.lanes = machine.workgroupSize;
+    tiling.unroll = work.isGrouped ? 1 : 2;
+  } else if (work.kind == Work::Kind::Reduce && work.columns > 0) {
+    // Two loads a lane, or as many as hold the row in registers so that it is
+    // read once. More lanes would only repeat the row's scalar work.
+    tiling.lanes = std::min<int64_t>(
+        256, floorToPowerOf2(work.columns / (2 * tiling.vector)));
+    tiling.unroll = 8;
+  }
+}
+
+namespace {
+struct SelectTiling : rowq::impl::SelectTilingPassBase<SelectTiling> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    FailureOr<Target> parsed = parseTarget(getOperation(), target);
+    if (failed(parsed))
+      return signalPassFailure();
+    Machine machine = Machine::get(*parsed);
+    bool isCPU = parsed->kind == Target::Kind::CPU;
+    StringRef name = kernel::KernelDialect::TilingAttrHelper::getNameStr();
+    getOperation()->walk([&](ShapeRelationOpInterface op) {
+      if (op->hasAttrOfType<kernel::TilingAttr>(name))
+        return;
+      Work work = describe(op);
+      Tiling t = selectCommon(work);
+      (isCPU ? selectForCPU : selectForGPU)(t, work, machine);
+      op->setAttr(name,
+                  kernel::TilingAttr::get(
+                      &getContext(), t.vector, t.lanes, t.unroll, t.overlap,
+                      t.rows, t.pairs, t.narrowSums, machine.lineBytes,
+                      t.prefetch, t.farPrefetch, t.cached, t.shortRow,
+                      t.resultPrefetch, t.resultBytes, t.grain, t.rowCost,
+                      t.bagCost, t.parts, t.leastSteps, t.perThread,
+                      t.pipelineRows));
+    });
+  }
+};
+} // namespace

@@ -1,0 +1,79 @@
+//===- TableReader.h - The one way in which kernels read tables -*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLEREADER_H
+#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLEREADER_H
+
+#include "FieldReader.h"
+#include "rowq/Dialect/IR/RowQOps.h"
+
+namespace mlir::rowq {
+
+/// How bytes become values. It knows nothing of which rows are wanted, or why.
+///
+/// For a piece of a row it gives the codes, in the order that is cheapest to
+/// unpack, and the parameters that hold for them. The caller decides whether to
+/// apply those to each value or to a sum, and puts the strands in order once.
+class TableReader {
+public:
+  TableReader(TileBuilder &b, const TableRef &table);
+  /// A table in the bytes `buffer`. `bases` says where its rows start, and then
+  /// where each of its separate tensors does.
+  TableReader(TileBuilder &b, RowFormatAttr format, Value buffer,
+              ValueRange bases, Value numRows);
+
+  const Layout &getLayout() const { return layout; }
+  int64_t getColumns() const { return layout.columns; }
+  Value getNumRows() const { return numRows; }
+  /// What one row takes in all of the table's tensors.
+  static int64_t getBytesPerRow(const Layout &layout);
+  /// Cuts up rows so that each piece has one value of each parameter, or one
+  /// for each column.
+  static Cut getCut(const Layout &layout, kernel::TilingAttr tiling);
+  Cut getCut() const { return getCut(layout, b.getTiling()); }
+
+  /// Whether the values of each piece are its codes times one number plus
+  /// another, with no rounding that a sum would have to repeat.
+  bool isLinear() const;
+  /// Whether all of the table has the same scale, and no bias.
+  bool isUniform() const;
+  /// Whether every row has one value of each parameter, at most.
+  bool isRowwise() const;
+
+  FieldReader getCodes() const { return getReader(layout.codes); }
+  FieldReader getReader(const Field &field) const;
+
+  /// As f32; any may be null. Each is a scalar, or a tile with an element for
+  /// each group of columns.
+  struct Params {
+    Value scale, zero, bias;
+  };
+  /// The columns around `piece` whose parameters are best worked out at once.
+  Piece getParamSpan(Piece piece) const;
+  Params readParams(Value row, Piece span) const;
+  /// What holds for `piece`, out of a `param` that holds for `span`.
+  Value pick(Value param, Piece span, Piece piece) const;
+
+  /// The exact f32 values of `piece`.
+  Value decode(Value row, Piece piece) const;
+
+  /// Prefetches all that `pieces`, which are consecutive, need.
+  void prefetch(Value row, ArrayRef<Piece> pieces, bool isFar) const;
+
+private:
+  Value multiply(ArrayRef<Field> factors, Value row, Piece span) const;
+
+  TileBuilder &b;
+  const Layout &layout;
+  /// For each `Place`.
+  std::array<Storage, 1 + std::size(kSeparatePlaces)> storages;
+  Value numRows;
+  Type roundTo;
+};
+
+} // namespace mlir::rowq
+
+#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLEREADER_H
