@@ -6,6 +6,7 @@
 
 #include "Backend.h"
 
+#include "FloatModeGuard.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -66,7 +67,7 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
 }
 
 FailureOr<std::string> rowq::runBackend(Operation *module, const Target &target,
-                                        Stage stage) {
+                                        Stage stage, bool standalone) {
   std::string errors;
   llvm::LLVMContext context;
   context.setDiagnosticHandler(std::make_unique<ErrorCollector>(errors));
@@ -80,6 +81,8 @@ FailureOr<std::string> rowq::runBackend(Operation *module, const Target &target,
   for (llvm::Function &function : *translated)
     function.setDoesNotThrow();
   optimize(*translated, *machine);
+  if (standalone)
+    guardFloatMode(*translated);
 
   SmallString<0> output;
   llvm::raw_svector_ostream stream(output);

@@ -13,9 +13,10 @@
 namespace mlir::rowq {
 
 /// Translates `module`, a builtin or GPU module in the LLVM dialect, optimizes
-/// it, and emits `stage`: LLVM IR, assembly or an object.
+/// it, and emits `stage`: LLVM IR, assembly or an object. `standalone` code is
+/// for a CPU without RowQ's runtime.
 FailureOr<std::string> runBackend(Operation *module, const Target &target,
-                                  Stage stage);
+                                  Stage stage, bool standalone = false);
 
 } // namespace mlir::rowq
 

@@ -5,5 +5,6 @@ rowq_add_library(RowQCompiler
   Backend.cpp
   Compiler.cpp
   DeviceImages.cpp
+  FloatModeGuard.cpp
   LINK RowQPipelines RowQSignatures
 )

@@ -148,7 +148,8 @@ FailureOr<std::string> rowq::emit(ModuleOp module, Stage stage,
   if (stage > Stage::Lowered) {
     gpu::GPUModuleOp device = lowered->getDeviceModule();
     return device ? emitKernels(device, lowered->target, stage)
-                  : runBackend(*lowered->module, lowered->target, stage);
+                  : runBackend(*lowered->module, lowered->target, stage,
+                               options.standalone);
   }
   std::string text;
   llvm::raw_string_ostream(text) << *lowered->module << "\n";
