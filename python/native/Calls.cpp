@@ -91,9 +91,10 @@ static nb::object allocate(nb::handle small, nb::handle large,
   }
 
   nb::tuple shape = makeShape(tensor.sizes, tensor.rank);
-  nb::object result =
-      isSmall ? nb::steal(PyObject_Call(small.ptr(), shape.ptr(), nullptr))
-              : large(shape);
+  nb::object result = nb::steal(enterPython([&] {
+    return isSmall ? PyObject_Call(small.ptr(), shape.ptr(), nullptr)
+                   : PyObject_CallOneArg(large.ptr(), shape.ptr());
+  }));
   if (!result)
     throw nb::python_error();
   if (!arrays.add(result, /*isWritten=*/true))
@@ -130,10 +131,14 @@ static nb::object run(const Call &call, Operands &operands, nb::tuple results) {
     results = allocateResults(call, request, allocated);
     request.results = allocated.getTensors();
   }
-  if (!call.getStream.is_none())
+  if (!call.getStream.is_none()) {
+    nb::object stream = nb::steal(
+        enterPython([&] { return PyObject_CallNoArgs(call.getStream.ptr()); }));
+    if (!stream)
+      throw nb::python_error();
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    request.stream =
-        reinterpret_cast<void *>(nb::cast<uintptr_t>(call.getStream()));
+    request.stream = reinterpret_cast<void *>(nb::cast<uintptr_t>(stream));
+  }
   checkUnlocked(
       [&] { return rowqExecutableInvoke(call.executable, &request); });
   return results.size() == 1 ? nb::object(results[0]) : results;

@@ -80,8 +80,11 @@ static PyObject *call(PyObject *object, PyObject *const *arguments,
     if (!hasProbes())
       return PyObject_Vectorcall(self->function, arguments, count, keywords);
     DynamoPause pause(PyTuple_GET_ITEM(probes.ptr(), 0));
-    return PyObject_Vectorcall(isWatched() ? self->whenWatched : self->function,
-                               arguments, count, keywords);
+    return enterPython([&] {
+      return PyObject_Vectorcall(isWatched() ? self->whenWatched
+                                             : self->function,
+                                 arguments, count, keywords);
+    });
   } catch (nb::python_error &error) {
     error.restore();
     return nullptr;

@@ -51,6 +51,11 @@ CASES = {
     "small lookups": ("pool(100)", "pool(100)"),
     "lookups on several threads": ("rowq.set_num_threads(2); pool(9000)", "pool(9000)"),
     "compiling": ("", "rowq.quantize_rows(np.ones((1, step), 'f4'), 'int4')"),
+    # Python can take the GIL from a thread at any line of an allocator.
+    "allocating a result": (
+        "pool(9000); empty = np.empty; np.empty = lambda *a: (time.sleep(0.03), empty(*a))[1]",
+        "pool(9000)",
+    ),
     "torch tensors": (
         "import torch; table, ids = torch.ones(9, 8), torch.zeros(1, 1, dtype=int);"
         "(bag := lambda: rowq.embedding_bag(table, ids, mode='sum'))()",
