@@ -1,6 +1,6 @@
 """Checks the rowq that pip has installed for this interpreter. scripts/wheel runs it.
 
-With --self-contained, LLVM, MLIR and OpenMP must come from the package too.
+With --self-contained, LLVM and MLIR must come from the package too, and no OpenMP is loaded.
 """
 
 import os
@@ -40,7 +40,8 @@ def check_tools():
 
 def check_self_contained():
     maps = Path("/proc/self/maps").read_text()
-    for name in ("LLVM", "MLIR", "omp"):
+    assert not re.search(r"/lib[gi]?omp", maps)
+    for name in ("LLVM", "MLIR"):
         paths = set(re.findall(rf"/\S*/lib{name}\S*", maps))
         assert paths and all(Path(path).is_relative_to(PREFIX) for path in paths), (name, paths)
     tools = PREFIX.glob("lib/*/site-packages/rowq.scripts/*")
