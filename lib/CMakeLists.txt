@@ -1,3 +1,4 @@
+add_subdirectory(Support)
 add_subdirectory(Conversion/QuantToRowQ)
 add_subdirectory(Dialect/IR)
 add_subdirectory(Dialect/Transforms)

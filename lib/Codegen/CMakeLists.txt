@@ -28,5 +28,5 @@ rowq_add_library(RowQCodegen
   GPU/SpecializeAlignment.cpp
   Tuning/Machines.cpp
   Tuning/SelectTiling.cpp
-  LINK RowQDialect RowQKernel RowQLimits RowQRuntime
+  LINK RowQDialect RowQKernel RowQLimits RowQSupport
 )

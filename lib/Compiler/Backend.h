@@ -8,7 +8,7 @@
 #define ROWQ_LIB_COMPILER_BACKEND_H
 
 #include "rowq/Compiler/Compiler.h"
-#include "rowq/Runtime/Target.h"
+#include "rowq/Support/Target.h"
 
 namespace mlir::rowq {
 

@@ -18,6 +18,7 @@
 #include "rowq/Conversion/QuantToRowQ/Passes.h"
 #include "rowq/Dialect/Transforms/Passes.h"
 #include "rowq/Pipelines/Pipelines.h"
+#include "rowq/Runtime/Device.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -74,10 +75,22 @@ static LogicalResult checkIsLowered(ModuleOp module) {
   return failure(module.walk<WalkOrder::PreOrder>(check).wasInterrupted());
 }
 
+/// Like `Target::parse`, but "cuda" is the calling thread's current device.
+static llvm::Expected<Target> findTarget(StringRef text) {
+  if (text != "cuda")
+    return Target::parse(text);
+  llvm::Expected<int> ordinal = Device::getCurrentOrdinal(text);
+  llvm::Expected<Device *> device =
+      ordinal ? Device::get(text, *ordinal) : ordinal.takeError();
+  return device ? Target::parse((*device)->getTarget()) : device.takeError();
+}
+
 static FailureOr<Lowered> lower(ModuleOp module, Stage stage,
                                 const CompileOptions &options) {
-  FailureOr<Target> target = parseTarget(module, options.target);
-  if (failed(target) || failed(verify(module)))
+  llvm::Expected<Target> target = findTarget(options.target);
+  if (!target)
+    return emitError(module.getLoc(), llvm::toString(target.takeError()));
+  if (failed(verify(module)))
     return failure();
   Lowered lowered{*target, module.clone()};
   if (stage > Stage::Linalg) {
@@ -177,7 +190,7 @@ std::string rowq::getPipelineText(const CompileOptions &options) {
 }
 
 llvm::Expected<std::string> rowq::resolveTarget(StringRef target) {
-  llvm::Expected<Target> parsed = Target::parse(target);
+  llvm::Expected<Target> parsed = findTarget(target);
   if (!parsed)
     return parsed.takeError();
   return parsed->name;

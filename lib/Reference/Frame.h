@@ -10,7 +10,7 @@
 #include "Array.h"
 #include "mlir/IR/Operation.h"
 #include "mlir/IR/SymbolTable.h"
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 
 #include <functional>
 

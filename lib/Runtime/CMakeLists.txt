@@ -6,13 +6,11 @@ add_library(RowQRuntime STATIC
   CUDADriver.cpp
   Device.cpp
   Executable.cpp
-  Fault.cpp
   FaultLedger.cpp
   Host.cpp
   LinkedObject.cpp
   Process.cpp
   Program.cpp
-  Target.cpp
   Tensor.cpp
   Threads.cpp
   Workers.cpp
@@ -25,5 +23,5 @@ add_library(RowQRuntime STATIC
 # Only the headers: the loader is opened at run time.
 find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
 target_include_directories(RowQRuntime SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
-target_link_libraries(RowQRuntime PUBLIC LLVM ${CMAKE_DL_LIBS})
+target_link_libraries(RowQRuntime PUBLIC RowQSupport ${CMAKE_DL_LIBS})
 target_compile_definitions(RowQRuntime PRIVATE ROWQ_VERSION="${PROJECT_VERSION}")

@@ -6,7 +6,7 @@
 
 #include "CUDADriver.h"
 
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 
 #include <dlfcn.h>
 

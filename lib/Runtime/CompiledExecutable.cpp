@@ -9,7 +9,7 @@
 #include "OpenMP.h"
 #include "rowq/Runtime/Executable.h"
 #include "rowq/Runtime/FaultLedger.h"
-#include "rowq/Runtime/Target.h"
+#include "rowq/Support/Target.h"
 #include "llvm/ADT/DenseMap.h"
 
 #include <dlfcn.h>

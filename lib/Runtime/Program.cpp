@@ -6,7 +6,7 @@
 
 #include "rowq/Runtime/Program.h"
 
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/EndianStream.h"
@@ -151,20 +151,4 @@ llvm::Expected<Program> Program::deserialize(StringRef bytes) {
       !reader.getRest().empty())
     return fail("it is malformed");
   return program;
-}
-
-/// A name that C cannot spell is written in hexadecimal, under a prefix that no
-/// other name gets.
-static std::string getSymbol(StringRef role, StringRef name) {
-  if (llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
-    return ("rowq_" + role + "_" + name).str();
-  return ("rowq_hex_" + role + "_" + llvm::toHex(name)).str();
-}
-
-std::string mlir::rowq::getShapesSymbol(StringRef name) {
-  return getSymbol("shapes", name);
-}
-
-std::string mlir::rowq::getRunSymbol(StringRef name) {
-  return getSymbol("run", name);
 }

@@ -6,7 +6,7 @@
 
 #include "VulkanContext.h"
 
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 #include "llvm/ADT/STLExtras.h"
 
 #include <vector>

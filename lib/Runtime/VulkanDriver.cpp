@@ -6,7 +6,7 @@
 
 #include "VulkanDriver.h"
 
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 
 #include <dlfcn.h>
 #include <mutex>

@@ -17,7 +17,7 @@
 #include "VulkanLifetime.h"
 
 #include "VulkanContext.h"
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 
 #include <atomic>
 #include <cstdio>

@@ -6,8 +6,8 @@
 
 #include "AheadOfTime.h"
 
-#include "rowq/Runtime/Fault.h"
 #include "rowq/Runtime/Program.h"
+#include "rowq/Support/Fault.h"
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -8,7 +8,7 @@
 #define ROWQ_CODEGEN_PASSES_H
 
 #include "mlir/Pass/Pass.h"
-#include "rowq/Runtime/Target.h"
+#include "rowq/Support/Target.h"
 
 namespace mlir {
 class ModuleOp;

@@ -7,7 +7,7 @@
 #ifndef ROWQ_RUNTIME_DEVICE_H
 #define ROWQ_RUNTIME_DEVICE_H
 
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 
 #include <memory>
 

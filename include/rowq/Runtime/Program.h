@@ -8,6 +8,7 @@
 #define ROWQ_RUNTIME_PROGRAM_H
 
 #include "rowq/Runtime/Tensor.h"
+#include "rowq/Support/Symbols.h"
 #include "llvm/Support/Error.h"
 
 #include <vector>
@@ -32,11 +33,6 @@ struct Program {
   std::string serialize() const;
   static llvm::Expected<Program> deserialize(llvm::StringRef bytes);
 };
-
-/// The symbols of the function `name`: the one that checks sizes and computes
-/// result shapes, and the one that does the work.
-std::string getShapesSymbol(llvm::StringRef name);
-std::string getRunSymbol(llvm::StringRef name);
 
 } // namespace mlir::rowq
 

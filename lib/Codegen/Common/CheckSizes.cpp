@@ -14,7 +14,7 @@
 #include "rowq/Dialect/IR/RowQOps.h"
 #include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::rowq {

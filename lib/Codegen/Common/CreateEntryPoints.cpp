@@ -17,8 +17,8 @@
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
-#include "rowq/Runtime/Fault.h"
-#include "rowq/Runtime/Program.h"
+#include "rowq/Support/Fault.h"
+#include "rowq/Support/Symbols.h"
 
 namespace mlir::rowq {
 #define GEN_PASS_DEF_CREATEENTRYPOINTSPASS

@@ -30,7 +30,7 @@
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 
 namespace mlir::rowq {
 #define GEN_PASS_DEF_GUARDARITHMETICPASS

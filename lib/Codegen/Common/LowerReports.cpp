@@ -12,7 +12,7 @@
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::rowq {

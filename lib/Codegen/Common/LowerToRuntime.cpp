@@ -15,7 +15,7 @@
 #include "mlir/IR/Dominance.h"
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/ScalarBuilder.h"
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace mlir::rowq {

@@ -11,7 +11,7 @@
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
-#include "rowq/Runtime/Program.h"
+#include "rowq/Support/Symbols.h"
 
 namespace mlir::rowq {
 #define GEN_PASS_DEF_FORMKERNELSPASS

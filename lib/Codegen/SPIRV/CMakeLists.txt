@@ -10,5 +10,5 @@ rowq_add_library(RowQSPIRV
   SoftFloat.cpp
   Storage.cpp
   Views.cpp
-  LINK RowQKernel RowQRuntime
+  LINK RowQKernel RowQSupport
 )

@@ -9,7 +9,7 @@
 #include "rowq/Codegen/SPIRV/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 
 namespace mlir::rowq {
 #define GEN_PASS_DEF_CHECKLOOPSPASS

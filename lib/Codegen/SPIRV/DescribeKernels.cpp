@@ -13,7 +13,7 @@
 #include "mlir/Dialect/SPIRV/IR/SPIRVOps.h"
 #include "mlir/IR/Matchers.h"
 #include "rowq/Codegen/SPIRV/Passes.h"
-#include "rowq/Runtime/Program.h"
+#include "rowq/Support/Symbols.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 

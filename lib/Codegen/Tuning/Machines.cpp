@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "rowq/Codegen/Machine.h"
-#include "rowq/Runtime/Target.h"
+#include "rowq/Support/Target.h"
 
 #include <algorithm>
 

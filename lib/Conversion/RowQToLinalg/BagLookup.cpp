@@ -6,7 +6,7 @@
 
 #include "BagParts.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 
 using namespace mlir;
 using namespace mlir::rowq;

@@ -8,7 +8,7 @@
 #include "Lowerings.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 #include "llvm/ADT/MapVector.h"
 
 #include <numeric>

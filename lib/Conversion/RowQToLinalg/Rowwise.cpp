@@ -8,7 +8,7 @@
 #include "Recipes.h"
 #include "TableReader.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 
 using namespace mlir;
 using namespace mlir::rowq;

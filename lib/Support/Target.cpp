@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "rowq/Runtime/Target.h"
+#include "rowq/Support/Target.h"
 
-#include "rowq/Runtime/Device.h"
+#include "rowq/Support/Fault.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -19,7 +19,6 @@
 #include <mutex>
 
 using namespace llvm;
-using mlir::rowq::Device;
 using mlir::rowq::RuntimeError;
 using RowQTarget = mlir::rowq::Target;
 
@@ -112,12 +111,8 @@ Expected<RowQTarget> RowQTarget::parse(StringRef text) {
   auto [family, chip] = text.split(':');
   if (text == "cpu" || text == getThisCPU().name)
     return getThisCPU();
-  if (text == "cuda") {
-    Expected<int> ordinal = Device::getCurrentOrdinal(text);
-    Expected<Device *> device =
-        ordinal ? Device::get(text, *ordinal) : ordinal.takeError();
-    return device ? parse((*device)->getTarget()) : device.takeError();
-  }
+  if (text == "cuda")
+    return parse("cuda:sm_75");
 
   RowQTarget target;
   target.name = text;

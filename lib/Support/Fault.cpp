@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "rowq/Runtime/Fault.h"
+#include "rowq/Support/Fault.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

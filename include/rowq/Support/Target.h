@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROWQ_RUNTIME_TARGET_H
-#define ROWQ_RUNTIME_TARGET_H
+#ifndef ROWQ_SUPPORT_TARGET_H
+#define ROWQ_SUPPORT_TARGET_H
 
 #include "llvm/Support/Error.h"
 
@@ -22,14 +22,15 @@ struct Target {
   enum class Kind : uint8_t { CPU, CUDA, ROCm, Vulkan };
 
   /// Reads "cpu", "cpu:x86-64-v3", "cpu:aarch64", "cuda", "cuda:sm_90",
-  /// "rocm:gfx942", "vulkan" and the like. Without a chip, "cpu" and "cuda"
-  /// mean the one at hand.
+  /// "rocm:gfx942", "vulkan" and the like. Without a chip, "cpu" means the one
+  /// at hand, and "cuda" the oldest, whose code runs on all; it takes a driver,
+  /// and so `resolveTarget`, to ask for the one at hand.
   static llvm::Expected<Target> parse(llvm::StringRef text);
 
   /// The CPU that drives this target: itself, or any of this machine's kind.
   Target getHost() const;
   /// Whether a CPU has the LLVM feature `feature`, such as "avx2", or a
-  /// Vulkan target "subnormals" or "long-loops".
+  /// Vulkan target "subnormals", "half-subnormals" or "long-loops".
   bool hasFeature(llvm::StringRef feature) const;
   /// Fails unless this machine's CPU can run code for this CPU.
   llvm::Error checkRunsHere() const;
@@ -48,4 +49,4 @@ struct Target {
 
 } // namespace mlir::rowq
 
-#endif // ROWQ_RUNTIME_TARGET_H
+#endif // ROWQ_SUPPORT_TARGET_H

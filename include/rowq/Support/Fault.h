@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROWQ_RUNTIME_FAULT_H
-#define ROWQ_RUNTIME_FAULT_H
+#ifndef ROWQ_SUPPORT_FAULT_H
+#define ROWQ_SUPPORT_FAULT_H
 
 #include "llvm/Support/Error.h"
 
@@ -74,4 +74,4 @@ llvm::Error makeError(Fault fault, std::array<int64_t, 3> details);
 
 } // namespace mlir::rowq
 
-#endif // ROWQ_RUNTIME_FAULT_H
+#endif // ROWQ_SUPPORT_FAULT_H
