@@ -5,23 +5,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "Codes.h"
-#include "rowq/Dialect/IR/RowQOps.h"
-
-#include <cmath>
+#include "Table.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
 using namespace mlir::rowq::reference;
 
 namespace {
-using Values = SmallVector<float>;
-
-struct Table {
-  int64_t rows;
-  int64_t columns;
-  std::function<Values(int64_t row)> read;
-};
-
 /// Which rows form each bag, and how they combine.
 struct Lookup {
   template <typename OpT>
@@ -108,7 +98,7 @@ std::optional<int64_t> Lookup::getRow(int64_t position, int64_t rows,
 }
 
 Values Lookup::pool(int64_t bag, const Table &table, Frame &frame) const {
-  SmallVector<double> pooled(table.columns, 0);
+  SmallVector<double> pooled(table.layout.columns, 0);
   int64_t count = 0;
   bool isFirst = true;
   auto [start, end] = getSpan(bag, frame);
@@ -116,11 +106,11 @@ Values Lookup::pool(int64_t bag, const Table &table, Frame &frame) const {
     if (indices.getSigned(position) == paddingIndex)
       continue;
     ++count;
-    std::optional<int64_t> row = getRow(position, table.rows, frame);
+    std::optional<int64_t> row = getRow(position, table.getNumRows(), frame);
     if (!row)
       continue;
     double weight = weights ? weights.getDouble(position) : 1;
-    Values values = table.read(*row);
+    Values values = table.decode(*row);
     for (auto [total, value] : llvm::zip_equal(pooled, values)) {
       if (mode == Pooling::Sum || mode == Pooling::Mean)
         total += weight * value;
@@ -144,102 +134,33 @@ Values Lookup::pool(int64_t bag, const Table &table, Frame &frame) const {
 //===----------------------------------------------------------------------===//
 
 template <typename OpT>
-static void inferPooled(OpT op, int64_t columns, Frame &frame) {
+static void inferPooled(OpT op, Frame &frame) {
+  TableRef table = op.describeTables().front();
+  Table::checkSizes(table, frame);
   Shape shape = Lookup::get(op, frame).inferBags(frame);
-  shape.push_back(columns);
+  shape.push_back(table.format.getColumns());
   frame.define(op.getResult(), shape);
 }
 
 /// Fills the result of `op`; `encode` gives the bits of a pooled value.
 template <typename OpT>
-static void poolAll(OpT op, const Table &table,
-                    function_ref<uint64_t(float)> encode, Frame &frame) {
+static void poolAll(OpT op, function_ref<uint64_t(float)> encode,
+                    Frame &frame) {
+  Table table(op.describeTables().front(), frame);
   Lookup lookup = Lookup::get(op, frame);
   Array result = frame.get(op.getResult());
   for (int64_t i = 0; i < result.getNumElements();)
-    for (float value : lookup.pool(i / table.columns, table, frame))
+    for (float value : lookup.pool(i / table.layout.columns, table, frame))
       result.setBits(i++, encode(value));
 }
 
-static void infer(EmbeddingBagOp op, Frame &frame) {
-  inferPooled(op, frame.get(op.getTable()).getSize(1), frame);
-}
-
 static void compute(EmbeddingBagOp op, Frame &frame) {
-  Array floats = frame.get(op.getTable());
-  int64_t columns = floats.getSize(1);
-  auto read = [&](int64_t row) {
-    Values values;
-    for (int64_t column = 0; column < columns; ++column)
-      values.push_back(floats.getFloat(row * columns + column));
-    return values;
-  };
   Type type = op.getType().getElementType();
-  poolAll(
-      op, {floats.getSize(0), columns, read},
-      [&](float value) { return encodeFloat(type, value); }, frame);
-}
-
-static Shape getLogicalShape(ScaledEmbeddingBagOp op, Frame &frame) {
-  Shape shape = frame.getShape(op.getTable());
-  if (RowFormatAttr format = op.getFormatAttr())
-    shape.back() = format.getColumns();
-  return shape;
-}
-
-static void infer(ScaledEmbeddingBagOp op, Frame &frame) {
-  Shape shape = getLogicalShape(op, frame);
-  Shape blocks = op.getBlock() ? inferBlocks(shape, op.getBlock(), frame)
-                               : Shape{shape.front()};
-  for (Value param :
-       std::array<Value, 3>{op.getScale(), op.getZeroPoint(), op.getBias()})
-    frame.expectShape(param, blocks);
-  inferPooled(op, shape.back(), frame);
+  poolAll(op, [&](float value) { return encodeFloat(type, value); }, frame);
 }
 
 static float roundIfGiven(std::optional<Type> type, float value) {
   return type ? static_cast<float>(roundTo(*type, value)) : value;
-}
-
-static Table getTable(ScaledEmbeddingBagOp op, Frame &frame) {
-  Array data = frame.get(op.getTable()), scales = frame.get(op.getScale());
-  Array zeroPoints = frame.get(op.getZeroPoint());
-  Array biases = frame.get(op.getBias());
-  int64_t columns = getLogicalShape(op, frame).back();
-  std::optional<RowLayout> layout;
-  if (op.getFormat())
-    layout.emplace(op.getFormatAttr());
-  Code code = layout ? layout->code : Code(op.getContext(), *op.getCode());
-  OptionalDims block = op.getBlock();
-  std::optional<Type> rounding = op.getRoundTable();
-
-  auto decode = [=](const Row &row, int64_t index, int64_t column) {
-    if (!row.params.empty())
-      return layout->decode(row, column);
-    uint64_t bits = row.codes[column];
-    if (!scales)
-      return code.toFloat(bits);
-    if (biases)
-      return std::fma(code.toFloat(bits), scales.getFloat(index),
-                      biases.getFloat(index));
-    return dequantize(code, bits, scales, zeroPoints,
-                      scales.getRank() == 1
-                          ? index
-                          : getBlock(scales, block, {index, column}));
-  };
-  auto read = [=](int64_t index) {
-    Row row;
-    if (layout)
-      row = layout->read(data, index * layout->rowBytes);
-    else
-      for (int64_t column = 0; column < columns; ++column)
-        row.codes.push_back(data.getBits(index * columns + column));
-    Values values;
-    for (int64_t column = 0; column < columns; ++column)
-      values.push_back(roundIfGiven(rounding, decode(row, index, column)));
-    return values;
-  };
-  return {data.getSize(0), columns, read};
 }
 
 static void compute(ScaledEmbeddingBagOp op, Frame &frame) {
@@ -257,7 +178,7 @@ static void compute(ScaledEmbeddingBagOp op, Frame &frame) {
     return quantizer ? (*quantizer)(value, scale, zeroPoint, 0)
                      : encodeFloat(type, value);
   };
-  poolAll(op, getTable(op, frame), encode, frame);
+  poolAll(op, encode, frame);
 }
 
 //===----------------------------------------------------------------------===//
@@ -283,9 +204,6 @@ static Lookup getLookup(BatchedEmbeddingBagOp op, size_t feature,
 }
 
 static void infer(BatchedEmbeddingBagOp op, Frame &frame) {
-  auto numTables = static_cast<int64_t>(op.getFormats().size());
-  frame.expectShape(op.getExtents(), {numTables, 2});
-
   Shape offsets = frame.getShape(op.getOffsets().front());
   int64_t bags = 0, columns = 0;
   for (auto [feature, table] : llvm::enumerate(op.getFeatures())) {
@@ -305,36 +223,17 @@ static void infer(BatchedEmbeddingBagOp op, Frame &frame) {
   frame.define(op.getResult(), {bags, columns});
 }
 
-static Table getTable(BatchedEmbeddingBagOp op, int64_t table, Frame &frame) {
-  RowLayout layout(op.getTableFormat(table));
-  Array extents = frame.get(op.getExtents());
-  Array bytes = frame.get(op.getTables()[extents ? 0 : table]);
-  int64_t start = 0, rows = bytes.getSize(0);
-  if (extents) {
-    int64_t size = bytes.getSize(0);
-    start = extents.getSigned(2 * table);
-    rows = extents.getSigned(2 * table + 1);
-    if (start < 0 || start > size || start % op.getExtentAlign() != 0 ||
-        rows < 0 || rows > (size - start) / layout.rowBytes)
-      frame.report(Fault::TableExtent, {table, start, rows});
-  }
-  auto read = [=](int64_t index) {
-    Row row = layout.read(bytes, start + index * layout.rowBytes);
-    Values values;
-    for (int64_t column = 0; column < layout.columns; ++column)
-      values.push_back(layout.decode(row, column));
-    return values;
-  };
-  return {rows, layout.columns, read};
-}
-
 static void compute(BatchedEmbeddingBagOp op, Frame &frame) {
   Array result = frame.get(op.getResult());
   int64_t bags = result.getSize(0), firstColumn = 0;
   if (bags == 0)
     return;
-  for (auto [feature, tableIndex] : llvm::enumerate(op.getFeatures())) {
-    Table table = getTable(op, tableIndex, frame);
+  SmallVector<TableRef, 1> tables = op.describeTables();
+  Array extents = frame.get(op.getExtents());
+  for (auto [feature, index] : llvm::enumerate(op.getFeatures())) {
+    Table table = extents ? Table::find(tables[index], extents, index,
+                                        op.getExtentAlign(), frame)
+                          : Table(tables[index], frame);
     if (frame.hasFailed())
       return;
     Lookup lookup = getLookup(op, feature, frame);
@@ -345,12 +244,12 @@ static void compute(BatchedEmbeddingBagOp op, Frame &frame) {
       for (float value : lookup.pool(firstBag + bag, table, frame))
         result.setFloat(position++, value);
     }
-    firstColumn += table.columns;
+    firstColumn += table.layout.columns;
   }
 }
 
 void reference::populateBagRules(RuleSet &rules) {
-  rules.add<EmbeddingBagOp>(infer, compute);
-  rules.add<ScaledEmbeddingBagOp>(infer, compute);
+  rules.add<EmbeddingBagOp>(inferPooled, compute);
+  rules.add<ScaledEmbeddingBagOp>(inferPooled, compute);
   rules.add<BatchedEmbeddingBagOp>(infer, compute);
 }

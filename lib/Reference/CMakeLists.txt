@@ -8,6 +8,8 @@ rowq_add_library(RowQReference
   Interpreter.cpp
   LinalgRules.cpp
   MulRules.cpp
+  Recipes.cpp
   RowwiseRules.cpp
+  Table.cpp
   TensorRules.cpp
   LINK RowQDialect RowQLimits RowQRuntime RowQSignatures)

@@ -1,4 +1,4 @@
-//===- Codes.cpp - Codes, blocks and packed rows --------------------------===//
+//===- Codes.cpp - Codes and blocks ---------------------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -155,77 +155,4 @@ int64_t reference::getBlock(const Array &scales, OptionalDims block,
   for (auto [i, blockSize] : llvm::zip_equal(index, *block))
     blockIndex.push_back(blockSize == kWholeDim ? 0 : i / blockSize);
   return scales.getPosition(blockIndex);
-}
-
-//===----------------------------------------------------------------------===//
-// RowLayout
-//===----------------------------------------------------------------------===//
-
-RowLayout::RowLayout(RowFormatAttr format)
-    : code(format.getContext(), format.getCode()), columns(format.getColumns()),
-      paramType(format.getParamType()),
-      numParams(paramType ? 1 + code.isInteger() : 0),
-      highFirst(format.getHighFirst()),
-      paramWidth(paramType ? getWidthInBits(paramType) : 0) {
-  int64_t codeBytes = (columns * code.width + 7) / 8;
-  int64_t paramBytes = numParams * paramWidth / 8;
-  codesStart = format.getParamsFirst() ? paramBytes : 0;
-  paramsStart = format.getParamsFirst() ? 0 : codeBytes;
-  rowBytes = static_cast<int64_t>(
-      llvm::alignTo(codeBytes + paramBytes, format.getAlign()));
-}
-
-int64_t RowLayout::getCodeBit(int64_t column) const {
-  int64_t bit = codesStart * 8 + column * code.width;
-  if (highFirst && code.width < 8)
-    return bit - bit % 8 + (8 - code.width - bit % 8);
-  return bit;
-}
-
-int64_t RowLayout::getParamBit(int64_t index) const {
-  return paramsStart * 8 + index * paramWidth;
-}
-
-Row RowLayout::read(const Array &bytes, int64_t start) const {
-  auto readField = [&](int64_t bit, unsigned width) {
-    uint64_t field = 0;
-    for (unsigned done = 0; done < width; done += 8)
-      field |= bytes.getBits(start + (bit + done) / 8) << done;
-    return (field >> (bit % 8)) & llvm::maxUIntN(width);
-  };
-  Row row;
-  for (int64_t column = 0; column < columns; ++column) {
-    uint64_t field = readField(getCodeBit(column), code.width);
-    row.codes.push_back(code.width < 8 ? (field + code.min) & 0xff : field);
-  }
-  for (int64_t i = 0; i < numParams; ++i)
-    row.params.push_back(readField(getParamBit(i), paramWidth));
-  return row;
-}
-
-void RowLayout::write(const Row &row, Array &bytes, int64_t start) const {
-  auto writeField = [&](int64_t bit, unsigned width, uint64_t field) {
-    for (unsigned done = 0; done < width; done += 8) {
-      int64_t byte = start + (bit + done) / 8;
-      bytes.setBits(byte, bytes.getBits(byte) | (field >> done << (bit % 8)));
-    }
-  };
-  for (int64_t column = 0; column < columns; ++column) {
-    uint64_t field = row.codes[column];
-    if (code.width < 8)
-      field = std::clamp(code.toInteger(field), code.min, code.max) - code.min;
-    writeField(getCodeBit(column), code.width, field);
-  }
-  for (int64_t i = 0; i < numParams; ++i)
-    writeField(getParamBit(i), paramWidth, row.params[i]);
-}
-
-float RowLayout::decode(const Row &row, int64_t column) const {
-  auto getParam = [&](int64_t index) {
-    return static_cast<float>(decodeFloat(paramType, row.params[index]));
-  };
-  float value = code.toFloat(row.codes[column]);
-  if (numParams == 2)
-    return std::fma(value, getParam(0), getParam(1));
-  return numParams == 1 ? value * getParam(0) : value;
 }

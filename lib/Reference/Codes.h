@@ -1,4 +1,4 @@
-//===- Codes.h - Codes, blocks and packed rows ------------------*- C++ -*-===//
+//===- Codes.h - Codes and blocks -------------------------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -66,41 +66,6 @@ Shape inferBlocks(ArrayRef<int64_t> shape, OptionalDims block, Frame &frame);
 /// The position, among `scales`, of the block that holds `index`.
 int64_t getBlock(const Array &scales, OptionalDims block,
                  ArrayRef<int64_t> index);
-
-/// The bits of a row's codes and parameters, as unpacked tensors hold them.
-struct Row {
-  SmallVector<uint64_t> codes;
-  SmallVector<uint64_t, 2> params;
-};
-
-/// The bytes of a packed row, derived from the description of the attribute.
-class RowLayout {
-public:
-  explicit RowLayout(RowFormatAttr format);
-
-  /// Both take the position of the row's first byte. Writing needs zeros there.
-  Row read(const Array &bytes, int64_t start) const;
-  void write(const Row &row, Array &bytes, int64_t start) const;
-
-  /// The value of a column in a format with parameters, or with float codes.
-  float decode(const Row &row, int64_t column) const;
-
-  Code code;
-  int64_t columns;
-  Type paramType;
-  int64_t numParams;
-  int64_t rowBytes;
-
-private:
-  /// Where the lowest bit of a code or parameter lies in the row.
-  int64_t getCodeBit(int64_t column) const;
-  int64_t getParamBit(int64_t index) const;
-
-  bool highFirst;
-  unsigned paramWidth;
-  int64_t codesStart;
-  int64_t paramsStart;
-};
 
 } // namespace mlir::rowq::reference
 

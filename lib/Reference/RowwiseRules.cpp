@@ -4,8 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Codes.h"
-#include "rowq/Dialect/IR/RowQOps.h"
+#include "Recipes.h"
 
 #include <cmath>
 
@@ -14,236 +13,181 @@ using namespace mlir::rowq;
 using namespace mlir::rowq::reference;
 
 namespace {
-/// Rows in either of their two forms: one tensor of bytes, or a tensor of codes
-/// and one for each parameter.
-class Rows {
+/// The results of an op that makes rows of `format`: one tensor of bytes, or a
+/// tensor of codes and one for each parameter.
+class Writer {
 public:
-  static Rows packed(RowFormatAttr format, Value bytes, Frame &frame) {
-    return {format, /*isPacked=*/true, bytes, {}, frame};
-  }
-  static Rows split(RowFormatAttr format, Value codes, ValueRange params,
-                    Frame &frame) {
-    return {format, /*isPacked=*/false, codes, params, frame};
-  }
-  template <typename OpT>
-  static Rows either(OpT op, Frame &frame) {
-    return {op.getFormat(), op.isPacked(), op.getData(), op.getParams(), frame};
-  }
-
-  int64_t size() const { return data.getNumElements() / getWidth(); }
-
-  Row read(int64_t index) const {
+  Writer(Operation *op, RowFormatAttr format, bool isPacked, Frame &frame)
+      : layout(format.getLayout()),
+        results(llvm::map_to_vector(
+            op->getResults(), [&](Value value) { return frame.get(value); })) {
     if (isPacked)
-      return layout.read(data, index * getWidth());
-    Row row;
-    for (int64_t column = 0; column < getWidth(); ++column)
-      row.codes.push_back(data.getBits(index * getWidth() + column));
-    for (const Array &param : params)
-      row.params.push_back(param.getBits(index));
-    return row;
+      packed.emplace(TableRef{format, op->getResult(0), isPacked}, frame);
   }
 
-  void write(int64_t index, const Row &row) {
-    if (isPacked)
-      return layout.write(row, data, index * getWidth());
-    for (int64_t column = 0; column < getWidth(); ++column)
-      data.setBits(index * getWidth() + column, row.codes[column]);
-    for (auto [param, bits] : llvm::zip_equal(params, row.params))
-      param.setBits(index, bits);
+  /// Writes the block of `row` that starts at the column `first`.
+  void write(int64_t row, int64_t first, const Encoded &block) {
+    const Field &codes = layout.codes;
+    int64_t column = first;
+    for (uint64_t bits : block.codes) {
+      if (packed)
+        packed->setBits(codes, row, column++, bits);
+      else
+        results[0].setBits(row * layout.columns + column++,
+                           codes.isInteger() ? toInteger(codes, bits) : bits);
+    }
+    for (auto [i, field] : llvm::enumerate(layout.getParams())) {
+      if (packed)
+        packed->setBits(*field, row, first, block.params[i]);
+      else
+        results[1 + i].setBits(row, block.params[i]);
+    }
   }
-
-  const RowLayout layout;
 
 private:
-  Rows(RowFormatAttr format, bool isPacked, Value data, ValueRange params,
-       Frame &frame)
-      : layout(format), isPacked(isPacked), data(frame.get(data)),
-        params(llvm::map_to_vector(
-            params, [&](Value param) { return frame.get(param); })) {}
-
-  int64_t getWidth() const {
-    return isPacked ? layout.rowBytes : layout.columns;
-  }
-
-  bool isPacked;
-  Array data;
-  SmallVector<Array> params;
+  const Layout &layout;
+  SmallVector<Array> results;
+  std::optional<Table> packed;
 };
 } // namespace
 
 /// Serves every op here. The first operand has the rows in all but its last
-/// dimension. The first result adds `width` to those, and parameters do not.
-static void inferRows(Operation *op, ValueRange params, int64_t width,
+/// dimension. The first result adds one for `format`, and parameters do not.
+static void inferRows(Operation *op, RowFormatAttr format, bool isPacked,
                       Frame &frame) {
+  if (auto reader = dyn_cast<TableOpInterface>(op))
+    Table::checkSizes(reader.describeTables().front(), frame);
   Shape shape = frame.getShape(op->getOperand(0));
   shape.pop_back();
-  for (Value param : params)
-    frame.expectShape(param, shape);
   for (Value param : op->getResults().drop_front())
     frame.define(param, shape);
-  shape.push_back(width);
+  const Layout &layout = format.getLayout();
+  shape.push_back(isPacked ? Geometry(format).getRowBytes(layout.codes)
+                           : layout.columns);
   frame.define(op->getResult(0), shape);
-}
-
-static SmallVector<uint64_t, 2> encodeParams(const RowLayout &layout,
-                                             float scale, float bias) {
-  SmallVector<uint64_t, 2> params = {encodeFloat(layout.paramType, scale),
-                                     encodeFloat(layout.paramType, bias)};
-  params.truncate(layout.numParams);
-  return params;
 }
 
 //===----------------------------------------------------------------------===//
 // Quantizing
 //===----------------------------------------------------------------------===//
 
-/// Orders finite values with -0 before +0.
-static bool isBelow(float a, float b) {
-  return a < b || (a == b && std::signbit(a) && !std::signbit(b));
-}
-
-static std::optional<Row> quantizeIntegers(const RowLayout &layout,
-                                           ArrayRef<float> values) {
-  float min = *llvm::min_element(values, isBelow);
-  float max = *llvm::max_element(values, isBelow);
-  auto top = static_cast<float>(layout.code.max);
-  auto bias = static_cast<float>(roundTo(layout.paramType, min));
-  float span = max - bias;
-  auto scale = static_cast<float>(roundTo(layout.paramType, span / top));
-  if (!std::isfinite(scale) || !std::isfinite(bias))
-    return std::nullopt;
-
-  float multiplier = top / (span + 1e-8F);
-  if (layout.paramType.isF16()) {
-    scale = scale == 0 ? 1 : scale;
-    multiplier = 1 / scale;
-  }
-  Row row{{}, encodeParams(layout, scale, bias)};
-  for (float x : values)
-    row.codes.push_back(static_cast<uint64_t>(
-        std::clamp(std::nearbyint((x - bias) * multiplier), 0.0F, top)));
-  return row;
-}
-
-static std::optional<Row> quantizeFp8(const RowLayout &layout,
-                                      ArrayRef<float> values, float bound) {
-  float largest = 1e-12F;
-  for (float x : values)
-    largest = std::max(largest, std::abs(x));
-  float multiplier =
-      static_cast<float>(layout.code.max) / std::min(largest, bound);
-  if (!(bound > 0) || !std::isfinite(multiplier))
-    return std::nullopt;
-
-  Row row{{}, encodeParams(layout, 1 / multiplier, 0)};
-  for (float x : values)
-    row.codes.push_back(layout.code.toFp8(x * multiplier));
-  return row;
-}
-
 static void infer(QuantizeRowwiseOp op, Frame &frame) {
-  RowLayout layout(op.getFormat());
-  frame.expectShape(op.getValidRows(), frame.getShape(op.getInput()));
-  inferRows(op, {}, op.isPacked() ? layout.rowBytes : layout.columns, frame);
+  Shape shape = frame.getShape(op.getInput());
+  frame.expectShape(op.getValidRows(), shape);
+  shape.back() = 2;
+  frame.expectShape(op.getMinMax(), shape);
+  inferRows(op, op.getFormat(), op.isPacked(), frame);
 }
 
 static void compute(QuantizeRowwiseOp op, Frame &frame) {
-  Rows rows = Rows::either(op, frame);
-  const RowLayout &layout = rows.layout;
+  RowFormatAttr format = op.getFormat();
+  BlockRecipe recipe = format.getBlockRecipe();
+  Writer writer(op, format, op.isPacked(), frame);
   Array input = frame.get(op.getInput()), valid = frame.get(op.getValidRows());
+  Array minMax = frame.get(op.getMinMax());
   float bound =
       op.getScaleUb() ? frame.get(op.getScaleUb()).getFloat(0) : INFINITY;
-  auto isValid = [&](int64_t index) {
+  auto isValid = [&](int64_t row) {
     if (!valid)
       return true;
     int64_t height = input.getSize(input.getRank() - 2);
-    return index % height < valid.getSigned(index / height);
+    return row % height < valid.getSigned(row / height);
   };
 
-  for (int64_t i = 0; i < rows.size(); ++i) {
-    SmallVector<float> values(layout.columns, 0);
-    for (int64_t column = 0; column < layout.columns && isValid(i); ++column)
-      values[column] = input.getFloat(i * layout.columns + column);
-
-    std::optional<Row> row;
-    if (llvm::all_of(values, [](float x) { return std::isfinite(x); }))
-      row = layout.code.isInteger() ? quantizeIntegers(layout, values)
-                                    : quantizeFp8(layout, values, bound);
-    if (!row && op.getCheck())
-      return frame.report(Fault::UnrepresentableRow, {i});
-    if (!row)
-      row = {SmallVector<uint64_t>(layout.columns, 0),
-             encodeParams(layout, NAN, 0)};
-    rows.write(i, *row);
+  int64_t columns = format.getColumns(), width = Geometry(format).blockColumns;
+  for (int64_t start = 0; start < input.getNumElements(); start += width) {
+    int64_t row = start / columns;
+    Values values(width, 0);
+    std::optional<Extremes> given;
+    if (isValid(row)) {
+      for (int64_t i : llvm::seq(width))
+        values[i] = input.getFloat(start + i);
+      if (minMax)
+        given = {minMax.getFloat(2 * row), minMax.getFloat(2 * row + 1)};
+    }
+    std::optional<Encoded> block = encode(format, recipe, values, given, bound);
+    if (!block && op.getCheck())
+      return frame.report(Fault::UnrepresentableRow, {row});
+    if (!block)
+      block = {SmallVector<uint64_t>(width, 0), getNaNParams(format)};
+    writer.write(row, start % columns, *block);
   }
 }
 
 static void infer(DequantizeRowwiseOp op, Frame &frame) {
-  inferRows(op, op.getParams(), op.getFormat().getColumns(), frame);
+  inferRows(op, op.getFormat(), /*isPacked=*/false, frame);
 }
 
 static void compute(DequantizeRowwiseOp op, Frame &frame) {
-  Rows rows = Rows::either(op, frame);
+  Table table(op.describeTables().front(), frame);
   Array result = frame.get(op.getResult());
-  int64_t columns = rows.layout.columns;
-  for (int64_t i = 0; i < rows.size(); ++i) {
-    Row row = rows.read(i);
-    for (int64_t column = 0; column < columns; ++column)
-      result.setFloat(i * columns + column, rows.layout.decode(row, column));
-  }
+  int64_t position = 0;
+  for (int64_t row : llvm::seq(table.getNumRows()))
+    for (float value : table.decode(row))
+      result.setFloat(position++, value);
 }
 
 //===----------------------------------------------------------------------===//
 // Changing the layout
 //===----------------------------------------------------------------------===//
 
-static void copyRows(const Rows &from, Rows to) {
-  for (int64_t i = 0; i < from.size(); ++i)
-    to.write(i, from.read(i));
+/// Writes the plain table that `op` reads in the format `to`.
+static void copyRows(TableOpInterface op, RowFormatAttr to, bool isPacked,
+                     bool check, Frame &frame) {
+  TableRef source = op.describeTables().front();
+  Table table(source, frame);
+  Writer writer(op, to, isPacked, frame);
+  const Field &codes = table.layout.codes;
+  Type type = to.getParamType();
+  bool keepsType = source.format.getParamType() == type;
+
+  for (int64_t row : llvm::seq(table.getNumRows())) {
+    Encoded copy;
+    for (int64_t column : llvm::seq(table.layout.columns)) {
+      uint64_t bits = table.getBits(codes, row, column);
+      if (codes.isInteger())
+        bits = fromInteger(to.getLayout().codes, toInteger(codes, bits));
+      copy.codes.push_back(bits);
+    }
+    bool isFinite = true;
+    for (const Field *field : table.layout.getParams()) {
+      uint64_t bits = table.getBits(*field, row, 0);
+      if (!keepsType) {
+        bits = encodeFloat(type, toFloat(*field, bits));
+        isFinite &= std::isfinite(decodeFloat(type, bits));
+      }
+      copy.params.push_back(bits);
+    }
+    if (!isFinite && check)
+      return frame.report(Fault::UnrepresentableRow, {row});
+    if (!isFinite)
+      copy.params = getNaNParams(to);
+    writer.write(row, 0, copy);
+  }
 }
 
 static void infer(PackRowsOp op, Frame &frame) {
-  inferRows(op, op.getParams(), RowLayout(op.getFormat()).rowBytes, frame);
+  inferRows(op, op.getFormat(), /*isPacked=*/true, frame);
 }
 
 static void compute(PackRowsOp op, Frame &frame) {
-  copyRows(Rows::split(op.getFormat(), op.getCodes(), op.getParams(), frame),
-           Rows::packed(op.getFormat(), op.getRows(), frame));
+  copyRows(op, op.getFormat(), /*isPacked=*/true, /*check=*/false, frame);
 }
 
 static void infer(UnpackRowsOp op, Frame &frame) {
-  inferRows(op, {}, op.getFormat().getColumns(), frame);
+  inferRows(op, op.getFormat(), /*isPacked=*/false, frame);
 }
 
 static void compute(UnpackRowsOp op, Frame &frame) {
-  copyRows(Rows::packed(op.getFormat(), op.getRows(), frame),
-           Rows::split(op.getFormat(), op.getCodes(), op.getParams(), frame));
+  copyRows(op, op.getFormat(), /*isPacked=*/false, /*check=*/false, frame);
 }
 
 static void infer(RepackRowsOp op, Frame &frame) {
-  inferRows(op, {}, RowLayout(op.getOutFormat()).rowBytes, frame);
+  inferRows(op, op.getOutFormat(), /*isPacked=*/true, frame);
 }
 
 static void compute(RepackRowsOp op, Frame &frame) {
-  Rows from = Rows::packed(op.getFormat(), op.getRows(), frame);
-  Rows to = Rows::packed(op.getOutFormat(), op.getResult(), frame);
-  Type oldType = from.layout.paramType, newType = to.layout.paramType;
-  if (oldType == newType)
-    return copyRows(from, to);
-
-  for (int64_t i = 0; i < from.size(); ++i) {
-    Row row = from.read(i);
-    bool isFinite = true;
-    for (uint64_t &param : row.params) {
-      param = encodeFloat(newType, decodeFloat(oldType, param));
-      isFinite &= std::isfinite(decodeFloat(newType, param));
-    }
-    if (!isFinite && op.getCheck())
-      return frame.report(Fault::UnrepresentableRow, {i});
-    if (!isFinite)
-      row.params = encodeParams(to.layout, NAN, 0);
-    to.write(i, row);
-  }
+  copyRows(op, op.getOutFormat(), /*isPacked=*/true, op.getCheck(), frame);
 }
 
 void reference::populateRowwiseRules(RuleSet &rules) {
