@@ -36,25 +36,30 @@ unsigned PlainFormat::getNumParams() const {
   return params ? 1 + isInteger(code) : 0;
 }
 
-LogicalResult
-PlainFormat::verify(function_ref<InFlightDiagnostic()> emitError) const {
-  StringRef name = stringifyCodeType(code);
+/// What is wrong with `format`, or else nothing.
+static std::string findFault(PlainFormat format) {
+  auto [code, params, paramsFirst, highFirst] = format;
+  std::string name = stringifyCodeType(code).str();
   if (isInteger(code) && getBitWidth(code) > 8)
-    return emitError() << "expected integer codes of at most 8 bits, found "
-                       << name;
+    return "expected integer codes of at most 8 bits, found " + name;
   bool hasRecipe = params == Number::F32
                        ? code == CodeType::U8 || isFp8(code)
                        : params == Number::F16 && isUnsigned(code);
   if (params && !hasRecipe)
-    return emitError() << "expected f32 parameters with u8, e4m3 or e5m2, or "
-                          "f16 parameters with u8, u4 or u2, found '"
-                       << stringifyNumber(*params) << "' with " << name;
+    return "expected f32 parameters with u8, e4m3 or e5m2, or f16 parameters "
+           "with u8, u4 or u2, found '" +
+           stringifyNumber(*params).str() + "' with " + name;
   if (paramsFirst && !params)
-    return emitError() << "expected 'params' with 'params_first'";
+    return "expected 'params' with 'params_first'";
   if (highFirst && getBitWidth(code) >= 8)
-    return emitError()
-           << "expected codes of 2 or 4 bits with 'high_first', found " << name;
-  return success();
+    return "expected codes of 2 or 4 bits with 'high_first', found " + name;
+  return "";
+}
+
+LogicalResult
+PlainFormat::verify(function_ref<InFlightDiagnostic()> emitError) const {
+  std::string fault = findFault(*this);
+  return fault.empty() ? success() : emitError() << fault;
 }
 
 Layout PlainFormat::getLayout(int64_t columns, int64_t align) const {
@@ -110,7 +115,7 @@ std::optional<PlainFormat> RowFormatAttr::getPlain() const {
       plain.params = layout.scale[0].number;
     plain.paramsFirst = codes.planes[0].start >= 8;
     plain.highFirst = !codes.planes[0].digits.empty();
-    if (succeeded(plain.verify([] { return InFlightDiagnostic(); })) &&
+    if (findFault(plain).empty() &&
         plain.getLayout(layout.columns, layout.align) == layout)
       return plain;
   }
