@@ -18,6 +18,9 @@ using namespace mlir::rowq;
 
 static constexpr int64_t kMaxBlockColumns = 1024;
 static constexpr size_t kMaxFactors = 3, kMaxDigits = 4;
+/// Kernels spend code on each cache line of a block, so it must not be mostly
+/// gaps. Every field at its widest takes 52 bytes for a column.
+static constexpr int64_t kMaxColumnBytes = 64, kMaxSpareBytes = 1024;
 /// No position in a row of the widest codes is past this bit.
 static constexpr int64_t kMaxBit = 64 * kMaxColumns;
 
@@ -33,6 +36,7 @@ private:
   InFlightDiagnostic expect() { return emitError() << "expected "; }
   ParseResult checkRow();
   ParseResult checkFormula();
+  ParseResult checkSize();
   ParseResult checkNumber(const Field &field);
   ParseResult checkSharing(const Field &field);
   ParseResult checkDigits(const Field &field, const Plane &plane);
@@ -188,10 +192,19 @@ ParseResult Verifier::checkBytes(const Field &field, const Plane &plane) {
   return success();
 }
 
+ParseResult Verifier::checkSize() {
+  int64_t most = kMaxColumnBytes * layout.getBlockColumns() + kMaxSpareBytes;
+  if (layout.getBlockBytes() > most)
+    return expect() << "at most " << most << " bytes in a block of "
+                    << layout.getBlockColumns() << " columns, found "
+                    << layout.getBlockBytes();
+  return success();
+}
+
 LogicalResult Verifier::run() {
   SmallVector<const Field *> fields = layout.getParams();
   fields.push_back(&layout.codes);
-  if (checkRow())
+  if (checkRow() || checkFormula())
     return failure();
   for (const Field *field : fields) {
     if (checkNumber(*field) || checkSharing(*field))
@@ -200,14 +213,12 @@ LogicalResult Verifier::run() {
       if (checkDigits(*field, plane))
         return failure();
   }
-  if (checkFormula())
-    return failure();
   // Only now can sizes be computed.
   for (const Field *field : fields)
     for (const Plane &plane : field->planes)
       if (checkBytes(*field, plane))
         return failure();
-  return success();
+  return checkSize();
 }
 
 LogicalResult

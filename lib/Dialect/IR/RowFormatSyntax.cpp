@@ -33,6 +33,8 @@ using Options = std::map<std::string, std::string>;
 static constexpr StringLiteral kOptionNames[] = {
     "group", "scale", "tensor_scale", "zero_point", "bias"};
 
+static constexpr StringLiteral kOptionTypes[] = {"f32", "f16", "bf16"};
+
 static bool isOpen(const Preset &preset, StringRef option) {
   return preset.fields.contains(("$" + option).str());
 }
@@ -63,9 +65,10 @@ static Options getOptions(const Preset &preset, const Layout &layout) {
   Options options;
   for (const Field *field : layout.getSeparate()) {
     StringRef name = stringifyPlace(field->place);
-    bool isFloat = getBitWidth(field->number) >= 16;
+    StringRef type = stringifyNumber(field->number);
     options[name.str()] =
-        isOpen(preset, name) && isFloat ? stringifyNumber(field->number) : "";
+        isOpen(preset, name) && llvm::is_contained(kOptionTypes, type) ? type
+                                                                       : "";
     if (field->place == Place::Scale && isOpen(preset, "group"))
       options["group"] = std::to_string(field->group);
   }
@@ -108,7 +111,7 @@ static ParseResult parseOption(AsmParser &parser, StringRef key,
   StringRef type;
   if (parser.parseKeyword(&type))
     return failure();
-  if (!llvm::is_contained({"f32", "f16", "bf16"}, type))
+  if (!llvm::is_contained(kOptionTypes, type))
     return parser.emitError(loc) << "expected f32, f16 or bf16 for '" << key
                                  << "', found '" << type << "'";
   value = type;
