@@ -21,21 +21,27 @@ static bool movesElements(Operation *op) {
       op);
 }
 
+/// An fp4 code is a pattern of bits, and so has no sign as an integer.
+static bool isKeptUnsigned(CodeType code) {
+  return isUnsigned(code) || code == CodeType::E2M1;
+}
+
 static bool isMadeUnsigned(OpResult result) {
   bool isFirst = result.getResultNumber() == 0;
   return TypeSwitch<Operation *, bool>(result.getOwner())
       // The integer results of these are packed rows or unsigned codes.
       .Case<QuantizeRowwiseOp, PackRowsOp, RepackRowsOp>(
           [](auto) { return true; })
-      .Case(
-          [](UnpackRowsOp op) { return isUnsigned(op.getFormat().getCode()); })
+      .Case([](UnpackRowsOp op) {
+        return isKeptUnsigned(op.getFormat().getCode());
+      })
       .Case<QuantizeOp, MulOp, MulScalarOp>(
-          [](auto op) { return isUnsigned(op.getCode()); })
+          [](auto op) { return isKeptUnsigned(op.getCode()); })
       .Case([&](DynamicQuantizeOp op) {
-        return isFirst && isUnsigned(op.getCode());
+        return isFirst && isKeptUnsigned(op.getCode());
       })
       .Case([](ScaledEmbeddingBagOp op) {
-        return op.getOutCode() && isUnsigned(*op.getOutCode());
+        return op.getOutCode() && isKeptUnsigned(*op.getOutCode());
       })
       .Default(false);
 }

@@ -13,10 +13,20 @@ using namespace mlir;
 using namespace mlir::rowq;
 using namespace mlir::rowq::reference;
 
+/// The shape of the parameters of `op`.
+template <typename OpT>
+static Shape countBlocks(OpT op, Frame &frame) {
+  ArrayRef<int64_t> declared = op.getInput().getType().getShape();
+  bool hasStaticWidth =
+      !declared.empty() && ShapedType::isStatic(declared.back());
+  return inferBlocks(frame.getShape(op.getInput()), op.getBlock(), frame,
+                     /*allowShortGroup=*/hasStaticWidth);
+}
+
 template <typename OpT>
 static void inferWithGivenParams(OpT op, Frame &frame) {
   Shape shape = frame.getShape(op.getInput());
-  Shape blocks = inferBlocks(shape, op.getBlock(), frame);
+  Shape blocks = countBlocks(op, frame);
   frame.expectShape(op.getScale(), blocks);
   frame.expectShape(op.getZeroPoint(), blocks);
   frame.define(op.getResult(), shape);
@@ -94,8 +104,7 @@ static Params chooseParams(Extent extent, Scheme scheme, float qmin, float qmax,
 
 template <typename OpT>
 static void inferParams(OpT op, Frame &frame) {
-  Shape blocks =
-      inferBlocks(frame.getShape(op.getInput()), op.getBlock(), frame);
+  Shape blocks = countBlocks(op, frame);
   frame.define(op.getScale(), blocks);
   frame.define(op.getZeroPoint(), blocks);
 }

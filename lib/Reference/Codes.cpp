@@ -18,6 +18,8 @@ using namespace mlir::rowq::reference;
 
 static FloatType getFloatType(MLIRContext *context, CodeType type) {
   switch (type) {
+  case CodeType::E2M1:
+    return Float4E2M1FNType::get(context);
   case CodeType::E4M3:
     return Float8E4M3FNType::get(context);
   case CodeType::E5M2:
@@ -33,11 +35,12 @@ static FloatType getFloatType(MLIRContext *context, CodeType type) {
   }
 }
 
-Code::Code(MLIRContext *context, CodeType type) {
-  if (FloatType floatType = getFloatType(context, type)) {
-    storage = floatType;
+Code::Code(MLIRContext *context, CodeType type)
+    : floatType(getFloatType(context, type)) {
+  if (floatType) {
     width = floatType.getWidth();
-    if (width == 8) {
+    storage = width < 8 ? Type(IntegerType::get(context, 8)) : floatType;
+    if (width <= 8) {
       max = static_cast<int64_t>(
           APFloat::getLargest(floatType.getFloatSemantics()).convertToDouble());
       min = -max;
@@ -61,7 +64,8 @@ int64_t Code::toInteger(uint64_t bits) const {
 
 float Code::toFloat(uint64_t bits) const {
   return isInteger() ? static_cast<float>(toInteger(bits))
-                     : static_cast<float>(decodeFloat(storage, bits));
+                     : static_cast<float>(decodeFloat(
+                           floatType, bits & llvm::maxUIntN(width)));
 }
 
 uint64_t Code::toFp8(float value) const {
@@ -69,6 +73,13 @@ uint64_t Code::toFp8(float value) const {
     return 0x7f;
   auto largest = static_cast<float>(max);
   return encodeFloat(storage, std::clamp(value, -largest, largest));
+}
+
+uint64_t Code::toFp4(float value) const {
+  auto largest = static_cast<float>(max);
+  return std::isnan(value)
+             ? 0
+             : encodeFloat(floatType, std::clamp(value, -largest, largest));
 }
 
 int64_t Code::readZeroPoint(const Array &zeroPoints, int64_t position) const {
@@ -104,7 +115,7 @@ uint64_t Quantizer::operator()(float x, const Array &scales,
   float scaled =
       formula == Formula::Divide ? x / scales.getFloat(block) : x * reciprocal;
   if (!code.isInteger())
-    return code.toFp8(scaled);
+    return code.width == 4 ? code.toFp4(scaled) : code.toFp8(scaled);
 
   // f64 holds these sums exactly wherever they are not about to be clamped.
   int64_t z = code.readZeroPoint(zeroPoints, block);
@@ -135,14 +146,16 @@ float reference::dequantize(const Code &code, uint64_t bits,
 }
 
 Shape reference::inferBlocks(ArrayRef<int64_t> shape, OptionalDims block,
-                             Frame &frame) {
+                             Frame &frame, bool allowShortGroup) {
   Shape blocks;
   if (!block)
     return blocks;
   for (auto [size, blockSize] : llvm::zip_equal(shape, *block)) {
-    if (blockSize != kWholeDim && size % blockSize != 0)
+    bool mayBeShort = allowShortGroup && blocks.size() + 1 == shape.size();
+    if (blockSize != kWholeDim && size % blockSize != 0 && !mayBeShort)
       frame.report(Fault::SizeMultiple, {size, blockSize, 0});
-    blocks.push_back(blockSize == kWholeDim ? 1 : size / blockSize);
+    blocks.push_back(
+        blockSize == kWholeDim ? 1 : llvm::divideCeilSigned(size, blockSize));
   }
   return blocks;
 }

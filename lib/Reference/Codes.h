@@ -19,12 +19,14 @@ using OptionalDims = std::optional<ArrayRef<int64_t>>;
 struct Code {
   Code(MLIRContext *context, CodeType type);
 
-  bool isInteger() const { return storage.isInteger(); }
+  bool isInteger() const { return !floatType; }
   /// Reads the bits of one `storage` element.
   int64_t toInteger(uint64_t bits) const;
   float toFloat(uint64_t bits) const;
   /// Rounds to fp8, saturating.
   uint64_t toFp8(float value) const;
+  /// Rounds to fp4, saturating. NaN has no code, and becomes +0.
+  uint64_t toFp4(float value) const;
   /// Reads an integer zero point; an absent one is 0.
   int64_t readZeroPoint(const Array &zeroPoints, int64_t position) const;
   /// Reports the first zero point outside this type's range.
@@ -32,9 +34,11 @@ struct Code {
 
   /// The element type of a tensor with one code per element.
   Type storage;
+  /// What the low `width` bits of an element are, or null for an integer.
+  FloatType floatType;
   unsigned width;
   bool isUnsigned = false;
-  /// The finite values of an integer or fp8 type.
+  /// The finite values of an integer, fp8 or fp4 type.
   int64_t min = 0;
   int64_t max = 0;
 };
@@ -60,8 +64,9 @@ float dequantize(const Code &code, uint64_t bits, const Array &scales,
                  const Array &zeroPoints, int64_t block);
 
 /// The shape of the scales of a tensor, whose sizes must be multiples of
-/// `block`.
-Shape inferBlocks(ArrayRef<int64_t> shape, OptionalDims block, Frame &frame);
+/// `block`, but for the last if a short group is allowed there.
+Shape inferBlocks(ArrayRef<int64_t> shape, OptionalDims block, Frame &frame,
+                  bool allowShortGroup = true);
 
 /// The position, among `scales`, of the block that holds `index`.
 int64_t getBlock(const Array &scales, OptionalDims block,

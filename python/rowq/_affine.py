@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from . import ir
-from ._arrays import Role, adopt, flatten, floats
+from ._arrays import Role, adopt, flatten, floats, is_literal
 from ._calls import Kernel, check_out, declare, kernel, run_any
-from ._dtypes import CODES, DTYPES, FLOATS, DType, DTypeLike, name_of, to_dtype, to_integer
+from ._dtypes import CODES, DTYPES, FLOATS, FP4, DType, DTypeLike, name_of, to_dtype, to_integer
 from ._params import (
     SCALE,
     ZERO_POINT,
@@ -17,6 +19,7 @@ from ._params import (
     declare_params,
     find_known_blocks,
     find_likely_blocks,
+    has_short_group,
     map_param,
     shape_of,
     static_width,
@@ -32,6 +35,8 @@ BlockLike = str | int | Sequence[int | None] | None
 
 _X = floats("x")
 CODES_ROLE = Role("codes", tuple(dict.fromkeys(("int8", *(DTYPES[c].storage for c in CODES)))))
+#: The value of each e2m1 code.
+_FP4_VALUES = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()
 
 
 @kernel(_X, SCALE, ZERO_POINT)
@@ -91,7 +96,7 @@ def _run_blocked(op: Kernel, data: Array, params: Params, options: Any, out: Arr
     shape = tuple(data.shape)
     if params.block is None:
         return run_flat(op, (None, None, *options), (flatten(data), *params[:2]), shape, out)
-    rest, operands = (static_width(shape), *options), (data, *params[:2])
+    rest, operands = (static_width(shape, params.block), *options), (data, *params[:2])
     if (result := op.run_if_warm((params.block, *rest), operands, out)) is not None:
         return result
     counts = tuple(params.scale.shape)
@@ -103,30 +108,57 @@ def _run_blocked(op: Kernel, data: Array, params: Params, options: Any, out: Arr
     return run_any(op, operands, likely, others, lambda o, out: op.run(o, operands, out), out)
 
 
+def _encode_fp4(literal: Any) -> Array:
+    values = adopt(literal, Role("codes", ("float64",)))
+    codes = np.asarray(np.searchsorted(_FP4_VALUES[:7], abs(values)) + 8 * np.signbit(values))
+    if (inexact := values[_FP4_VALUES[codes] != values]).size:
+        raise ValueError(f"codes holds {inexact[0]}, which is no {FP4} value")
+    return codes.astype(np.uint8)
+
+
+def _adopt_codes(codes: Any, dtype: DTypeLike) -> tuple[Array, DType]:
+    """The codes in the array type that kernels take, and their own type."""
+    code = None if dtype is None else to_dtype(dtype, "dtype", CODES)
+    if isinstance(codes, np.ndarray | np.generic):
+        own = DTYPES.get(name_of(codes.dtype))
+        if own and own.name != own.storage and code in (None, own):
+            # ml_dtypes keeps such a code in the low bits of a byte, without extending its sign.
+            code, codes = own, (codes.astype if own.limits else codes.view)(own.storage)
+    if code is None:
+        codes = adopt(codes, CODES_ROLE)
+        return codes, to_dtype(codes.dtype)
+    if code.name == FP4 and is_literal(codes):
+        return _encode_fp4(codes), code
+    return adopt(codes, Role("codes", (code.name,))), code
+
+
 class Quantized:
     """Codes that stand for (code - zero_point) * scale.
 
     `scale` is a scalar, or has the codes' rank with each size dividing theirs:
     [rows, 1] per token, [1, columns] per channel, [rows, columns / g] per group.
+    If the last group of each row is short, give `group_size`: shapes do not show it.
     `zero_point` is a scalar or has the scale's shape. `dtype` is needed only for codes
-    of 2 or 4 bits, which take a byte each, and for lists that are not int8.
+    of 2 or 4 bits in int8 or uint8 arrays, and for lists that are not int8. A uint8 array
+    holds the bits of "float4_e2m1fn" codes, and a list their values.
     """
 
     __slots__ = ("_codes", "_dtype", "_params", "_scale", "_zero_point")
 
     def __init__(
-        self, codes: Array, scale: Any, zero_point: Any = 0, *, dtype: DTypeLike = None
+        self,
+        codes: Array,
+        scale: Any,
+        zero_point: Any = 0,
+        *,
+        dtype: DTypeLike = None,
+        group_size: int | None = None,
     ) -> None:
-        if dtype is None:
-            self._codes = adopt(codes, CODES_ROLE)
-            self._dtype = to_dtype(self._codes.dtype)
-        else:
-            self._dtype = to_dtype(dtype, "dtype", CODES)
-            self._codes = adopt(codes, Role("codes", (self._dtype.name,)))
+        self._codes, self._dtype = _adopt_codes(codes, dtype)
         place = place_of(self._codes)
         self._scale = to_scale(scale, place)
         zero = to_zero_point(zero_point, self._dtype, place, is_exact=False)
-        self._set_params(zero_point, zero, cover(self.shape, self._scale, zero))
+        self._set_params(zero_point, zero, cover(self.shape, self._scale, zero, group_size))
 
     @classmethod
     def _of_result(
@@ -164,6 +196,12 @@ class Quantized:
         return tuple(self._codes.shape)
 
     @property
+    def group_size(self) -> int | None:
+        """How many columns share a scale, or None if a row has just one."""
+        block = self._params.block
+        return block[-1] if block and self._params.scale.shape[-1] > 1 else None
+
+    @property
     def _arrays(self) -> tuple[Any, ...]:
         return self._codes, self._scale, self._zero_point
 
@@ -175,7 +213,8 @@ class Quantized:
     def map_arrays(self, function: Callable[[Array], Array]) -> "Quantized":
         """The same with each array passed through `function`, such as `torch.Tensor.cuda`."""
         scale, zero = map_param(self._scale, function), map_param(self._zero_point, function)
-        return Quantized(function(self._codes), scale, zero, dtype=self.dtype)
+        size = self.group_size if has_short_group(self.shape, self._params.block) else None
+        return Quantized(function(self._codes), scale, zero, dtype=self.dtype, group_size=size)
 
     def __repr__(self) -> str:
         scale = f"of shape {shape_of(self._scale)}" if self._params.block else self._scale
@@ -189,6 +228,7 @@ def quantize(
     zero_point: Any = 0,
     *,
     dtype: DTypeLike,
+    group_size: int | None = None,
     formula: str = "reciprocal",
     code_range: Sequence[int] | None = None,
     out: Array = None,
@@ -204,7 +244,7 @@ def quantize(
     scale = to_scale(scale, place)
     check_divisor(scale, "scale", formula)
     zero = to_zero_point(zero_point, code, place)
-    params = cover(tuple(x.shape), scale, zero)
+    params = cover(tuple(x.shape), scale, zero, group_size)
     codes = _run_blocked(_quantize, x, params, (code.name, to_range(code_range), formula), out)
     return Quantized._of_result(codes, code, scale, zero_point, zero, params)
 
@@ -222,8 +262,11 @@ def _to_block(block: BlockLike, shape: Shape) -> Block:
         sizes = [None if size is None else to_integer(size, "a block size") for size in block]
     else:
         sizes = [*[1] * (len(shape) - 1), to_integer(block, "block")]
-    if len(sizes) != len(shape) or any(
-        size is not None and (size < 1 or total % size) for size, total in zip(sizes, shape)
+    if (
+        len(sizes) != len(shape)
+        or any(size is not None and size < 1 for size in sizes)
+        # Only the last dimension may end in a short group.
+        or any(size and total % size for size, total in zip(sizes[:-1], shape))
     ):
         raise ValueError(f"blocks of {tuple(sizes)} do not divide the shape {shape}")
     return tuple(sizes) or None
@@ -234,7 +277,7 @@ def _choose(x: Array, block: BlockLike, *options: Any) -> Any:
     sizes = _to_block(block, shape)
     if sizes is None:
         return _choose_qparams.run((None, None, *options), (flatten(x),))
-    return _choose_qparams.run((sizes, static_width(shape), *options), (x,))
+    return _choose_qparams.run((sizes, static_width(shape, sizes), *options), (x,))
 
 
 @eager
@@ -249,9 +292,10 @@ def choose_qparams(
 ) -> tuple[Array, Array]:
     """A float32 scale and an int32 zero point for each block of `x`.
 
-    `scheme` is "asymmetric", "min_anchored", "symmetric" or "absmax"; fp8 takes the last
-    two. `block` is "tensor", "token", "channel" (the last dimension), the size of a group,
-    or one size per dimension with None for all of it. `eps` is the least scale, or for
+    `scheme` is "asymmetric", "min_anchored", "symmetric" or "absmax"; fp8 and fp4 take the
+    last two. `block` is "tensor", "token", "channel" (the last dimension), the size of a group,
+    or one size per dimension with None for all of it. The last group of a row may be short;
+    `quantize` and `Quantized` then need its `group_size`. `eps` is the least scale, or for
     "absmax" the least maximum.
     """
     code = to_dtype(dtype, "dtype", CODES).name
@@ -276,9 +320,9 @@ def dynamic_quantize(
     codes, *params = _choose(x, block, code, scheme, to_range(code_range), eps, str(formula))
     if codes.ndim != x.ndim:
         codes = codes.reshape(tuple(x.shape))
-    result = Quantized(codes, *params, dtype=code)
-    # The shape of the scales cannot tell one block of rows from all rows.
     sizes = _to_block(block, tuple(x.shape))
+    result = Quantized(codes, *params, dtype=code, group_size=sizes[-1] if sizes else None)
+    # The shape of the scales cannot tell one block of rows from all rows.
     if sizes and (found := result._params.block):
         last = sizes[-1] if x.ndim == 1 else found[-1]
         result._params = result._params._replace(block=(*sizes[:-1], last))

@@ -14,6 +14,7 @@ DTypeLike = Any
 
 FLOATS = ("float32", "float16", "bfloat16")
 FP8 = ("float8_e4m3fn", "float8_e5m2")
+FP4 = "float4_e2m1fn"
 
 #: The position of each stored type in the C API's enumeration, and its size in bytes.
 TYPE_INDEX = {name: index for index, (name, _) in enumerate(_native.ELEMENT_TYPES)}
@@ -45,6 +46,7 @@ DTYPES = {
     dtype.name: dtype
     for dtype in (
         *(_integer(bits, signed) for bits in (2, 4, 8, 16, 32, 64) for signed in (True, False)),
+        DType(FP4, "uint8", "i8", "e2m1"),
         DType("float8_e4m3fn", "float8_e4m3fn", "f8E4M3FN", "e4m3"),
         DType("float8_e5m2", "float8_e5m2", "f8E5M2", "e5m2"),
         DType("float16", "float16", "f16", "f16"),

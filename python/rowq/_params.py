@@ -126,7 +126,7 @@ def _from_number(value: Any, dtype: DType, name: str, is_exact: bool) -> Any:
 def to_zero_point(
     value: Any, dtype: DType, place: Place, name: str = "zero_point", is_exact: bool = True
 ) -> Any:
-    """`is_exact` asks for one that can be quantized with: an integer, or none for fp8."""
+    """`is_exact` asks for one that can be quantized with: an integer, or none for floats."""
     if value is None or _is_number(value):
         return _from_number(value or 0, dtype, name, is_exact)
     if is_exact and not dtype.limits:
@@ -140,7 +140,7 @@ def to_zero_point(
 
     # Kernels read an integer as wide as the codes like the codes, and any other as signed.
     found = name_of(array.dtype)
-    if found in FLOATS or found == dtype.storage:
+    if found in FLOATS or (dtype.limits and found == dtype.storage):
         return array
     if found in _UNSIGNED or (dtype.limits and ITEM_SIZE[found] == ITEM_SIZE[dtype.storage]):
         return place_of(array).copy(array, "int64")
@@ -161,16 +161,18 @@ def to_single(operand: Any, name: str) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _find_block(shape: Shape, counts: Shape) -> Block:
-    if len(counts) != len(shape) or any(n % c if c else n for n, c in zip(shape, counts)):
+def _find_block(shape: Shape, counts: Shape, group_size: int | None) -> Block:
+    # As if a short last group were whole. A lone group is the whole row whatever its size.
+    padded = (*shape[:-1], counts[-1] * group_size) if group_size and counts[-1] > 1 else shape
+    if len(counts) != len(shape) or any(n % c if c else n for n, c in zip(padded, counts)):
         raise ValueError(
-            f"a scale must be a scalar or have the rank of {shape}, with each size "
-            f"dividing that one; got the shape {counts}"
+            f"a scale must be a scalar or have the rank of {shape}, with each size dividing that "
+            f"one unless group_size allows a short last group; got the shape {counts}"
         )
     # A size of 1 fits two blocks. Take the one that larger batches will have too.
     is_per_channel = counts[-1] == shape[-1] > 1
     block: list[int | None] = []
-    for dim, (size, count) in enumerate(zip(shape, counts)):
+    for dim, (size, count) in enumerate(zip(padded, counts)):
         if count == 1 and (size != 1 or is_per_channel or dim == len(shape) - 1):
             block.append(None)
         elif count and not size:
@@ -180,8 +182,32 @@ def _find_block(shape: Shape, counts: Shape) -> Block:
     return tuple(block)
 
 
-def cover(shape: Shape, scale: Any, zero_point: Any) -> Params:
-    """Finds how `scale` and `zero_point` cover a tensor of `shape`."""
+def _check_group_size(shape: Shape, counts: Shape, group_size: int) -> int:
+    size = to_integer(group_size, "group_size")
+    if size < 1:
+        raise ValueError(f"group_size must be at least 1, got {size}")
+    columns = shape[-1] if shape else 1
+    groups = -(-columns // size)
+    if (counts[-1] if counts else 1) != groups:
+        raise ValueError(
+            f"{columns} columns in groups of {size} need a scale with a last size of {groups}, "
+            f"got the shape {counts}"
+        )
+    return size
+
+
+def has_short_group(shape: Shape, block: Block) -> bool:
+    """Whether the last group of each row has fewer columns than `block` says."""
+    return bool(block and block[-1] and shape[-1] % block[-1])
+
+
+def cover(shape: Shape, scale: Any, zero_point: Any, group_size: int | None = None) -> Params:
+    """Finds how `scale` and `zero_point` cover a tensor of `shape`.
+
+    Without `group_size`, groups are taken to be whole.
+    """
+    if group_size is not None:
+        group_size = _check_group_size(shape, shape_of(scale), group_size)
     if type(scale) is float:
         return Params(scale, to_single(zero_point, "zero_point"), None)
     counts, zero_counts = shape_of(scale), shape_of(zero_point)
@@ -195,7 +221,7 @@ def cover(shape: Shape, scale: Any, zero_point: Any) -> Params:
         raise ValueError(
             f"zero_point must be a scalar or have the scale's shape {counts}, got {zero_counts}"
         )
-    return Params(scale, zero_point, _find_block(shape, counts))
+    return Params(scale, zero_point, _find_block(shape, counts, group_size))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -203,7 +229,8 @@ def find_likely_blocks(shape: Shape, counts: Shape, block: Block) -> tuple[Block
     """`block` and, if a size of 1 leaves it open, its opposite. Empty if no other can fit."""
     assert block is not None
     leading = max(len(shape) - 1, 1)
-    if min(counts[:leading]) > 1:
+    # Whole groups of another size may have the same count as groups with a short one.
+    if min(counts[:leading]) > 1 or has_short_group(shape, block):
         return ()
     opposite = tuple(
         (None if size else 1) if dim < leading and total == count == 1 else size
@@ -222,9 +249,12 @@ def find_known_blocks(shape: Shape, counts: Shape) -> Iterator[Block]:
             yield block
 
 
-def static_width(shape: Shape) -> int | None:
-    """The size that a kernel is compiled for. A lone dimension counts rows, so it is not."""
-    return shape[-1] if len(shape) > 1 else None
+def static_width(shape: Shape, block: Block) -> int | None:
+    """The size that a kernel is compiled for.
+
+    A lone dimension counts rows, so it is not, unless a short group needs it to be.
+    """
+    return shape[-1] if len(shape) > 1 or has_short_group(shape, block) else None
 
 
 def declare_params(block: Block, width: int | None, *params: ir.Value | None) -> None:
@@ -233,7 +263,7 @@ def declare_params(block: Block, width: int | None, *params: ir.Value | None) ->
     for param in params:
         if block and param is not None and param.rank:
             size = block[-1]
-            declare(param, 1 if size is None else width and width // size)
+            declare(param, 1 if size is None else width and -(-width // size))
             param.shape = tuple(1 if b is None else n for b, n in zip(block, param.shape))
 
 

@@ -204,3 +204,20 @@ func.func @quantized_on_both_sides(%c: tensor<?x8xi8>, %s: tensor<f32>, %i: tens
   %twice = arith.addi %r, %r : tensor<?x8xi8>
   return %twice : tensor<?x8xi8>
 }
+
+func.func @fp4_with_a_short_group(
+    %c: tensor<?x40xi8>, %s: tensor<?x3xf32>, %i: tensor<?x4xi32>, %k: tensor<f32>) -> tensor<?x40xi8> {
+  %t = rowq.dequantize <e2m1> %c, %s block [1, 16] : (tensor<?x40xi8>, tensor<?x3xf32>) -> tensor<?x40xf32>
+  // expected-remark @below {{fused into rowq.scaled_embedding_bag}}
+  %r = rowq.embedding_bag <sum> %t indices(%i) : (tensor<?x40xf32>, tensor<?x4xi32>) -> tensor<?x40xf32>
+  %q = rowq.quantize <e2m1> %r, %k : (tensor<?x40xf32>, tensor<f32>) -> tensor<?x40xi8>
+  return %q : tensor<?x40xi8>
+}
+
+func.func @short_group_with_a_dynamic_count(
+    %c: tensor<?x40xi8>, %s: tensor<?x?xf32>, %i: tensor<?x4xi32>) -> tensor<?x40xf32> {
+  %t = rowq.dequantize <i8> %c, %s block [1, 16] : (tensor<?x40xi8>, tensor<?x?xf32>) -> tensor<?x40xf32>
+  // expected-remark @below {{table not fused: a short last group is one of a dynamic number}}
+  %r = rowq.embedding_bag <sum> %t indices(%i) : (tensor<?x40xf32>, tensor<?x4xi32>) -> tensor<?x40xf32>
+  return %r : tensor<?x40xf32>
+}

@@ -115,3 +115,23 @@ func.func @needed_in_both_shapes(%c: tensor<?x4x16xi8>, %s: tensor<f32>)
   %r = tensor.collapse_shape %x [[0], [1, 2]] : tensor<?x4x16xf32> into tensor<?x64xf32>
   return %r, %x : tensor<?x64xf32>, tensor<?x4x16xf32>
 }
+
+// CHECK-LABEL: @short_group_inside_a_row(
+// CHECK-NEXT: rowq.dequantize
+// CHECK-NEXT: tensor.collapse_shape
+func.func @short_group_inside_a_row(%c: tensor<?x2x40xi8>, %s: tensor<?x2x3xf32>) -> tensor<?x80xf32> {
+  %x = rowq.dequantize <i8> %c, %s block [1, 1, 16]
+      : (tensor<?x2x40xi8>, tensor<?x2x3xf32>) -> tensor<?x2x40xf32>
+  %r = tensor.collapse_shape %x [[0], [1, 2]] : tensor<?x2x40xf32> into tensor<?x80xf32>
+  return %r : tensor<?x80xf32>
+}
+
+// CHECK-LABEL: @short_group_stays_last(
+// CHECK: %[[X:.*]] = rowq.dequantize {{.*}} block [1, 16]
+// CHECK-NEXT: return %[[X]]
+func.func @short_group_stays_last(%c: tensor<?x2x40xi8>, %s: tensor<?x2x3xf32>) -> tensor<?x40xf32> {
+  %x = rowq.dequantize <i8> %c, %s block [1, 1, 16]
+      : (tensor<?x2x40xi8>, tensor<?x2x3xf32>) -> tensor<?x2x40xf32>
+  %r = tensor.collapse_shape %x [[0, 1], [2]] : tensor<?x2x40xf32> into tensor<?x40xf32>
+  return %r : tensor<?x40xf32>
+}

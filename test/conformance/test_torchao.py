@@ -48,6 +48,15 @@ def test_float8(block, dtype):
     assert_same_bits(found.dequantize(), primitives._dequantize_affine_float8(found.codes, scale))
 
 
+def test_float4():
+    kernels = pytest.importorskip("torchao.prototype.mx_formats.kernels")
+    # Eighths put many values on a rounding boundary, and some past the largest code.
+    x = (X * 24).round() / 8
+    found = rowq.quantize(x, 1, dtype="float4_e2m1fn")
+    assert_same_bits(found.codes, kernels.f32_to_f4_unpacked(x))
+    assert_same_bits(found.dequantize(), kernels.f4_unpacked_to_f32(found.codes))
+
+
 @pytest.mark.parametrize("dtype", [torch.int8, torch.float8_e4m3fn], ids=str)
 def test_scaled_embedding_bag(dtype):
     if not torch._C._dispatch_has_kernel_for_dispatch_key("torchao::_scaled_embedding_bag", "CPU"):

@@ -186,7 +186,7 @@ def test_bad_input_to_quantize(changes, error, message):
         (lambda: rowq.Quantized([8], 1.0, dtype="int4"), ValueError, "8"),
         (lambda: rowq.Quantized(W, 1.0), TypeError, "got float32"),
         (lambda: rowq.Quantized(np.uint8([1]), 1.0, dtype="int4"), TypeError, "got uint8"),
-        (lambda: rowq.choose_qparams(W, dtype="int8", block=3), ValueError, r"\(1, 3\)"),
+        (lambda: rowq.choose_qparams(W, dtype="int8", block=(3, 1)), ValueError, r"\(3, 1\)"),
         (lambda: rowq.choose_qparams(W, dtype="int8", block="row"), ValueError, "got 'row'"),
         (lambda: rowq.choose_qparams(W, dtype="int8", scheme="best"), ValueError, "got 'best'"),
         (lambda: rowq.choose_qparams(W, dtype="int8", eps=-1), ValueError, "eps.*-1"),

@@ -74,6 +74,7 @@ def sweep(generator, **axes):
 
 PRESETS = [name for name in ROWWISE if name in data.PRESETS]
 TABLES = ["float", "rowwise", "affine", "biased", "plain"]
+SHORT = {"granularity": "group", "short_group": True}
 
 KNOWN = [
     *sweep(known.lookup, line=known.LOOKUPS),
@@ -90,6 +91,7 @@ KNOWN = [
     *case(known.broadcast_mul),
     *sweep(known.fp8_codes, code=FP8_CODES),
     *sweep(known.fp8_boundaries, code=FP8_CODES),
+    *case(known.fp4_boundaries),
     *sweep(known.narrow_floats, element=["f16", "bf16"]),
 ]
 
@@ -103,6 +105,13 @@ AFFINE = [
     *grid(choose_qparams, scheme=SCHEMES, form=["alone", "dynamic_quantize", "then_quantize"]),
     *sweep(choose_qparams, granularity=GRANULARITIES, form="then_quantize"),
     *sweep(choose_qparams, code=FP8_CODES, scheme=SCHEMES[:2], form="dynamic_quantize"),
+    *sweep(quantize, code="e2m1", granularity=["tensor", "group"], formula=FORMULAS[::2]),
+    *sweep(dequantize, code="e2m1", granularity=["token", "group"]),
+    *sweep(choose_qparams, code="e2m1", scheme=SCHEMES[:2], form=["dynamic_quantize", "alone"]),
+    *sweep(quantize, group=[16, 128, 2], rank=[2, 1, 3], **SHORT),
+    *sweep(dequantize, group=[32, 3, 48], groups=[9, 2, 1], **SHORT),
+    *sweep(choose_qparams, group=[16, 128, 2], groups=[3, 9], form="then_quantize", **SHORT),
+    *case(choose_qparams, form="alone", granularity="tile", rank=2, block1=3, short_group=True),
     *sweep(mul, code=INTEGER_CODES, relu=[False, True, False]),
     *case(mul, rank=2, size0=0, static_size0=True, static_columns=False),
     *case(mul, rank=2, broadcast0="lhs", broadcast1="rhs"),
@@ -166,6 +175,8 @@ LARGE = [
     *sweep(quantize_rowwise, columns=[65536, 70], rank=2, size0=[2, 3000], rounds=1),
     *case(quantize, granularity="token", rank=2, size0=500, columns=523, rounds=1),
     *case(choose_qparams, form="alone", granularity="tensor", rank=1, columns=300001, rounds=1),
+    *case(quantize, rank=2, size0=3000, group=32, rounds=1, **SHORT),
+    *case(choose_qparams, rank=2, size0=3000, group=32, form="then_quantize", rounds=1, **SHORT),
     *case(mul, rank=1, columns=300001, rounds=1),
 ]
 

@@ -11,6 +11,7 @@ FLOATS = ["f32", "f16", "bf16"]
 SCALES = ["f32", "f64", "f16", "bf16"]
 INDICES = ["i32", "i64"]
 FP8_CODES = ["e4m3", "e5m2"]
+FLOAT_CODES = [*FP8_CODES, "e2m1"]
 NARROW_CODES = ["i8", "u8", "i4", "u4", "i2", "u2", "i16", "u16"]
 INTEGER_CODES = [*NARROW_CODES, "i32", "u32"]
 CODES = INTEGER_CODES + FP8_CODES
@@ -24,11 +25,11 @@ def storage(code):
     """The element type of a tensor with one code per element."""
     if code in INTEGER_CODES:
         return f"i{max(8, bits(code))}"
-    return {"e4m3": "f8E4M3FN", "e5m2": "f8E5M2"}.get(code, code)
+    return {"e4m3": "f8E4M3FN", "e5m2": "f8E5M2", "e2m1": "i8"}.get(code, code)
 
 
 def bits(code):
-    return 8 if code in FP8_CODES else int(code.lstrip("iubf"))
+    return 4 if code == "e2m1" else 8 if code in FP8_CODES else int(code.lstrip("iubf"))
 
 
 def code_range(code):

@@ -3,7 +3,17 @@
 import numpy as np
 
 from . import data
-from .data import CODES, COUNTS, FLAVOURS, FLOATS, FORMULAS, FP8_CODES, INTEGER_CODES, storage
+from .data import (
+    CODES,
+    COUNTS,
+    FLAVOURS,
+    FLOAT_CODES,
+    FLOATS,
+    FORMULAS,
+    FP8_CODES,
+    INTEGER_CODES,
+    storage,
+)
 from .program import clause, like, listed
 
 GRANULARITIES = ["tensor", "token", "channel", "group", "tile"]
@@ -36,11 +46,22 @@ def pick_blocks(c, granularities=GRANULARITIES):
     pairs = list(zip(shape, block, strict=True))
     blocks = [1 if step == "?" else like(size, -(-size // step)) for size, step in pairs]
     shape = [size if step == "?" else like(size, size + -size % step) for size, step in pairs]
+    if block[-1] not in ("?", 1) and c.flag("short_group", 3):
+        # The width must be static, and so must the number of groups.
+        blocks[-1] = c.pick("groups", [3, 1, 2, 9])
+        shape[-1] = blocks[-1] * block[-1] - c.pick("shortfall", range(1, block[-1]))
     return shape, f"block [{listed(block)}]", blocks
 
 
+def pick_code(c, options):
+    """One of `options`, or at times e2m1 in place of an fp8 type that is not pinned."""
+    code = c.pick("code", options)
+    is_open = code in FP8_CODES and f"{c.prefix}code" not in c.pins
+    return "e2m1" if is_open and c.flag("fp4", 3) else code
+
+
 def pick_range(c, code, prefix=""):
-    if code in FP8_CODES or not c.flag(f"{prefix}narrowed", 4):
+    if code in FLOAT_CODES or not c.flag(f"{prefix}narrowed", 4):
         return ""
     lowest, highest = data.code_range(code)
     return f"range [{lowest + 1}, {highest // 2 if highest > 7 else highest}]"
@@ -48,7 +69,7 @@ def pick_range(c, code, prefix=""):
 
 def zero_points(p, c, shape, code, prefix="", *, optional=True):
     """An operand of zero points that the op checks against the code type's range."""
-    if code in FP8_CODES:
+    if code in FLOAT_CODES:
         return None
     wide = ["i64"] if code == "u32" else ["i32", "i64"]
     element = c.pick(f"{prefix}zero_point", [None] * optional + [*wide, storage(code)])
@@ -63,13 +84,14 @@ def zero_points(p, c, shape, code, prefix="", *, optional=True):
 
 
 def pick_formula(c, code, prefix=""):
-    formula = c.pick(f"{prefix}formula", FORMULAS[::2] if code in FP8_CODES else FORMULAS)
+    formula = c.pick(f"{prefix}formula", FORMULAS[::2] if code in FLOAT_CODES else FORMULAS)
     return f"formula <{formula}>"
 
 
 def pick_quantization(p, c, blocks=(), flavour="normal", prefix=""):
     """A code type, the scale, the parameter operands and the clauses that come last."""
-    code = c.pick(f"{prefix}code", CODES)
+    # A bag's result is compared as a number, which the bits of an e2m1 are not.
+    code = c.pick(f"{prefix}code", CODES) if prefix else pick_code(c, CODES)
     element = c.pick(f"{prefix}scale", data.SCALES)
     scale = p.input(data.scales(c.rng, blocks, element, flavour), element, blocks)
     operands = f"{scale}{clause(', {}', zero_points(p, c, blocks, code, prefix))}"
@@ -95,7 +117,7 @@ def quantize(p, c):
 
 def dequantize(p, c):
     shape, block, blocks = pick_blocks(c)
-    code = c.pick("code", CODES)
+    code = pick_code(c, CODES)
     flavour = c.pick("flavour", FLAVOURS, per_round=True)
     codes = p.input(data.codes(c.rng, shape, code), storage(code), shape)
     element = c.pick("scale", data.SCALES)
@@ -118,7 +140,7 @@ def choose_qparams(p, c):
     shape, block, blocks = pick_blocks(c, granularities)
     x, _ = float_input(p, c, shape)
     scheme = c.pick("scheme", SCHEMES)
-    code = c.pick("code", data.NARROW_CODES + FP8_CODES * (scheme in SCHEMES[:2]))
+    code = pick_code(c, data.NARROW_CODES + FP8_CODES * (scheme in SCHEMES[:2]))
     narrowed = "" if data.bits(code) == 2 else pick_range(c, code)
     eps = clause("eps {:e}", c.pick("eps", [None, None, None, 1e-3, 1e-30]))
     operands = f"<{code}> <{scheme}> {x} {block} {narrowed} {eps}"
@@ -130,7 +152,7 @@ def choose_qparams(p, c):
     if form == "dynamic_quantize":
         return p.returns(*p.op(f"rowq.dynamic_quantize {operands} {formula}", codes, *params))
     scale, zero = p.op(f"rowq.choose_qparams {operands}", *params)
-    zero_operand = "" if code in FP8_CODES else f", {zero}"
+    zero_operand = "" if code in FLOAT_CODES else f", {zero}"
     text = f"rowq.quantize <{code}> {x}, {scale}{zero_operand} {block} {narrowed} {formula}"
     return p.returns(p.op(text, codes), scale, zero)
 

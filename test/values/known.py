@@ -1,5 +1,6 @@
 """Programs whose results are written out or come from ml_dtypes. They judge the interpreter too."""
 
+import ml_dtypes
 import numpy as np
 
 from . import data
@@ -204,6 +205,19 @@ def fp8_boundaries(p, c):
     format, x = Format("fp8" if code == "e4m3" else "e5m2_last", 38), p.input(rows, "f32")
     codes, _ = p.op(f"rowq.quantize_rowwise {format} {x}", *format.split(x.shape[:1]))
     p.returns(codes, expected=rows)
+
+
+def fp4_boundaries(p, c):
+    sizes = np.float32([0, 0.5, 1, 1.5, 2, 3, 4, 6, 8])
+    x = np.float32([*sizes, *(sizes[1:] + sizes[:-1]) / 2, 1e-30, 3e38, np.inf])
+    x = np.concatenate([x, np.nextafter(x, np.inf), np.nextafter(x, 0)])
+    x = p.input(in_rows(np.concatenate([x, -x, np.float32([np.nan, -np.nan])])), "f32")
+    nearest = np.clip(np.nan_to_num(x.data), -6, 6).astype(ml_dtypes.float4_e2m1fn)
+    p.returns(
+        quantized(p, "e2m1", x, 1),
+        gather_all(p, x, "code <f32>", f"quantize <e2m1> ({p.input(1, 'f32')})", "i8"),
+        expected=nearest.view(np.uint8),
+    )
 
 
 def narrow_floats(p, c):

@@ -8,6 +8,7 @@
 #include "IterationSpace.h"
 #include "Lowerings.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
 
 #include <limits>
 
@@ -103,73 +104,159 @@ static Value summarize(TileBuilder &b, Value input) {
       })[0];
 }
 
-/// Fills the scales and zero points in `params`, one task or more per block.
-/// With a quantizer, blocks are contiguous and `codes` are filled too.
-static Values buildChoice(TileBuilder &b, const Chooser &chooser, Value input,
-                          ArrayRef<int64_t> block, ValueRange params,
-                          const Quantizer *quantizer = nullptr,
-                          Value codes = {}) {
+namespace {
+/// Fills scales and zero points, one task or more per block. With a quantizer,
+/// blocks are contiguous and codes are filled too.
+class ChoiceKernel {
+public:
+  ChoiceKernel(TileBuilder &b, const Chooser &chooser,
+               const Quantizer *quantizer, Value input, ArrayRef<int64_t> block,
+               OptionalSpan span);
+
+  /// Both take flattened scales, zero points and perhaps codes.
+  Values fillAll(Values outputs);
+  Values fillSpan(ValueRange outputs);
+
+private:
   enum : uint8_t { Data, Params };
-  IterationSpace space(
-      b, b.sizes(input),
-      {SmallVector<int64_t>(block.size(), 1), llvm::to_vector(block)});
-  // A block is `runs` runs of `columns` contiguous elements.
+
+  /// Writes the parameters of block `number` at `at` in their slices, and each
+  /// of its codes where `locateCode` says for the column.
+  Values fillBlock(Value number, Value at, ValueRange slices,
+                   function_ref<Values(Value)> locateCode);
+  Value getBlockBytes() { return b.mul(blockSize, getElementBytes(flat)); }
+
+  TileBuilder &b;
+  const Chooser &chooser;
+  const Quantizer *quantizer;
+  IterationSpace space;
+  SmallVector<size_t> between, within;
+  /// A block is `runs` runs of `columns` contiguous elements.
+  Value runs, columns, blockSize;
+  Cut cut;
+  Value flat;
+};
+} // namespace
+
+ChoiceKernel::ChoiceKernel(TileBuilder &b, const Chooser &chooser,
+                           const Quantizer *quantizer, Value input,
+                           ArrayRef<int64_t> block, OptionalSpan span)
+    : b(b), chooser(chooser), quantizer(quantizer),
+      space(b, b.sizes(input),
+            {SmallVector<int64_t>(block.size(), 1), llvm::to_vector(block)},
+            span) {
   ArrayRef<IterationSpace::Dim> dims = space.getDims();
-  auto between =
+  between =
       space.select([&](size_t d) { return dims[d].isFollowedBy(Params); });
-  auto within = space.select([&](size_t d) {
+  within = space.select([&](size_t d) {
     return !dims[d].isFollowedBy(Params) && d + 1 < dims.size();
   });
-  Value runs = space.getNumPoints(within);
-  Value columns =
-      dims.back().isFollowedBy(Params) ? b.index(1) : dims.back().size;
-  Value blockSize = b.mul(runs, columns);
-  Cut cut = space.getCut(columns);
+  runs = space.getNumPoints(within);
+  columns = dims.back().isFollowedBy(Params) ? b.index(1) : dims.back().size;
+  blockSize = b.mul(runs, columns);
+  cut = space.getCut(columns);
+  flat = b.flatten(input);
+}
 
-  Value flat = b.flatten(input);
-  Values outputs = {b.flatten(params[0]), b.flatten(params[1])};
-  if (codes) {
-    Value flatCodes = b.flatten(codes);
-    auto type = cast<RankedTensorType>(flatCodes.getType());
+Values ChoiceKernel::fillBlock(Value number, Value at, ValueRange slices,
+                               function_ref<Values(Value)> locateCode) {
+  Value start = space.locate(Data, between, number);
+  auto read = [&](Value run, Piece piece) {
+    Value offset = b.add(start, space.getOffset(Data, within, run));
+    return b.stream(flat, b.add(offset, piece.column), piece.width);
+  };
+  Extremes found =
+      findExtremes(b, runs, columns, cut, chooser.isSymmetric(), read);
+  Value hasElements = b.gt(blockSize, 0);
+  for (Value *extreme : {&found.least, &found.greatest})
+    if (*extreme)
+      *extreme = b.select(hasElements, *extreme, 0);
+  auto [scale, zero] = chooser.choose(b, found);
+  Values written = {b.write(scale, slices[0], at),
+                    b.write(zero, slices[1], at)};
+  if (!quantizer)
+    return written;
+
+  Value factor = quantizer->getFactor(b, scale);
+  Value zeroPoint = isInteger(quantizer->code) ? zero : Value();
+  written.append(b.forEachPiece(
+      columns, cut, slices[2], [&](Piece piece, ValueRange before) -> Values {
+        Value x = b.read(flat, b.add(start, piece.column), piece.width);
+        Value tile = quantizer->quantize(b, x, factor, zeroPoint);
+        return {b.write(tile, before[0], locateCode(piece.column))};
+      }));
+  return written;
+}
+
+Values ChoiceKernel::fillAll(Values outputs) {
+  Type flatCodes = outputs.back().getType();
+  if (quantizer) {
     SmallVector<OpFoldResult> sizes = {
         tensor::getMixedSize(b, b.getLoc(), outputs[0], 0),
         getAsOpFoldResult(columns)};
-    outputs.push_back(tensor::EmptyOp::create(b, sizes, type.getElementType()));
+    outputs[2] =
+        tensor::EmptyOp::create(b, sizes, getElementTypeOrSelf(flatCodes));
   }
+  Values results =
+      b.forEachRow(outputs, getBlockBytes(), cut.lanes,
+                   [&](Value number, Value at, ValueRange slices) {
+                     return fillBlock(number, at, slices, [&](Value column) {
+                       return Values{at, column};
+                     });
+                   });
+  if (quantizer)
+    results[2] =
+        b.createOrFold<tensor::CastOp>(flatCodes, b.flatten(results[2]));
+  return results;
+}
 
-  auto fillBlock = [&](Value row, Value at, ValueRange slices) {
-    Value start = space.getOffset(Data, between, row);
-    auto read = [&](Value run, Piece piece) {
-      Value offset = b.add(start, space.getOffset(Data, within, run));
-      return b.stream(flat, b.add(offset, piece.column), piece.width);
-    };
-    Extremes found =
-        findExtremes(b, runs, columns, cut, chooser.isSymmetric(), read);
-    Value hasElements = b.gt(blockSize, 0);
-    for (Value *extreme : {&found.least, &found.greatest})
-      if (*extreme)
-        *extreme = b.select(hasElements, *extreme, 0);
-    auto [scale, zero] = chooser.choose(b, found);
-    Values written = {b.write(scale, slices[0], at),
-                      b.write(zero, slices[1], at)};
-    if (!codes)
-      return written;
-
-    Value factor = quantizer->getFactor(b, scale);
-    Value zeroPoint = isFp8(quantizer->code) ? Value() : zero;
-    written.append(b.forEachPiece(
-        columns, cut, slices[2], [&](Piece piece, ValueRange before) -> Values {
-          Value x = b.read(flat, b.add(start, piece.column), piece.width);
-          Value tile = quantizer->quantize(b, x, factor, zeroPoint);
-          return {b.write(tile, before[0], {at, piece.column})};
-        }));
-    return written;
+/// A task's slices reach from its first block to its last, and so also hold
+/// blocks of another span, which it leaves as they are.
+Values ChoiceKernel::fillSpan(ValueRange outputs) {
+  Value numBlocks = space.getNumPoints(between);
+  Value perTask = b.max(
+      b.div(b.index(b.getTiling().getGrain()), b.max(getBlockBytes(), 1)), 1);
+  Value first, count;
+  auto getInSlice = [&](unsigned operand, Value at) {
+    Value offset = space.getOffset(operand, between, b.add(first, at));
+    return b.sub(offset, space.getOffset(operand, between, first));
   };
-  Values results = b.forEachRow(
-      outputs, b.mul(blockSize, getElementBytes(input)), cut.lanes, fillBlock);
-  if (codes)
-    results[2] = b.createOrFold<tensor::CastOp>(b.flatten(codes).getType(),
-                                                b.flatten(results[2]));
+  auto locate = [&](Value task) {
+    first = b.mul(task, perTask);
+    count = isOneInteger(perTask) ? perTask
+                                  : b.min(b.sub(numBlocks, first), perTask);
+    auto getSlice = [&](unsigned operand, Term width) {
+      return Slice{{space.locate(operand, between, first)},
+                   {b.add(getInSlice(operand, b.sub(count, 1)), width)}};
+    };
+    SmallVector<Slice> slices(2, getSlice(Params, 1));
+    if (quantizer)
+      slices.push_back(getSlice(Data, columns));
+    return slices;
+  };
+  auto fill = [&](ValueRange parts) {
+    return b.loop(0, count, 1, parts, [&](Value at, ValueRange slices) {
+      return fillBlock(b.add(first, at), getInSlice(Params, at), slices,
+                       [&](Value column) {
+                         return Values{b.add(getInSlice(Data, at), column)};
+                       });
+    });
+  };
+  return b.createKernel(b.ceilDiv(numBlocks, perTask), cut.lanes, outputs,
+                        locate, fill);
+}
+
+/// `outputs` are the scales, the zero points and with a quantizer the codes.
+static Values buildChoice(TileBuilder &b, const Chooser &chooser, Value input,
+                          ArrayRef<int64_t> block, ValueRange outputs,
+                          const Quantizer *quantizer = nullptr) {
+  Values results = outputs;
+  for (OptionalSpan span : getSpans(input, block)) {
+    ChoiceKernel kernel(b, chooser, quantizer, input, block, span);
+    for (Value &result : results)
+      result = b.flatten(result);
+    results = span ? kernel.fillSpan(results) : kernel.fillAll(results);
+  }
   return results;
 }
 
@@ -187,7 +274,8 @@ Values rowq::lower(TileBuilder &b, ChooseQParamsOp op, ValueRange outputs) {
 Values rowq::lower(TileBuilder &b, DynamicQuantizeOp op, ValueRange outputs) {
   Quantizer quantizer{op.getCode(), getRange(op.getCode(), op.getRange()),
                       op.getFormula()};
-  Values results = buildChoice(b, Chooser(op), op.getInput(), op.getBlock(),
-                               outputs.drop_front(), &quantizer, outputs[0]);
+  Values results =
+      buildChoice(b, Chooser(op), op.getInput(), op.getBlock(),
+                  Values{outputs[1], outputs[2], outputs[0]}, &quantizer);
   return {results[2], results[0], results[1]};
 }

@@ -43,15 +43,15 @@ static Operand blockwise(Value param, Value result,
                        : SmallVector<int64_t>(rank, kWholeDim)};
 }
 
-/// Fills `output` with `body` of the operands, which it gets as tiles, or as
-/// scalars where they do not change along a row.
-static Value buildElementwise(TileBuilder &b, ArrayRef<Operand> operands,
-                              Value output,
-                              function_ref<Value(ArrayRef<Value>)> body) {
+/// Builds the kernel for one span of `output`, and returns that flattened.
+/// `flat` is the result for the span before, if there is one.
+static Value buildSpan(TileBuilder &b, ArrayRef<Operand> operands, Value output,
+                       Value flat, OptionalSpan span,
+                       function_ref<Value(ArrayRef<Value>)> body) {
   auto blocks = llvm::map_to_vector(
       operands, [](const Operand &operand) { return operand.block; });
   blocks.emplace_back(getRank(output), 1);
-  IterationSpace space(b, b.sizes(output), blocks);
+  IterationSpace space(b, b.sizes(output), blocks, span);
   IterationSpace::Dim inner = space.getDims().back();
   auto outer = space.select(
       [&](size_t dim) { return dim + 1 < space.getDims().size(); });
@@ -73,6 +73,16 @@ static Value buildElementwise(TileBuilder &b, ArrayRef<Operand> operands,
   Value rowsPerTask = b.max(b.div(b.index(chunk), b.max(inner.size, 1)), 1);
   Value chunksPerRow = b.ceilDiv(inner.size, chunk);
   Value firstRow, rows, firstColumn, columns;
+  // Under a span, a task's slice also holds columns that it leaves as they are.
+  auto locateRow = [&](Value row) {
+    return space.locate(operands.size(), outer, row);
+  };
+  auto getRowInSlice = [&](Value at) {
+    if (!span)
+      return b.mul(at, columns);
+    Value start = locateRow(b.add(firstRow, at));
+    return b.sub(start, locateRow(firstRow));
+  };
   auto locate = [&](Value task) -> SmallVector<Slice> {
     firstRow = outer.empty() ? b.index(0)
                              : b.mul(b.div(task, chunksPerRow), rowsPerTask);
@@ -85,6 +95,9 @@ static Value buildElementwise(TileBuilder &b, ArrayRef<Operand> operands,
       columns = b.index(std::min(*known, chunk));
     else
       columns = b.min(b.sub(inner.size, firstColumn), chunk);
+    if (span)
+      return {{{b.add(locateRow(firstRow), firstColumn)},
+               {b.add(getRowInSlice(b.sub(rows, 1)), columns)}}};
     return {{{b.add(b.mul(firstRow, inner.size), firstColumn)},
              {b.mul(rows, columns)}}};
   };
@@ -92,7 +105,7 @@ static Value buildElementwise(TileBuilder &b, ArrayRef<Operand> operands,
   auto writeRow = [&](Value at, ValueRange slice) {
     Values starts, scalars(views.size());
     for (auto [i, view] : llvm::enumerate(views)) {
-      starts.push_back(space.getOffset(i, outer, b.add(firstRow, at)));
+      starts.push_back(space.locate(i, outer, b.add(firstRow, at)));
       if (view && !inner.isFollowedBy(i))
         scalars[i] = getRank(view) ? b.read(view, starts[i]) : b.read(view, {});
     }
@@ -106,15 +119,28 @@ static Value buildElementwise(TileBuilder &b, ArrayRef<Operand> operands,
       if (getWidth(tile) < piece.width)
         tile = b.splat(tile, piece.width);
       return Values{
-          b.write(tile, to[0], b.add(b.mul(at, columns), piece.column))};
+          b.write(tile, to[0], b.add(getRowInSlice(at), piece.column))};
     });
   };
   Value numTasks = outer.empty()
                        ? chunksPerRow
                        : b.mul(b.ceilDiv(numRows, rowsPerTask), chunksPerRow);
   return b.createKernel(
-      numTasks, cut.lanes, b.flatten(output), locate,
+      numTasks, cut.lanes, flat ? flat : b.flatten(output), locate,
       [&](ValueRange slice) { return b.loop(0, rows, 1, slice, writeRow); })[0];
+}
+
+/// Fills `output` with `body` of the operands, which it gets as tiles, or as
+/// scalars where they do not change along a row. `block` is the op's, if any.
+static Value buildElementwise(TileBuilder &b, ArrayRef<Operand> operands,
+                              Value output,
+                              function_ref<Value(ArrayRef<Value>)> body,
+                              std::optional<ArrayRef<int64_t>> block = {}) {
+  Value flat;
+  for (OptionalSpan span :
+       getSpans(output, block.value_or(ArrayRef<int64_t>())))
+    flat = buildSpan(b, operands, output, flat, span, body);
+  return flat;
 }
 
 void rowq::checkZeroPoints(TileBuilder &b, Value zeroPoints, CodeType code) {
@@ -156,14 +182,16 @@ Values rowq::lower(TileBuilder &b, QuantizeOp op, ValueRange outputs) {
   checkZeroPoints(b, op.getZeroPoint(), op.getCode());
   Quantizer quantizer{op.getCode(), getRange(op.getCode(), op.getRange()),
                       op.getFormula()};
-  return {buildElementwise(b,
-                           {broadcast(op.getInput(), out),
-                            blockwise(op.getScale(), out, op.getBlock()),
-                            blockwise(op.getZeroPoint(), out, op.getBlock())},
-                           out, [&](ArrayRef<Value> v) {
-                             return quantizer.quantize(
-                                 b, v[0], quantizer.getFactor(b, v[1]), v[2]);
-                           })};
+  return {buildElementwise(
+      b,
+      {broadcast(op.getInput(), out),
+       blockwise(op.getScale(), out, op.getBlock()),
+       blockwise(op.getZeroPoint(), out, op.getBlock())},
+      out,
+      [&](ArrayRef<Value> v) {
+        return quantizer.quantize(b, v[0], quantizer.getFactor(b, v[1]), v[2]);
+      },
+      op.getBlock())};
 }
 
 Values rowq::lower(TileBuilder &b, DequantizeOp op, ValueRange outputs) {
@@ -177,7 +205,8 @@ Values rowq::lower(TileBuilder &b, DequantizeOp op, ValueRange outputs) {
       {broadcast(op.getInput(), out),
        blockwise(op.getScale(), out, op.getBlock()),
        blockwise(op.getZeroPoint(), out, op.getBlock())},
-      out, [&](ArrayRef<Value> tiles) { return b.map(tiles, decode); })};
+      out, [&](ArrayRef<Value> tiles) { return b.map(tiles, decode); },
+      op.getBlock())};
 }
 
 namespace {

@@ -65,10 +65,27 @@ static Value addSaturating(ScalarBuilder &b, Value start, Value x,
   return b.add(least(to, b.constant(i32, range.max - origin)), origin);
 }
 
+/// The nearest e2m1 to `x`, as the low bits of an i32.
+static Value roundToE2M1(ScalarBuilder &b, Value x) {
+  x = b.select(b.bitNot(b.isNaN(x)), x, 0);
+  Value size = b.clampNumber(math::AbsFOp::create(b, x), 0, 6);
+  // Values are 1/2 apart up to 2, then 1 up to 4, then 2. So the code is the
+  // least of three lines, whose offsets are even and leave ties as they are.
+  auto line = [&](double slope, int offset) {
+    return b.add(roundToLowBits(b, b.mul(size, slope)), offset);
+  };
+  Value code = line(2, 0);
+  code = b.min(code, line(1, 2));
+  code = b.min(code, line(0.5, 4));
+  return b.bitOr(code, b.bitAnd(b.shr(b.bits(x), 28), 8));
+}
+
 Value Quantizer::round(ScalarBuilder &b, Value scaled, Value zeroPoint) const {
   Type storage = getStorageType(b.getContext(), code);
   if (isFp8(code))
     return kernel::ToFp8Op::create(b, storage, scaled);
+  if (code == CodeType::E2M1)
+    return b.convert(roundToE2M1(b, scaled), storage);
 
   bool wide = getBitWidth(code) > 16;
   Type integer = b.getI32Type();

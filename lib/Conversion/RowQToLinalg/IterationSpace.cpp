@@ -20,8 +20,22 @@ rowq::getParamBlock(Value param, int64_t rank,
   return SmallVector<int64_t>(rank, kWholeDim);
 }
 
+SmallVector<OptionalSpan, 2> rowq::getSpans(Value data,
+                                            ArrayRef<int64_t> block) {
+  if (block.empty() || block.back() == kWholeDim)
+    return {std::nullopt};
+  int64_t columns = cast<ShapedType>(data.getType()).getShape().back();
+  if (ShapedType::isDynamic(columns) || columns % block.back() == 0)
+    return {std::nullopt};
+  int64_t whole = columns - columns % block.back();
+  if (whole == 0)
+    return {Span{0, columns}};
+  return {Span{0, whole}, Span{whole, columns}};
+}
+
 IterationSpace::IterationSpace(TileBuilder &b, ValueRange sizes,
-                               ArrayRef<SmallVector<int64_t>> blocks)
+                               ArrayRef<SmallVector<int64_t>> blocks,
+                               OptionalSpan span)
     : b(b) {
   for (auto [dim, size] : llvm::enumerate(sizes)) {
     int64_t group = 1;
@@ -31,17 +45,29 @@ IterationSpace::IterationSpace(TileBuilder &b, ValueRange sizes,
       betweenGroups |= unsigned{block[dim] != kWholeDim} << operand;
       withinGroup |= unsigned{block[dim] == 1} << operand;
     }
-    append(b.div(size, group), betweenGroups);
+    Value count = size;
+    if (span && dim + 1 == sizes.size()) {
+      firstInSpan = dims.size();
+      count = b.index(span->end - span->begin);
+      group = std::min(group, span->end - span->begin);
+      int64_t columns = *getConstantIntValue(size);
+      for (ArrayRef<int64_t> block : blocks) {
+        int64_t shared = block[dim] == kWholeDim ? columns : block[dim];
+        starts.push_back(span->begin / shared);
+        widths.push_back(llvm::divideCeilSigned(columns, shared));
+      }
+    }
+    append(b.div(count, group), betweenGroups);
     append(b.index(group), withinGroup);
   }
-  if (dims.empty())
+  if (dims.size() == firstInSpan)
     dims.push_back({b.index(1), 0});
 }
 
 void IterationSpace::append(Value size, unsigned followers) {
   if (isOneInteger(size))
     return;
-  if (!dims.empty() && dims.back().followers == followers)
+  if (dims.size() > firstInSpan && dims.back().followers == followers)
     dims.back().size = b.mul(dims.back().size, size);
   else
     dims.push_back({size, followers});
@@ -71,8 +97,16 @@ Value IterationSpace::getOffset(unsigned operand, ArrayRef<size_t> subset,
     }
     if (follows)
       stride = b.mul(stride, size);
+    if (!widths.empty() && dim == firstInSpan)
+      stride = b.index(widths[operand]);
   }
   return offset;
+}
+
+Value IterationSpace::locate(unsigned operand, ArrayRef<size_t> subset,
+                             Value point) const {
+  Value offset = getOffset(operand, subset, point);
+  return starts.empty() ? offset : b.add(offset, starts[operand]);
 }
 
 Cut IterationSpace::getCut(Value columns) const {

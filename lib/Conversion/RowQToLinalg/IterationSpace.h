@@ -11,6 +11,19 @@
 
 namespace mlir::rowq {
 
+/// The part of the last dimension that one kernel covers.
+struct Span {
+  int64_t begin;
+  int64_t end;
+};
+/// Without a value, all of it.
+using OptionalSpan = std::optional<Span>;
+
+/// One kernel for all of `data`. But if `block` leaves a short last group, one
+/// for the whole groups and one for the short ones, so that in each kernel all
+/// groups have one static size and all GPU threads take the same path.
+SmallVector<OptionalSpan, 2> getSpans(Value data, ArrayRef<int64_t> block);
+
 /// The elements of a tensor, with dimensions split and merged until each
 /// operand either follows or ignores each of them, and there are as few as can
 /// be. So every block shape and every broadcast is the same simple loop nest.
@@ -30,7 +43,7 @@ public:
   /// share one element of the operand: 1, `kWholeDim`, or a group size, which
   /// is the same for all operands that have one there.
   IterationSpace(TileBuilder &b, ValueRange sizes,
-                 ArrayRef<SmallVector<int64_t>> blocks);
+                 ArrayRef<SmallVector<int64_t>> blocks, OptionalSpan span);
 
   /// There is at least one, and the last is contiguous in every follower.
   ArrayRef<Dim> getDims() const { return dims; }
@@ -40,8 +53,10 @@ public:
   /// The number of points in the dimensions `subset`.
   Value getNumPoints(ArrayRef<size_t> subset) const;
   /// Where point number `point` of the dimensions `subset` is in the flattened
-  /// `operand`.
+  /// `operand`, counted from its first point.
   Value getOffset(unsigned operand, ArrayRef<size_t> subset, Value point) const;
+  /// The same, counted from the start of `operand`.
+  Value locate(unsigned operand, ArrayRef<size_t> subset, Value point) const;
 
   /// Cuts up rows of `columns`, which need not be constant.
   Cut getCut(Value columns) const;
@@ -51,6 +66,10 @@ private:
 
   TileBuilder &b;
   SmallVector<Dim> dims;
+  /// With a span: the first of `dims` that lies in it, and for each operand
+  /// where it starts in a row and how long a row is.
+  size_t firstInSpan = 0;
+  SmallVector<int64_t> starts, widths;
 };
 
 /// The block shape of `param`, a scale or zero point for data of rank `rank`.

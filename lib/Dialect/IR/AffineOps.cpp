@@ -76,7 +76,7 @@ static ResultShape getParamShape(Value input, OptionalSizes block) {
     if (size == kWholeDim)
       dim = ResultDim::fixed(1);
     else
-      dim.factor = size;
+      dim = {input, dim.dim, size, -getShortfall(input, dim.dim, size)};
   }
   return shape;
 }
@@ -94,10 +94,11 @@ static ParseResult checkScheme(Operation *op, CodeType code, Scheme scheme,
   if (getBitWidth(code) > 16)
     return op->emitOpError() << "expected codes of at most 16 bits, found "
                              << stringifyCodeType(code);
-  if (isFp8(code) && scheme != Scheme::Symmetric && scheme != Scheme::AbsMax)
+  if (!isInteger(code) && scheme != Scheme::Symmetric &&
+      scheme != Scheme::AbsMax)
     return op->emitOpError()
-           << "expected the symmetric or absmax scheme with fp8 codes, found "
-           << stringifyScheme(scheme);
+           << "expected the symmetric or absmax scheme with fp"
+           << getBitWidth(code) << " codes, found " << stringifyScheme(scheme);
   auto [min, max] = getRange(code, range);
   int64_t middle = isUnsigned(code) ? (min + max + 1) / 2 : 0;
   if (middle < min || middle >= max)

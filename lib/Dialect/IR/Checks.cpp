@@ -50,8 +50,9 @@ ParseResult checkPackedRows(Operation *op, StringRef name, Value rows,
 ParseResult checkQuantizedCode(Operation *op, CodeType code) {
   if (getBitWidth(getNumber(code)) <= 8)
     return success();
-  return op->emitOpError() << "expected an integer or fp8 code type, found "
-                           << stringifyCodeType(code);
+  return op->emitOpError()
+         << "expected an integer, fp8 or fp4 code type, found "
+         << stringifyCodeType(code);
 }
 
 ParseResult checkCodes(Operation *op, StringRef name, Value codes,
@@ -63,9 +64,7 @@ ParseResult checkCodes(Operation *op, StringRef name, Value codes,
 
 ParseResult checkQuantization(Operation *op, CodeType code, Value zeroPoint,
                               OptionalSizes range) {
-  if (code == CodeType::E2M1)
-    return op->emitOpError("cannot write e2m1 codes");
-  if (isFp8(code) && (zeroPoint || range))
+  if (!isInteger(code) && (zeroPoint || range))
     return op->emitOpError()
            << "expected no " << (zeroPoint ? "zero point" : "range") << " with "
            << stringifyCodeType(code) << " codes";
@@ -116,12 +115,20 @@ ParseResult checkBlockParams(Operation *op, OptionalSizes block, int64_t rank,
   return success();
 }
 
+int64_t getShortfall(Value data, int64_t dim, int64_t size) {
+  int64_t total = getTensorType(data).getDimSize(dim);
+  if (dim + 1 < getRank(data) || ShapedType::isDynamic(total))
+    return 0;
+  return (size - total % size) % size;
+}
+
 void relateBlocks(SmallVectorImpl<DimRelation> &relations, OptionalSizes block,
                   Value data, Value scale, Value zeroPoint) {
   ArrayRef<int64_t> sizes = block.value_or(ArrayRef<int64_t>());
   for (int64_t dim : llvm::seq<int64_t>(sizes.size()))
     if (sizes[dim] != kWholeDim && (scale || sizes[dim] != 1))
-      relations.push_back({data, dim, scale, dim, sizes[dim]});
+      relations.push_back({data, dim, scale, dim, sizes[dim],
+                           -getShortfall(data, dim, sizes[dim])});
   if (zeroPoint)
     relateLeadingDims(relations, zeroPoint, scale);
 }

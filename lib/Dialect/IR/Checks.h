@@ -46,10 +46,10 @@ ParseResult checkSeparate(Operation *op, RowFormatAttr format,
 void relateSeparate(SmallVectorImpl<DimRelation> &relations,
                     const TableRef &table);
 
-/// `code` is an integer or fp8 type.
+/// `code` is an integer, fp8 or fp4 type.
 ParseResult checkQuantizedCode(Operation *op, CodeType code);
 
-/// `code` is an integer or fp8 type, and `codes` holds one per element.
+/// `code` is an integer, fp8 or fp4 type, and `codes` holds one per element.
 ParseResult checkCodes(Operation *op, StringRef name, Value codes,
                        CodeType code);
 
@@ -64,9 +64,13 @@ ParseResult checkBlock(Operation *op, OptionalSizes block, int64_t rank);
 ParseResult checkBlockParams(Operation *op, OptionalSizes block, int64_t rank,
                              Value scale, Value zeroPoint);
 
+/// How many elements the last group of `size` lacks in dimension `dim` of
+/// `data`. Only a static last dimension may end in a short group.
+int64_t getShortfall(Value data, int64_t dim, int64_t size);
+
 /// Ties `data` to `scale` in each dimension that `block` has a size for, and
 /// the optional `zeroPoint` to `scale`. Without a scale, only asks for whole
-/// blocks.
+/// blocks where a short one is not allowed.
 void relateBlocks(SmallVectorImpl<DimRelation> &relations, OptionalSizes block,
                   Value data, Value scale, Value zeroPoint);
 

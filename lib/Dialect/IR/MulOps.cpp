@@ -10,6 +10,14 @@ using namespace mlir;
 using namespace mlir::rowq;
 using namespace mlir::rowq::detail;
 
+/// The types of the operands cannot tell, as fp4 codes are kept in bytes too.
+static ParseResult checkIntegerCode(Operation *op, CodeType code) {
+  if (isInteger(code))
+    return success();
+  return op->emitOpError() << "expected an integer code type, found "
+                           << stringifyCodeType(code);
+}
+
 //===----------------------------------------------------------------------===//
 // MulOp
 //===----------------------------------------------------------------------===//
@@ -33,7 +41,8 @@ static ResultShapes getResultShapes(MulOp op) {
 LogicalResult MulOp::verify() {
   if (checkCodes(*this, "a left operand", getLhs(), getCode()) ||
       checkCodes(*this, "a right operand", getRhs(), getCode()) ||
-      checkCodes(*this, "a result", getResult(), getCode()))
+      checkCodes(*this, "a result", getResult(), getCode()) ||
+      checkIntegerCode(*this, getCode()))
     return failure();
   return verifyShapes(*this, getResultShapes(*this));
 }
@@ -62,7 +71,8 @@ static ResultShapes getResultShapes(MulScalarOp op) {
 LogicalResult MulScalarOp::verify() {
   if (checkCodes(*this, "an input", getInput(), getCode()) ||
       checkCodes(*this, "result codes", getCodes(), getCode()) ||
-      checkCodes(*this, "a result zero point", getOutZeroPoint(), getCode()))
+      checkCodes(*this, "a result zero point", getOutZeroPoint(), getCode()) ||
+      checkIntegerCode(*this, getCode()))
     return failure();
   return verifyShapes(*this, getResultShapes(*this));
 }

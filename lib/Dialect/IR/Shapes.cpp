@@ -74,11 +74,11 @@ LogicalResult KnownSizes::apply(const DimRelation &relation) {
       return success(expected == lhs);
     derived[{relation.lhs, relation.lhsDim}] = *expected;
   } else if (ShapedType::isStatic(lhs)) {
-    if (lhs < relation.excess || (lhs - relation.excess) % relation.factor != 0)
+    std::optional<int64_t> rest = llvm::checkedSub(lhs, relation.excess);
+    if (!rest || *rest < 0 || *rest % relation.factor != 0)
       return failure();
     if (relation.rhs)
-      derived[{relation.rhs, relation.rhsDim}] =
-          (lhs - relation.excess) / relation.factor;
+      derived[{relation.rhs, relation.rhsDim}] = *rest / relation.factor;
   }
   return success();
 }
@@ -101,11 +101,12 @@ LogicalResult KnownSizes::emitMismatch(const DimRelation &relation) const {
     describe(error, relation.rhs, relation.rhsDim);
     error << " (" << get(relation.rhs, relation.rhsDim) << ")";
     if (relation.excess != 0)
-      error << " plus " << relation.excess;
+      error << (relation.excess < 0 ? " less " : " plus ")
+            << std::abs(relation.excess);
   } else if (relation.factor == 1) {
     error << "at least " << relation.excess;
   } else {
-    if (relation.excess != 0)
+    if (relation.excess > 0)
       error << relation.excess << " more than ";
     error << "a multiple of " << relation.factor;
   }

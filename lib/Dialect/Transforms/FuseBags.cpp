@@ -144,6 +144,11 @@ LogicalResult rowq::detail::absorbProducer(Bag::Table &table, Refuse refuse) {
   auto affine = dyn_cast<DequantizeOp>(producer);
   if (affine && affine.getInput().getType().isDynamicDim(1))
     return refuse("the codes have a dynamic width");
+  if (affine && affine.getBlock() &&
+      affine.getScale().getType().isDynamicDim(1) &&
+      affine.getInput().getType().getDimSize(1) % affine.getBlock()->back() !=
+          0)
+    return refuse("a short last group is one of a dynamic number");
   if (failed(addRounding(table.roundTo, type, refuse)))
     return failure();
   if (affine)

@@ -23,6 +23,10 @@ static std::optional<int64_t> collapseBlock(ArrayRef<int64_t> sizes,
                                             ArrayRef<int64_t> block) {
   if (llvm::all_of(block, [](int64_t size) { return size == kWholeDim; }))
     return kWholeDim;
+  // A short group would end up between whole ones.
+  if (block.size() > 1 && block.back() != kWholeDim &&
+      sizes.back() % block.back() != 0)
+    return std::nullopt;
   int64_t run = 1;
   for (; block.back() == kWholeDim; block = block.drop_back())
     run *= sizes.consume_back();

@@ -27,8 +27,8 @@ static void explainBag(Operation *op, bool isFused) {
 
   subject = "table not fused";
   Operation *producer = bag.table.data.getDefiningOp();
-  bool isFloat =
-      bag.table.code && !isInteger(*bag.table.code) && !isFp8(*bag.table.code);
+  bool isFloat = bag.table.code && !isInteger(*bag.table.code) &&
+                 getBitWidth(*bag.table.code) > 8;
   if (!isFused || (isFloat && producer) ||
       isa_and_present<UnpackRowsOp>(producer))
     (void)absorbProducer(bag.table, report);

@@ -81,7 +81,7 @@ def _choice(
         f"{block_clause(block)}{range_clause(code_range)}"
         + ("" if eps is None else f" eps {float(eps):.17e}")
     )
-    counts = ((n and n // b) if b else 1 for n, b in zip(x.shape, block or ()))
+    counts = ((n and -(-n // b)) if b else 1 for n, b in zip(x.shape, block or ()))
     return syntax, tuple(counts)
 
 

@@ -1,7 +1,7 @@
 // RUN: rowq-opt %s --split-input-file --verify-diagnostics
 
 func.func @float_code(%x: tensor<4xf32>, %s: tensor<f32>) {
-  // expected-error @below {{expected an integer or fp8 code type, found f16}}
+  // expected-error @below {{expected an integer, fp8 or fp4 code type, found f16}}
   %0 = rowq.quantize <f16> %x, %s : (tensor<4xf32>, tensor<f32>) -> tensor<4xi16>
   return
 }
@@ -147,7 +147,7 @@ func.func @choose_wide_codes(%x: tensor<4xf32>) {
 // -----
 
 func.func @choose_float_code(%x: tensor<4xf32>) {
-  // expected-error @below {{expected an integer or fp8 code type, found bf16}}
+  // expected-error @below {{expected an integer, fp8 or fp4 code type, found bf16}}
   %0:2 = rowq.choose_qparams <bf16> <symmetric> %x : (tensor<4xf32>) -> (tensor<f32>, tensor<i32>)
   return
 }
@@ -211,5 +211,21 @@ func.func @dynamic_strided_block(%x: tensor<4x8xf32>) {
   // expected-error @below {{expected each block to be one run of memory, with '?' in dimension 1, found 1}}
   %0:3 = rowq.dynamic_quantize <i8> <absmax> %x block [?, 1]
       : (tensor<4x8xf32>) -> (tensor<4x8xi8>, tensor<1x8xf32>, tensor<1x8xi32>)
+  return
+}
+
+// -----
+
+func.func @fp4_with_a_zero_point(%x: tensor<4xf32>, %s: tensor<f32>, %z: tensor<i8>) {
+  // expected-error @below {{expected no zero point with e2m1 codes}}
+  %0 = rowq.quantize <e2m1> %x, %s, %z : (tensor<4xf32>, tensor<f32>, tensor<i8>) -> tensor<4xi8>
+  return
+}
+
+// -----
+
+func.func @asymmetric_fp4(%x: tensor<4xf32>) {
+  // expected-error @below {{expected the symmetric or absmax scheme with fp4 codes, found asymmetric}}
+  %0:2 = rowq.choose_qparams <e2m1> <asymmetric> %x : (tensor<4xf32>) -> (tensor<f32>, tensor<i32>)
   return
 }

@@ -98,3 +98,21 @@ func.func @scalar_result_zero_point(%a: tensor<4xi8>, %s: tensor<f32>, %z: tenso
       -> (tensor<4xi8>, tensor<f64>, tensor<i32>)
   return
 }
+
+// -----
+
+func.func @fp4_product(%a: tensor<4xi8>, %s: tensor<f32>, %z: tensor<i8>) {
+  // expected-error @below {{expected an integer code type, found e2m1}}
+  %0 = rowq.mul <e2m1> %a(%s, %z), %a(%s, %z) to (%s, %z)
+      : (tensor<4xi8>, tensor<f32>, tensor<i8>, tensor<4xi8>, tensor<f32>, tensor<i8>, tensor<f32>, tensor<i8>) -> tensor<4xi8>
+  return
+}
+
+// -----
+
+func.func @fp4_times_a_number(%a: tensor<4xi8>, %s: tensor<f64>, %z: tensor<i8>) {
+  // expected-error @below {{expected an integer code type, found e2m1}}
+  %0:3 = rowq.mul_scalar <e2m1> %a(%s, %z), %s
+      : (tensor<4xi8>, tensor<f64>, tensor<i8>, tensor<f64>) -> (tensor<4xi8>, tensor<f64>, tensor<i8>)
+  return
+}

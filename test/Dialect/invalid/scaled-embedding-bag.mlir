@@ -64,7 +64,7 @@ func.func @second_scale(%t: tensor<?x8xi8>, %s: tensor<f32>, %i: tensor<?xi32>) 
 // -----
 
 func.func @scaled_floats(%t: tensor<?x8xf16>, %s: tensor<f32>, %i: tensor<?xi32>) {
-  // expected-error @below {{expected an integer or fp8 code type, found f16}}
+  // expected-error @below {{expected an integer, fp8 or fp4 code type, found f16}}
   %0 = rowq.scaled_embedding_bag <none> %t code <f16> scale(%s) indices(%i)
       : (tensor<?x8xf16>, tensor<f32>, tensor<?xi32>) -> tensor<?x8xf32>
   return

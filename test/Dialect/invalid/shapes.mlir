@@ -41,9 +41,25 @@ func.func @groups(%x: tensor<8xf32>, %s: tensor<3xf32>) {
 
 // -----
 
-func.func @partial_group(%x: tensor<10xf32>, %s: tensor<?xf32>) {
+func.func @partial_block_of_rows(%x: tensor<10x3xf32>, %s: tensor<?x3xf32>) {
   // expected-error @below {{expected dimension 0 of operand #0 to be a multiple of 4, found 10}}
-  %0 = rowq.quantize <i8> %x, %s block [4] : (tensor<10xf32>, tensor<?xf32>) -> tensor<10xi8>
+  %0 = rowq.quantize <i8> %x, %s block [4, 1] : (tensor<10x3xf32>, tensor<?x3xf32>) -> tensor<10x3xi8>
+  return
+}
+
+// -----
+
+func.func @short_group_without_a_scale(%x: tensor<10xf32>, %s: tensor<2xf32>) {
+  // expected-error @below {{expected dimension 0 of operand #0 to be 4 times dimension 0 of operand #1 (2) less 2, found 10}}
+  %0 = rowq.quantize <i8> %x, %s block [4] : (tensor<10xf32>, tensor<2xf32>) -> tensor<10xi8>
+  return
+}
+
+// -----
+
+func.func @short_group_is_counted(%x: tensor<?x10xf32>) {
+  // expected-error @below {{expected result #0 to be 'tensor<?x3xf32>', found 'tensor<?x2xf32>'}}
+  %0:2 = rowq.choose_qparams <i8> <absmax> %x block [1, 4] : (tensor<?x10xf32>) -> (tensor<?x2xf32>, tensor<?x2xi32>)
   return
 }
 
