@@ -29,7 +29,7 @@ extern "C" {
 /// The major version changes when callers must be rebuilt, the minor one when
 /// something is added.
 #define ROWQ_API_VERSION_MAJOR 1
-#define ROWQ_API_VERSION_MINOR 2
+#define ROWQ_API_VERSION_MINOR 3
 
 /// Whether this library serves a caller built with these two version macros.
 bool rowqSupportsApiVersion(int major, int minor);
@@ -55,6 +55,53 @@ typedef enum RowqErrorKind {
 RowqErrorKind rowqErrorGetKind(const RowqError *error);
 const char *rowqErrorGetMessage(const RowqError *error);
 void rowqErrorDestroy(RowqError *error);
+
+typedef enum RowqSeverity {
+  RowqSeverityError,
+  RowqSeverityWarning,
+  RowqSeverityRemark,
+  /// Says more about the nearest diagnostic before it that is no note.
+  RowqSeverityNote,
+} RowqSeverity;
+
+/// One thing that the compiler has to say.
+typedef struct RowqDiagnostic {
+  RowqSeverity severity;
+  /// "input" for the source that was parsed, or "" if the place is unknown.
+  const char *file;
+  /// Counted from 1, or 0 if unknown.
+  uint32_t line;
+  uint32_t column;
+  /// Without the place, the severity or the line of source.
+  const char *message;
+} RowqDiagnostic;
+
+/// The diagnostics of a `RowqErrorCompile` in their order, and null past the
+/// last. They live as long as the error.
+const RowqDiagnostic *rowqErrorGetDiagnostic(const RowqError *error,
+                                             size_t index);
+
+typedef enum RowqRole {
+  RowqRoleNone,
+  RowqRoleArgument,
+  RowqRoleResult,
+} RowqRole;
+
+/// What is wrong with one tensor of a call, in parts, so that a caller can use
+/// its own names for tensors.
+typedef struct RowqTensorProblem {
+  RowqRole role;
+  size_t index;
+  /// What the message says after naming the tensor, such as "overlaps".
+  const char *text;
+  /// The tensor that the message names after `text`, or `RowqRoleNone`.
+  RowqRole otherRole;
+  size_t otherIndex;
+} RowqTensorProblem;
+
+/// Null unless a call was refused for one of its tensors. Lives as long as the
+/// error.
+const RowqTensorProblem *rowqErrorGetTensorProblem(const RowqError *error);
 
 /// Text or binary data that the caller owns. A zero byte follows it.
 typedef struct RowqBytes {
@@ -99,6 +146,9 @@ RowqError *rowqModuleRunPipeline(RowqModule *module, const char *pipeline);
 /// All diagnostics of the latest call on `module`, remarks included. The text
 /// is valid until the next call.
 const char *rowqModuleGetDiagnostics(const RowqModule *module);
+/// The same one by one, and null past the last.
+const RowqDiagnostic *rowqModuleGetDiagnostic(const RowqModule *module,
+                                              size_t index);
 
 /// What `#rowq.row_format` says about one packed row.
 typedef struct RowqRowFormat {

@@ -34,6 +34,31 @@ static std::shared_ptr<MLIRContext> createContext() {
   return std::make_shared<MLIRContext>(MLIRContext::Threading::DISABLED);
 }
 
+static RowqSeverity getSeverity(const Diagnostic &diagnostic) {
+  switch (diagnostic.getSeverity()) {
+  case DiagnosticSeverity::Error:
+    return RowqSeverityError;
+  case DiagnosticSeverity::Warning:
+    return RowqSeverityWarning;
+  case DiagnosticSeverity::Remark:
+    return RowqSeverityRemark;
+  case DiagnosticSeverity::Note:
+    return RowqSeverityNote;
+  }
+  llvm_unreachable("unknown severity");
+}
+
+static void record(capi::Diagnostics &records, const Diagnostic &diagnostic) {
+  RowqSeverity severity = getSeverity(diagnostic);
+  if (auto at = diagnostic.getLocation()->findInstanceOf<FileLineColRange>())
+    records.add(severity, at.getFilename(), at.getStartLine(),
+                at.getStartColumn(), diagnostic.str());
+  else
+    records.add(severity, "", 0, 0, diagnostic.str());
+  for (const Diagnostic &note : diagnostic.getNotes())
+    record(records, note);
+}
+
 struct RowqModule {
   explicit RowqModule(MLIRContext *borrowed)
       : ownContext(borrowed ? nullptr : createContext()),
@@ -52,11 +77,18 @@ struct RowqModule {
     // MLIR and LLVM fold some constants with this thread's own arithmetic.
     StandardFloatMode mode;
     diagnostics.clear();
+    records = {};
     llvm::raw_string_ostream os(diagnostics);
     SourceMgrDiagnosticHandler handler(sources, context, os);
+    // The later handler comes first, and passes each one on by failing.
+    ScopedDiagnosticHandler recorder(context, [&](Diagnostic &diagnostic) {
+      record(records, diagnostic);
+      return failure();
+    });
     if (succeeded(computeOnLargeStack(action)))
       return nullptr;
-    return capi::fail(RowqErrorCompile, StringRef(diagnostics).rtrim());
+    return capi::fail(RowqErrorCompile, StringRef(diagnostics).rtrim(),
+                      records);
   }
 
   std::shared_ptr<MLIRContext> ownContext;
@@ -64,6 +96,7 @@ struct RowqModule {
   llvm::SourceMgr sources;
   OwningOpRef<ModuleOp> op;
   std::string diagnostics;
+  capi::Diagnostics records;
 };
 
 void rowqRegisterDialects(void *mlirContext) {
@@ -114,6 +147,11 @@ void rowqModuleDestroy(RowqModule *module) { delete module; }
 
 const char *rowqModuleGetDiagnostics(const RowqModule *module) {
   return module->diagnostics.c_str();
+}
+
+const RowqDiagnostic *rowqModuleGetDiagnostic(const RowqModule *module,
+                                              size_t index) {
+  return module->records.get(index);
 }
 
 RowqBytes rowqModulePrint(RowqModule *module, bool generic) {

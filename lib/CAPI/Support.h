@@ -12,7 +12,27 @@
 
 namespace mlir::rowq::capi {
 
-RowqError *fail(RowqErrorKind kind, const llvm::Twine &message);
+/// Diagnostics, and the text that they point to.
+class Diagnostics {
+public:
+  void add(RowqSeverity severity, llvm::StringRef file, uint32_t line,
+           uint32_t column, std::string message);
+  /// Null past the last.
+  const RowqDiagnostic *get(size_t index) const {
+    return index < entries.size() ? &entries[index]->view : nullptr;
+  }
+
+private:
+  struct Entry {
+    std::string file, message;
+    RowqDiagnostic view = {};
+  };
+  /// An error shares them with its module, which it may outlive.
+  std::vector<std::shared_ptr<const Entry>> entries;
+};
+
+RowqError *fail(RowqErrorKind kind, const llvm::Twine &message,
+                Diagnostics diagnostics = {});
 
 /// Success becomes null.
 RowqError *wrap(llvm::Error error);

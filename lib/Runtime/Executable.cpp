@@ -19,19 +19,38 @@ using llvm::ArrayRef;
 using llvm::Error;
 using Kind = RuntimeError::Kind;
 
+char TensorError::ID;
+
+static std::string describe(TensorError::Id id) {
+  return llvm::formatv("{0} {1}", id.isResult ? "result" : "argument",
+                       id.index);
+}
+
+TensorError::TensorError(Kind kind, llvm::StringRef function, Id tensor,
+                         std::string problem, std::optional<Id> other)
+    : ErrorInfo(kind, describe(tensor) + " of '" + function + "' " + problem +
+                          (other ? " " + describe(*other) : "")),
+      tensor(tensor), problem(std::move(problem)), other(other) {}
+
+static TensorError::Id argumentAt(size_t index) { return {false, index}; }
+static TensorError::Id resultAt(size_t index) { return {true, index}; }
+
 namespace {
 /// Names one argument or result in an error.
 struct Position {
   const Signature &signature;
-  const char *role;
-  size_t index;
+  TensorError::Id id;
 
   template <typename... Ts>
   LLVM_ATTRIBUTE_NOINLINE Error fail(Kind kind, const char *format,
                                      const Ts &...values) const {
-    return makeError(
-        kind, llvm::formatv("{0} {1} of '{2}' {3}", role, index, signature.name,
-                            llvm::formatv(format, values...).str()));
+    return llvm::make_error<TensorError>(
+        kind, signature.name, id, llvm::formatv(format, values...).str());
+  }
+
+  LLVM_ATTRIBUTE_NOINLINE Error failOverlap(TensorError::Id other) const {
+    return llvm::make_error<TensorError>(Kind::Value, signature.name, id,
+                                         "overlaps", other);
   }
 };
 } // namespace
@@ -108,7 +127,7 @@ Error Executable::inferResults(size_t function, ArrayRef<TensorRef> arguments,
                                    results.size()));
 
   for (size_t i = 0; i < arguments.size(); ++i)
-    if (Error error = checkTensor({signature, "argument", i},
+    if (Error error = checkTensor({signature, argumentAt(i)},
                                   signature.arguments[i], arguments[i]))
       return error;
 
@@ -123,7 +142,7 @@ Error Executable::inferResults(size_t function, ArrayRef<TensorRef> arguments,
   if (Error error = computeShapes(function, arguments, results))
     return error;
   for (size_t i = 0; i < results.size(); ++i)
-    if (Error error = checkSizes({signature, "result", i}, results[i]))
+    if (Error error = checkSizes({signature, resultAt(i)}, results[i]))
       return error;
   return Error::success();
 }
@@ -137,7 +156,7 @@ Error Executable::invoke(size_t function, ArrayRef<TensorRef> arguments,
 
   const Signature &signature = functions[function];
   for (size_t i = 0; i < results.size(); ++i) {
-    Position position{signature, "result", i};
+    Position position{signature, resultAt(i)};
     if (Error error = checkTensor(position, signature.results[i], results[i]))
       return error;
     if (results[i].getShape() != expected[i].getShape())
@@ -146,11 +165,11 @@ Error Executable::invoke(size_t function, ArrayRef<TensorRef> arguments,
     for (size_t j = 0; j < arguments.size(); ++j) {
       bool isScattered = j < 64 && (placement.scatteredArguments >> j & 1);
       if (!isScattered && overlap(results[i], arguments[j]))
-        return position.fail(Kind::Value, "overlaps argument {0}", j);
+        return position.failOverlap(argumentAt(j));
     }
     for (size_t j = 0; j < i; ++j)
       if (overlap(results[i], results[j]))
-        return position.fail(Kind::Value, "overlaps result {0}", j);
+        return position.failOverlap(resultAt(j));
   }
   StandardFloatMode mode;
   return run(function, arguments, results, placement);

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Guards.h"
+#include "Records.h"
 
 #include <algorithm>
 #include <cstring>
@@ -186,11 +187,13 @@ void rowq::python::bindArrays(nb::module_ &module) {
   ndarray = nb::getattr(numpy, "ndarray").release();
   numpyScalar = nb::getattr(numpy, "number").release();
 
+  Record elementType;
+  elementType.define(module, "rowq._native.ElementType", {"name", "size"});
   nb::list types;
   for (int i = RowqBool; i <= RowqF64; ++i) {
     auto type = static_cast<RowqElementType>(i);
     typeNames[i] = PyUnicode_InternFromString(rowqElementTypeGetName(type));
-    types.append(nb::make_tuple(typeNames[i], rowqElementTypeGetSize(type)));
+    types.append(elementType(typeNames[i], rowqElementTypeGetSize(type)));
   }
   module.attr("ELEMENT_TYPES") = types;
   module.attr("MAX_RANK") = ROWQ_MAX_RANK;

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Native.h"
+#include "Records.h"
 
 #include <cstring>
 
@@ -20,6 +20,7 @@ struct Module {
 } // namespace
 
 static nb::handle diagnosticError, deviceError;
+static Record diagnosticRecord, problemRecord, specRecord, signatureRecord;
 
 /// Diagnostics quote their input, which need not be UTF-8.
 static nb::str decode(const char *text) {
@@ -42,12 +43,39 @@ static nb::handle getExceptionType(RowqErrorKind kind) {
   }
 }
 
+/// `get` is the C API's way to the diagnostics of `owner`.
+template <typename Owner>
+static nb::tuple listDiagnostics(const RowqDiagnostic *(*get)(const Owner *,
+                                                              size_t),
+                                 const Owner *owner) {
+  static constexpr const char *kSeverities[] = {"error", "warning", "remark",
+                                                "note"};
+  nb::list list;
+  while (const RowqDiagnostic *next = get(owner, list.size()))
+    list.append(diagnosticRecord(kSeverities[next->severity],
+                                 decode(next->file), next->line, next->column,
+                                 decode(next->message)));
+  return nb::tuple(list);
+}
+
+static nb::object describeProblem(const RowqTensorProblem &problem) {
+  static constexpr const char *kRoles[] = {"", "argument", "result"};
+  return problemRecord(kRoles[problem.role], problem.index, problem.text,
+                       kRoles[problem.otherRole], problem.otherIndex);
+}
+
 void rowq::python::check(RowqError *error) {
   if (!error)
     return;
-  PyErr_SetObject(getExceptionType(rowqErrorGetKind(error)).ptr(),
-                  decode(rowqErrorGetMessage(error)).ptr());
-  rowqErrorDestroy(error);
+  std::unique_ptr<RowqError, void (*)(RowqError *)> owner(error,
+                                                          rowqErrorDestroy);
+  nb::handle type = getExceptionType(rowqErrorGetKind(error));
+  nb::object exception = type(decode(rowqErrorGetMessage(error)));
+  if (rowqErrorGetKind(error) == RowqErrorCompile)
+    exception.attr("records") = listDiagnostics(rowqErrorGetDiagnostic, error);
+  if (const RowqTensorProblem *problem = rowqErrorGetTensorProblem(error))
+    exception.attr("_tensor_problem") = describeProblem(*problem);
+  PyErr_SetObject(type.ptr(), exception.ptr());
   throw nb::python_error();
 }
 
@@ -91,6 +119,10 @@ static void bindModule(nb::module_ &module) {
       .def("diagnostics",
            [](Module &self) {
              return decode(rowqModuleGetDiagnostics(self.handle.get()));
+           })
+      .def("records",
+           [](Module &self) {
+             return listDiagnostics(rowqModuleGetDiagnostic, self.handle.get());
            })
       .def("run",
            [](Module &self, const char *pipeline) {
@@ -136,9 +168,9 @@ static void bindModule(nb::module_ &module) {
 static nb::list listSpecs(const RowqTensorSpec *specs, size_t count) {
   nb::list list;
   for (size_t i = 0; i < count; ++i)
-    list.append(nb::make_tuple(rowqElementTypeGetName(specs[i].type),
-                               makeShape(specs[i].sizes, specs[i].rank),
-                               specs[i].isScalar));
+    list.append(specRecord(rowqElementTypeGetName(specs[i].type),
+                           makeShape(specs[i].sizes, specs[i].rank),
+                           specs[i].isScalar));
   return list;
 }
 
@@ -160,7 +192,7 @@ static void bindExecutable(nb::module_ &module) {
         nb::list list;
         while (const RowqSignature *signature =
                    rowqExecutableGetSignature(self.handle.get(), list.size()))
-          list.append(nb::make_tuple(
+          list.append(signatureRecord(
               decode(signature->name),
               listSpecs(signature->arguments, signature->numArguments),
               listSpecs(signature->results, signature->numResults)));
@@ -186,6 +218,16 @@ NB_MODULE(_native, module) {
       PyExc_RuntimeError, nullptr);
   module.attr("DiagnosticError") = diagnosticError;
   module.attr("DeviceError") = deviceError;
+
+  diagnosticRecord.define(module, "rowq._native.Diagnostic",
+                          {"severity", "file", "line", "column", "message"});
+  problemRecord.define(
+      module, "rowq._native.TensorProblem",
+      {"role", "number", "text", "other_role", "other_number"});
+  specRecord.define(module, "rowq._native.TensorSpec",
+                    {"dtype", "shape", "is_scalar"});
+  signatureRecord.define(module, "rowq._native.Signature",
+                         {"name", "arguments", "results"});
 
   watchForExit();
   bindArrays(module);

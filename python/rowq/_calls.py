@@ -9,7 +9,6 @@ import abc
 import contextlib
 import itertools
 import random
-import re
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -117,7 +116,8 @@ class Caller(abc.ABC):
         except ir.CompileError:
             raise
         except ValueError as error:
-            if message := self._reword(str(error), operands):
+            problem = getattr(error, "_tensor_problem", None)
+            if problem and (message := self._reword(problem, operands)):
                 raise ValueError(message) from None
             raise
         for array in out:
@@ -132,7 +132,7 @@ class Caller(abc.ABC):
     @abc.abstractmethod
     def _find_entry(self, options: Any, arrays: Sequence[Array], place: Place) -> Entry: ...
 
-    def _reword(self, message: str, operands: Sequence[Any]) -> str | None:
+    def _reword(self, problem: _native.TensorProblem, operands: Sequence[Any]) -> str | None:
         """An error of the runtime about `out` in the caller's terms, if those differ."""
         return None
 
@@ -300,12 +300,15 @@ class Kernel(Caller):
     def _is_scalar(self, index: int, array: Array) -> bool:
         return array.ndim == 0 and not place_of(array).driver
 
-    def _reword(self, message: str, operands: Sequence[Any]) -> str | None:
-        match = re.fullmatch(r"result \d+ of '\w+' (.*?)(?:argument (\d+))?", message)
-        if not match:
+    def _reword(self, problem: _native.TensorProblem, operands: Sequence[Any]) -> str | None:
+        if problem.role != "result":
             return None
+        if not problem.other_role:
+            return f"out {problem.text}"
+        if problem.other_role == "result":
+            return f"out[{problem.number}] {problem.text} out[{problem.other_number}]"
         names = [role.name for role, value in zip(self._roles, operands) if value is not None]
-        return f"out {match[1]}{names[int(match[2])] if match[2] else ''}"
+        return f"out {problem.text} {names[problem.other_number]}"
 
     def _find_entry(self, options: Any, arrays: Sequence[Array], place: Place) -> Entry:
         function = ir.Function(self._build.__name__.lstrip("_"))
@@ -323,12 +326,12 @@ class Kernel(Caller):
             executable = _cache.load(str(function).encode(), place.target)
         except ir.CompileError as error:
             # The verifier has refused an option, and the caller has never seen the IR.
-            if error.pipeline is None and (match := re.search("error: (.*)", error.diagnostics)):
-                raise ValueError(match[1]) from None
+            if error.pipeline is None:
+                raise ValueError(error.reason) from None
             raise
         with contextlib.suppress(TypeError):
             self._built.add(self._summarize(options, arrays))
-        return Entry(executable, 0, [spec[0] for spec in executable.signatures()[0][2]])
+        return Entry(executable, 0, [spec.dtype for spec in executable.signatures()[0].results])
 
 
 def kernel(*roles: Role) -> Callable[[Callable[..., ir.Value | Sequence[ir.Value]]], Kernel]:

@@ -23,10 +23,10 @@ class TensorSpec(NamedTuple):
     is_scalar: bool
 
 
-def _to_specs(specs: Sequence[tuple[str, tuple[int, ...], bool]]) -> tuple[TensorSpec, ...]:
+def _to_specs(specs: Sequence[_native.TensorSpec]) -> tuple[TensorSpec, ...]:
     return tuple(
-        TensorSpec(dtype, tuple(None if size < 0 else size for size in shape), is_scalar)
-        for dtype, shape, is_scalar in specs
+        TensorSpec(spec.dtype, tuple(None if n < 0 else n for n in spec.shape), spec.is_scalar)
+        for spec in specs
     )
 
 
@@ -114,8 +114,10 @@ class CompiledModule(Mapping[str, CompiledFunction]):
 
     def __init__(self, program: _Program) -> None:
         self._functions = {
-            name: CompiledFunction(program, index, name, _to_specs(arguments), _to_specs(results))
-            for index, (name, arguments, results) in enumerate(program.executable.signatures())
+            f.name: CompiledFunction(
+                program, i, f.name, _to_specs(f.arguments), _to_specs(f.results)
+            )
+            for i, f in enumerate(program.executable.signatures())
         }
         # Set on the instance, so that a function called `get` or `keys` is found too.
         vars(self).update({k: v for k, v in self._functions.items() if not k.startswith("_")})

@@ -17,8 +17,8 @@ FP8 = ("float8_e4m3fn", "float8_e5m2")
 FP4 = "float4_e2m1fn"
 
 #: The position of each stored type in the C API's enumeration, and its size in bytes.
-TYPE_INDEX = {name: index for index, (name, _) in enumerate(_native.ELEMENT_TYPES)}
-ITEM_SIZE = dict(_native.ELEMENT_TYPES)
+TYPE_INDEX = {type.name: index for index, type in enumerate(_native.ELEMENT_TYPES)}
+ITEM_SIZE = {type.name: type.size for type in _native.ELEMENT_TYPES}
 
 
 class DType(NamedTuple):

@@ -1,13 +1,36 @@
 """The nanobind module over the C API. It trusts its caller, so it is private."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 VERSION: str
 MAX_RANK: int
-ELEMENT_TYPES: list[tuple[str, int]]
+ELEMENT_TYPES: list[ElementType]
 
-class DiagnosticError(ValueError): ...
+class ElementType(NamedTuple):
+    name: str
+    size: int
+
+class Diagnostic(NamedTuple):
+    severity: str
+    file: str
+    line: int
+    column: int
+    message: str
+
+class TensorProblem(NamedTuple):
+    """The `_tensor_problem` of an error about one tensor of a call."""
+
+    #: "argument" or "result"; the other may also be "", for none.
+    role: str
+    number: int
+    text: str
+    other_role: str
+    other_number: int
+
+class DiagnosticError(ValueError):
+    records: tuple[Diagnostic, ...]
+
 class DeviceError(RuntimeError): ...
 
 class View:
@@ -27,18 +50,27 @@ class View:
     @property
     def shape(self) -> tuple[int, ...]: ...
 
-_Spec = tuple[str, tuple[int, ...], bool]
+class TensorSpec(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    is_scalar: bool
+
+class Signature(NamedTuple):
+    name: str
+    arguments: list[TensorSpec]
+    results: list[TensorSpec]
 
 class Executable:
     def __init__(self, program: bytes, /) -> None: ...
     def check_row_format(self, function: int, argument: int, attribute: str, /) -> None: ...
-    def signatures(self) -> list[tuple[str, list[_Spec], list[_Spec]]]: ...
+    def signatures(self) -> list[Signature]: ...
 
 class Module:
     def __init__(self, source: bytes, /) -> None: ...
     def print(self, generic: bool, /) -> str: ...
     def bytecode(self) -> bytes: ...
     def diagnostics(self) -> str: ...
+    def records(self) -> tuple[Diagnostic, ...]: ...
     def run(self, pipeline: str, /) -> None: ...
     def emit(self, stage: int, target: str, fuse: bool, /) -> bytes: ...
     def compile(self, target: str, fuse: bool, /) -> Executable: ...

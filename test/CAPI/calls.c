@@ -96,6 +96,31 @@ static void testBadCalls(const RowqExecutable *executable) {
   BREAK(result.data = s->indices);
 }
 
+static void showProblem(const RowqExecutable *executable, const Lookup *s) {
+  static const char *const roles[] = {"none", "argument", "result"};
+  RowqError *error = rowqExecutableInvoke(executable, &s->call);
+  const RowqTensorProblem *p = rowqErrorGetTensorProblem(error);
+  if (p)
+    printf("[%s|%zu|%s|%s|%zu]\n", roles[p->role], p->index, p->text,
+           roles[p->otherRole], p->otherIndex);
+  else
+    printf("no tensor\n");
+  rowqErrorDestroy(error);
+}
+
+static void testProblemsAsData(const RowqExecutable *executable) {
+  Lookup *s = reset();
+  s->indices[1] = 2;
+  // CHECK-NEXT: no tensor
+  showProblem(executable, s);
+  s->result.data = s->indices;
+  // CHECK-NEXT: [result|0|overlaps|argument|2]
+  showProblem(executable, s);
+  s->arguments[2].sizes[0] = -2;
+  // CHECK-NEXT: [argument|2|has the negative size -2|none|0]
+  showProblem(executable, s);
+}
+
 static void testPrograms(RowqModule *module) {
   RowqCompileOptions options = {NULL, false};
   RowqExecutable *executable = NULL;
@@ -118,6 +143,7 @@ int main(void) {
                             &interpreted));
   testSignature(compiled);
   testBadCalls(compiled);
+  testProblemsAsData(compiled);
   testPrograms(module);
 
   rowqModuleDestroy(module);

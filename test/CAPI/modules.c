@@ -51,6 +51,40 @@ static void testPipelines(void) {
   rowqModuleDestroy(module);
 }
 
+static void showDiagnostic(const RowqDiagnostic *d) {
+  static const char *const severities[] = {"error", "warning", "remark",
+                                           "note"};
+  printf("[%s|%s|%u|%u|%s]\n", severities[d->severity], d->file, d->line,
+         d->column, d->message);
+}
+
+static void testDiagnosticsAsData(void) {
+  static const char twice[] = "func.func private @f()\n func.func private @f()";
+  RowqModule *module = NULL;
+  RowqError *error = rowqModuleParse(NULL, twice, strlen(twice), &module);
+  // CHECK: [error|input|2|2|redefinition of symbol named 'f']
+  // CHECK-NEXT: [note|input|1|1|see existing symbol definition here]
+  for (size_t i = 0; rowqErrorGetDiagnostic(error, i); ++i)
+    showDiagnostic(rowqErrorGetDiagnostic(error, i));
+  rowqErrorDestroy(error);
+
+  module = parseLookup(NULL);
+  require(rowqModuleRunPipeline(module, "rowq-fuse{remarks}"));
+  // CHECK-NEXT: [remark|input|6|11|fused into rowq.scaled_embedding_bag]
+  showDiagnostic(rowqModuleGetDiagnostic(module, 0));
+  require(rowqModuleRunPipeline(module, "cse"));
+  // CHECK-NEXT: cleared: 1
+  printf("cleared: %d\n", !rowqModuleGetDiagnostic(module, 0));
+
+  RowqBytes output;
+  error = rowqModuleEmit(module, RowqStageObject,
+                         (RowqCompileOptions){"tpu", false}, &output);
+  rowqModuleDestroy(module);
+  // CHECK-NEXT: [error|{{.*}}tpu
+  showDiagnostic(rowqErrorGetDiagnostic(error, 0));
+  rowqErrorDestroy(error);
+}
+
 static void testStages(void) {
   RowqModule *module = parseLookup(NULL);
   RowqCompileOptions options = {"cpu:x86-64-v3", false};
@@ -85,6 +119,7 @@ int main(void) {
   testVersions();
   testParsing();
   testPipelines();
+  testDiagnosticsAsData();
   testStages();
   testRowFormats();
 }

@@ -168,3 +168,14 @@ def test_compile_error_carries_a_command_that_repeats_it(source, diagnostic, tmp
     repeated = subprocess.run(shlex.split(error.command), capture_output=True, text=True)
     assert repeated.returncode == 1
     assert error.diagnostics.splitlines()[0].partition("error: ")[2] in repeated.stderr
+    assert error.diagnostics.splitlines()[0].endswith(f"error: {error.reason}")
+
+
+def test_diagnostics_are_data_whatever_their_text_looks_like():
+    name = "input:9:9: error: x"
+    with pytest.raises(rowq.CompileError) as caught:
+        rowq.compile(f'func.func private @"{name}"()\n  func.func private @"{name}"()')
+    error, note = pickle.loads(pickle.dumps(caught.value)).records
+    assert (error.severity, error.file, error.line, error.column) == ("error", "input", 2, 3)
+    assert error.message == caught.value.reason == f"redefinition of symbol named '{name}'"
+    assert (note.severity, note.line) == ("note", 1)

@@ -63,6 +63,9 @@ def test_pipelines_leave_the_module_as_it_was():
 
 def test_remarks():
     assert "remark: fused" in ir.Module(build_lookup()).run("rowq-fuse{remarks}").diagnostics
+    (remark,) = ir.Module(build_lookup()).run("rowq-fuse{remarks}").records
+    assert (remark.severity, remark.message) == ("remark", "fused into rowq.scaled_embedding_bag")
+    assert "embedding_bag" in str(build_lookup()).splitlines()[remark.line - 1]
 
 
 @pytest.mark.parametrize(

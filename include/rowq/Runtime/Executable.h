@@ -21,6 +21,25 @@ struct Placement {
   uint64_t scatteredArguments = 0;
 };
 
+/// An argument or result that a call cannot take.
+class TensorError : public llvm::ErrorInfo<TensorError, RuntimeError> {
+public:
+  struct Id {
+    bool isResult;
+    size_t index;
+  };
+
+  /// The message names `tensor`, says `problem`, and then names any `other`.
+  TensorError(Kind kind, llvm::StringRef function, Id tensor,
+              std::string problem, std::optional<Id> other = std::nullopt);
+
+  Id tensor;
+  std::string problem;
+  std::optional<Id> other;
+
+  static char ID; // NOLINT(readability-identifier-naming)
+};
+
 /// The public functions of a module, ready to call from any thread. The caller
 /// owns all memory: ask for the result shapes, allocate, then invoke.
 class Executable {

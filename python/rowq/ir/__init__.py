@@ -13,7 +13,7 @@ from ._affine import (
 from ._bags import BOUNDS, MODES, batched_embedding_bag, embedding_bag, scaled_embedding_bag
 from ._builder import Function, Value
 from ._format import RowFormat
-from ._module import STAGES, CompileError, Module
+from ._module import STAGES, CompileError, Diagnostic, Module
 from ._rowwise import dequantize_rowwise, pack_rows, quantize_rowwise, repack_rows, unpack_rows
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "SCHEMES",
     "STAGES",
     "CompileError",
+    "Diagnostic",
     "Function",
     "Module",
     "RowFormat",

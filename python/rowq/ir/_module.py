@@ -11,6 +11,7 @@ from typing import Any, Union
 
 from .. import _native
 from .._dtypes import to_choice
+from .._native import Diagnostic as Diagnostic
 from ._builder import Function
 
 STAGES = ("fused", "linalg", "vector", "lowered", "llvm", "asm")
@@ -31,12 +32,26 @@ os.register_at_fork(
 class CompileError(ValueError):
     """IR that does not parse, verify or compile."""
 
-    def __init__(self, diagnostics: str, source: bytes, pipeline: str | None) -> None:
+    def __init__(
+        self,
+        diagnostics: str,
+        source: bytes,
+        pipeline: str | None,
+        records: Sequence[Diagnostic] = (),
+    ) -> None:
         super().__init__(diagnostics, source, pipeline)
         self.diagnostics = diagnostics
+        #: The same diagnostics as data.
+        self.records = tuple(records)
         self.source = source
         #: The passes that failed, or None if the input itself is at fault.
         self.pipeline = pipeline
+
+    @property
+    def reason(self) -> str:
+        """What the first error says, without its place."""
+        errors = (record.message for record in self.records if record.severity == "error")
+        return next(errors, self.diagnostics)
 
     @functools.cached_property
     def command(self) -> str:
@@ -67,7 +82,7 @@ def compiling(source: Callable[[], bytes], pipeline: str | None = None) -> Itera
         except _native.DiagnosticError as error:
             if pipeline and not pipeline.lstrip().startswith("builtin.module("):
                 pipeline = f"builtin.module({pipeline})"
-            raise CompileError(str(error), source(), pipeline) from None
+            raise CompileError(str(error), source(), pipeline, error.records) from None
 
 
 def to_bytes(source: Source) -> bytes:
@@ -103,6 +118,8 @@ class Module:
         self._module = parse(to_bytes(source))
         #: The remarks and warnings of the pipeline that made this module.
         self.diagnostics = ""
+        #: The same as data.
+        self.records: tuple[Diagnostic, ...] = ()
 
     def print(self, *, generic: bool = False) -> str:
         """The text. Tools without the dialect can read the generic form."""
@@ -119,6 +136,7 @@ class Module:
         with compiling(self.bytecode, check_text(pipeline, "pipeline")):
             result._module.run(pipeline)
             result.diagnostics = result._module.diagnostics()
+            result.records = result._module.records()
         return result
 
     def emit(self, stage: str, target: str = "cpu", *, fuse: bool = True) -> str:

@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -20,15 +19,14 @@ from ._report import Finding, record
 aten = torch.ops.aten
 
 _CONTROL_FLOW = (torch.ops.higher_order.cond, torch.ops.higher_order.while_loop)
-_REMARK = re.compile(r":(\d+):\d+: remark: (.*)")
 
 
 def _explain(region: Region) -> Iterator[Finding]:
     """Relays what the fusion pass says of each op."""
     remarks: dict[fx.Node, list[str]] = {node: [] for node in region.notes}
-    diagnostics = ir.Module(region).run("rowq-fuse{remarks=true}").diagnostics
-    for line, text in _REMARK.findall(diagnostics):
-        remarks[region.owner_of_line(int(line))].append(text)
+    for said in ir.Module(region).run("rowq-fuse{remarks=true}").records:
+        if said.severity == "remark" and said.line:
+            remarks[region.owner_of_line(said.line)].append(said.message)
     for node, found in remarks.items():
         is_fused = any(text.startswith("fused into") for text in found)
         detail = "; ".join(dict.fromkeys(region.notes[node] + found))

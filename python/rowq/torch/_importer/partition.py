@@ -1,7 +1,5 @@
 """Chooses the nodes to import, and which of them share a function."""
 
-import re
-
 import torch
 from torch import fx
 
@@ -46,8 +44,7 @@ def _check(node: fx.Node, trial: Region) -> None:
     try:
         ir.Module(trial)
     except ir.CompileError as error:
-        reason = re.search("error: (.*)", error.diagnostics)
-        raise Refusal(reason[1] if reason else error.diagnostics) from None
+        raise Refusal(error.reason) from None
 
 
 def _try_rules(node: fx.Node, can_guard: bool) -> tuple[Rule, Region] | None:
