@@ -317,6 +317,11 @@ def pack_rows(
         row = RowFormat(format or rows.format, rows.columns, align)
         found, stored, outside = rows.row_format[3:5], (rows.scale, rows.bias), (None, None)
     else:
+        if rows.group_size and rows.shape[-1] % rows.group_size:
+            raise ValueError(
+                f"{format} rows need whole groups, but groups of {rows.group_size} "
+                f"do not divide {rows.shape[-1]} columns"
+            )
         row = RowFormat(format, rows.shape[-1] if rows.shape else 0, align)  # type: ignore[arg-type]
         found, stored, outside = (rows.dtype, ()), (None, None), (rows.scale, rows.zero_point)
     if found != (row.dtype, row.params):

@@ -44,7 +44,7 @@ def test_every_op_has_a_builder():
     )  # fmt: skip
     assert pooled.shape == (2, 8)
     definitions = "".join(path.read_text() for path in ROOT.glob("include/rowq/Dialect/IR/*.td"))
-    defined = {"rowq." + name for name in re.findall(r'RowQ_Op<"(\w+)"', definitions)}
+    defined = {"rowq." + name for name in re.findall(r'RowQ_\w*Op<"(\w+)"', definitions)}
     assert ops_in(ir.Module(f.returns(pooled))) == defined
 
 

@@ -50,6 +50,12 @@ def test_the_size_is_kept_where_whole_groups_would_fit_too(rows):
         assert_pooled(sums, np.float64(values), indices, offsets)
 
 
+def test_a_format_that_would_forget_the_size_is_refused():
+    table = rowq.dynamic_quantize(normal(2, 40), dtype="int4", block=32)
+    with pytest.raises(ValueError, match="groups of 32 do not divide 40 columns"):
+        rowq.pack_rows(table, "et_int4")
+
+
 def test_a_row_with_one_scale_has_no_group_size():
     codes = np.zeros((2, 10), np.int8)
     for scale, given in ((1.0, None), ([[1.0], [2.0]], None), ([[1.0], [2.0]], 16)):
