@@ -21,6 +21,7 @@ nanobind_add_module(RowQPython NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN rowq
   native/Device.cpp
   native/Eager.cpp
   native/Exit.cpp
+  native/Formats.cpp
   native/Module.cpp
   native/Scans.cpp
   native/Torch.cpp)

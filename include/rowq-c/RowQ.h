@@ -150,7 +150,7 @@ const char *rowqModuleGetDiagnostics(const RowqModule *module);
 const RowqDiagnostic *rowqModuleGetDiagnostic(const RowqModule *module,
                                               size_t index);
 
-/// What `#rowq.row_format` says about one packed row.
+/// What `#rowq.row_format` says about one packed row of a plain format.
 typedef struct RowqRowFormat {
   /// Such as "u4" or "e4m3".
   const char *code;
@@ -162,7 +162,8 @@ typedef struct RowqRowFormat {
   int64_t rowBytes;
 } RowqRowFormat;
 
-/// `attribute` is such as "#rowq.row_format<int4, columns = 64>".
+/// `attribute` is such as "#rowq.row_format<int4, columns = 64>". A format that
+/// is not plain is an error here; `rowqFormatParse` takes them all.
 RowqError *rowqDescribeRowFormat(const char *attribute, RowqRowFormat *format);
 
 //===----------------------------------------------------------------------===//
@@ -309,6 +310,74 @@ void rowqExecutableDestroy(RowqExecutable *executable);
 /// The most threads that any later call on the CPU may use.
 RowqError *rowqSetNumThreads(int64_t count);
 int rowqGetNumThreads(void);
+
+//===----------------------------------------------------------------------===//
+// Formats
+//===----------------------------------------------------------------------===//
+
+// These two structs come from the library alone, so later versions may add
+// members at their ends. docs/formats.md lists the formats.
+
+/// What `#rowq.row_format` says about a table.
+typedef struct RowqFormat {
+  /// The attribute's text without the columns and the alignment, such as "q4_k"
+  /// or "ort_int4, group = 32, scale = f16".
+  const char *spelling;
+  /// The same without the help of a preset: "codes = ...".
+  const char *fields;
+  int64_t columns;
+  int64_t align;
+  int64_t rowBytes;
+  /// A row is whole blocks and then padding. It may be just one block.
+  int64_t blockColumns;
+  int64_t blockBytes;
+  /// Whether its rows can be packed, unpacked and repacked.
+  bool isPlain;
+  /// Whether `rowq.quantize_rowwise` can make its rows.
+  bool isWritable;
+} RowqFormat;
+
+/// The codes of a format, or one factor of a parameter.
+typedef struct RowqField {
+  /// "codes", "zero", "scale" or "bias".
+  const char *role;
+  /// "row", or the name of a separate tensor: "scale", "tensor_scale",
+  /// "zero_point" or "bias".
+  const char *place;
+  /// What an entry is, such as "u4", "e8m0" or "f16".
+  const char *number;
+  int64_t bits;
+  /// What is subtracted from an unsigned entry: 0, or half its range.
+  int64_t offset;
+  /// Whether an entry instead picks its value from a list.
+  bool isListed;
+  /// How many columns share an entry. The last group of a row may be short.
+  int64_t group;
+  /// How many rows share an entry, or `ROWQ_DYNAMIC` if all do.
+  int64_t height;
+  /// The byte of its row in which the first entry starts.
+  int64_t firstByte;
+  /// The tensor that holds the field. With rank 2, it has `width` elements for
+  /// every `height` rows. With rank 0, it is one entry for the whole table.
+  RowqElementType type;
+  int32_t rank;
+  int64_t width;
+} RowqField;
+
+/// `attribute` is such as "#rowq.row_format<q4_k, columns = 512>".
+RowqError *rowqFormatParse(const char *attribute, const RowqFormat **format);
+void rowqFormatDestroy(const RowqFormat *format);
+
+// A field lives as long as its format, and is null past the last one.
+
+/// Field 0 is the codes.
+const RowqField *rowqFormatGetField(const RowqFormat *format, size_t index);
+/// A field for each separate tensor, in the order in which ops take them.
+const RowqField *rowqFormatGetSeparate(const RowqFormat *format, size_t index);
+
+/// The spelling of a preset, with "..." for each value that it leaves open, or
+/// null past the last one. Presets with other separate tensors may share a name.
+const char *rowqGetPreset(size_t index);
 
 //===----------------------------------------------------------------------===//
 // Devices

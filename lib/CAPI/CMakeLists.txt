@@ -2,6 +2,7 @@
 add_library(RowQ SHARED
   Device.cpp
   Executable.cpp
+  Formats.cpp
   Module.cpp
   Support.cpp
   Version.cpp)

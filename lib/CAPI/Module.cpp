@@ -6,14 +6,12 @@
 
 #include "Support.h"
 
-#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/InitAllPasses.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "rowq/Compiler/Compiler.h"
-#include "rowq/Dialect/IR/RowQAttrs.h"
 #include "rowq/Dialect/IR/RowQDialect.h"
 #include "rowq/Limits/Limits.h"
 #include "rowq/Pipelines/Registration.h"
@@ -208,62 +206,6 @@ RowqError *rowqModuleRunPipeline(RowqModule *module, const char *pipeline) {
     return capi::fail(RowqErrorValue,
                       "bad pipeline: " + llvm::toString(std::move(excess)));
   return computeOnLargeStack([&] { return runPipeline(module, pipeline); });
-}
-
-/// `parsed` lives in `context`.
-static RowqError *parseRowFormat(const char *attribute, MLIRContext &context,
-                                 RowFormatAttr &parsed) {
-  context.loadDialect<RowQDialect>();
-  std::string message = "expected a #rowq.row_format attribute";
-  ScopedDiagnosticHandler handler(
-      &context, [&](Diagnostic &diagnostic) { message = diagnostic.str(); });
-  if (llvm::Error excess = checkText(attribute))
-    return capi::fail(RowqErrorValue, llvm::toString(std::move(excess)));
-  parsed = dyn_cast_if_present<RowFormatAttr>(
-      computeOnLargeStack([&] { return parseAttribute(attribute, &context); }));
-  return parsed ? nullptr : capi::fail(RowqErrorValue, message);
-}
-
-RowqError *rowqExecutableCheckRowFormat(const RowqExecutable *executable,
-                                        size_t function, size_t argument,
-                                        const char *attribute) {
-  ArrayRef<Signature> functions = capi::unwrap(executable).getFunctions();
-  if (function >= functions.size() ||
-      argument >= functions[function].arguments.size())
-    return capi::fail(RowqErrorValue,
-                      llvm::formatv("there is no argument {0} of function {1}",
-                                    argument, function));
-  std::shared_ptr<MLIRContext> context = createContext();
-  RowFormatAttr parsed;
-  if (RowqError *error = parseRowFormat(attribute, *context, parsed))
-    return error;
-  std::string given = getLayoutName(parsed);
-  for (StringRef read : functions[function].arguments[argument].rowFormats)
-    if (read != given)
-      return capi::fail(
-          RowqErrorValue,
-          llvm::formatv("argument {0} of '{1}' holds {2}, but is read as {3}",
-                        argument, functions[function].name, given, read));
-  return nullptr;
-}
-
-RowqError *rowqDescribeRowFormat(const char *attribute, RowqRowFormat *format) {
-  std::shared_ptr<MLIRContext> context = createContext();
-  RowFormatAttr parsed;
-  if (RowqError *error = parseRowFormat(attribute, *context, parsed))
-    return error;
-
-  const char *paramType = "";
-  if (parsed.hasScale())
-    paramType = parsed.getParamType().isF16() ? "f16" : "f32";
-  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): a literal.
-  *format = {stringifyCodeType(parsed.getCode()).data(),
-             paramType,
-             parsed.getNumParams(),
-             parsed.getColumns(),
-             parsed.getAlign(),
-             parsed.getRowBytes()};
-  return nullptr;
 }
 
 static CompileOptions unwrap(RowqCompileOptions options) {

@@ -158,11 +158,6 @@ static void bindModule(nb::module_ &module) {
   module.def("pipeline_text", [](const char *target, bool fuse) {
     return takeText(rowqGetPipelineText({target, !fuse}));
   });
-  module.def("describe_row_format", [](const char *attribute) {
-    auto format = produce<RowqRowFormat>(rowqDescribeRowFormat, attribute);
-    return nb::make_tuple(format.code, format.paramType, format.numParams,
-                          format.columns, format.align, format.rowBytes);
-  });
 }
 
 static nb::list listSpecs(const RowqTensorSpec *specs, size_t count) {
@@ -236,4 +231,5 @@ NB_MODULE(_native, module) {
   bindModule(module);
   bindExecutable(module);
   bindDevice(module);
+  bindFormats(module);
 }

@@ -124,6 +124,7 @@ void bindArrays(nb::module_ &module);
 void bindTorch(nb::module_ &module);
 void bindCalls(nb::module_ &module);
 void bindDevice(nb::module_ &module);
+void bindFormats(nb::module_ &module);
 
 } // namespace rowq::python
 

@@ -9,8 +9,10 @@ from ._compile import CompiledFunction, CompiledModule, compile
 from ._device import DeviceArray, to_device
 from ._mul import mul
 from ._native import DeviceError
+from ._packed import PackedRows, RowCodes
 from ._places import synchronize
-from ._rows import PackedRows, RowCodes, pack_rows, quantize_rows
+from ._rows import pack_rows, quantize_rows
+from ._table import Table
 from ._threads import get_num_threads, set_num_threads
 from ._underflow import UnderflowWarning
 from .checkpoint import CheckpointError, load, save
@@ -29,6 +31,7 @@ __all__ = [
     "Quantized",
     "RowCodes",
     "RowFormat",
+    "Table",
     "TableBatch",
     "UnderflowWarning",
     "cache_info",

@@ -1,6 +1,6 @@
 """Affine quantization: codes with a scale and zero point per tensor or per block."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,6 @@ from ._params import (
     find_known_blocks,
     find_likely_blocks,
     has_short_group,
-    map_param,
     shape_of,
     static_width,
     to_range,
@@ -28,6 +27,7 @@ from ._params import (
     to_zero_point,
 )
 from ._places import Array, Shape, place_of
+from ._table import Layout, Storage, Table
 from ._tracers import eager
 
 #: None or "tensor", "token", "channel", the size of a group, or a size per dimension.
@@ -132,7 +132,7 @@ def _adopt_codes(codes: Any, dtype: DTypeLike) -> tuple[Array, DType]:
     return adopt(codes, Role("codes", (code.name,))), code
 
 
-class Quantized:
+class Quantized(Table):
     """Codes that stand for (code - zero_point) * scale.
 
     `scale` is a scalar, or has the codes' rank with each size dividing theirs:
@@ -144,6 +144,9 @@ class Quantized:
     """
 
     __slots__ = ("_codes", "_dtype", "_params", "_scale", "_zero_point")
+    _KIND = "quantized"
+    _SETTINGS = ("dtype",), ("group_size",)
+    _ARRAYS = ("data", "scale"), ("zero_point",)
 
     def __init__(
         self,
@@ -202,19 +205,32 @@ class Quantized:
         return block[-1] if block and self._params.scale.shape[-1] > 1 else None
 
     @property
-    def _arrays(self) -> tuple[Any, ...]:
-        return self._codes, self._scale, self._zero_point
+    def _storage(self) -> Storage:
+        scale, zero_point, block = self._params
+        layout = Layout(self._codes.shape[-1], None, self._dtype.name, block)
+        return Storage(layout, self._codes, scale, zero_point)
+
+    def _list_arrays(self) -> dict[str, Any]:
+        return {"data": self._codes, "scale": self._scale, "zero_point": self._zero_point}
+
+    def _list_settings(self) -> dict[str, Any]:
+        is_short = has_short_group(self.shape, self._params.block)
+        return {"dtype": self.dtype} | ({"group_size": self.group_size} if is_short else {})
+
+    def _rebuild(self, data: Array, **params: Any) -> "Quantized":
+        return Quantized(data, **params, **self._list_settings())
+
+    def _find_height(self, name: str) -> int | None:
+        return self._params.block[0] if self._params.block else None
+
+    def __bool__(self) -> bool:
+        """True, even for codes without rows or without dimensions."""
+        return True
 
     @eager
     def dequantize(self, dtype: DTypeLike = "float32", *, out: Array = None) -> Array:
         options = (self._dtype.name, to_dtype(dtype, "dtype", FLOATS).name)
         return _run_blocked(_dequantize, self._codes, self._params, options, out)
-
-    def map_arrays(self, function: Callable[[Array], Array]) -> "Quantized":
-        """The same with each array passed through `function`, such as `torch.Tensor.cuda`."""
-        scale, zero = map_param(self._scale, function), map_param(self._zero_point, function)
-        size = self.group_size if has_short_group(self.shape, self._params.block) else None
-        return Quantized(function(self._codes), scale, zero, dtype=self.dtype, group_size=size)
 
     def __repr__(self) -> str:
         scale = f"of shape {shape_of(self._scale)}" if self._params.block else self._scale

@@ -171,6 +171,8 @@ def _from_foreign(value: Any, role: Role) -> Array:
             )
         return np.frombuffer(value, np.uint8)
     refuse_proxy(value, role.name)
+    if hasattr(type(value), "map_arrays"):
+        raise TypeError(f"{role.name} must be an array, got {value!r:.80}")
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack_device__"):
         if value.__dlpack_device__()[0] != 1:
             raise TypeError(

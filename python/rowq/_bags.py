@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ._affine import Quantized
-from ._arrays import adopt, floats
+from ._arrays import adopt
 from ._dtypes import CODES, DTypeLike, to_dtype, to_integer
-from ._lookup import ROW_MAP, Layout, Table, check_sizes, find_shape, lookup, run_blocked_lookup
+from ._lookup import ROW_MAP, LookupOptions, find_shape, look_up
+from ._packed import PackedRows
 from ._params import (
     Params,
     check_divisor,
@@ -19,25 +20,23 @@ from ._params import (
     to_zero_point,
 )
 from ._places import Array, place_of
-from ._rows import PackedRows, RowCodes
+from ._table import FLOAT_TABLE, Layout, Storage, Table
 from ._tracers import eager
 
-TableLike = PackedRows | RowCodes | Quantized | Array
+TableLike = Table | Array
 
-FLOAT_TABLE = floats("table", is_differentiable=True)
+# The constructor of a named tuple would take a sixth of a tiny call.
+_new_record = tuple.__new__
 
 
-def _describe(table: TableLike) -> Table:
-    if isinstance(table, (PackedRows, RowCodes)):
-        return table._table
-    is_quantized = isinstance(table, Quantized)
-    data = table.codes if is_quantized else adopt(table, FLOAT_TABLE)
-    if data.ndim != 2 or data.shape[1] == 0:
-        raise ValueError(f"table must be rows of 1 column or more, got the shape {shape_of(data)}")
-    if not is_quantized:
-        return Table(Layout(data.shape[1]), data)
-    scale, zero_point, block = table._params
-    return Table(Layout(data.shape[1], None, table.dtype, block), data, scale, zero_point)
+def _find_storage(table: TableLike) -> Storage:
+    is_table = isinstance(table, Table)
+    values = table if is_table else adopt(table, FLOAT_TABLE)
+    if len(shape := values.shape) != 2 or shape[1] == 0:
+        raise ValueError(
+            f"table must have 2 dimensions and 1 column or more, got the shape {tuple(shape)}"
+        )
+    return table._storage if is_table else Storage(Layout(shape[1]), values)
 
 
 def _check_padding(padding_idx: int, data: Array, row_map: Array) -> int:
@@ -75,19 +74,18 @@ def embedding_bag(
     "unchecked". The result is float32 by default. With `out_scale` it is a `Quantized`,
     int8 by default.
     """
-    layout, data, scale, zero, bias = (
-        table._table if type(table) is PackedRows else _describe(table)
-    )
+    storage = table._storage if type(table) is PackedRows else _find_storage(table)
     if padding_idx is not None:
-        padding_idx = _check_padding(padding_idx, data, row_map)
+        padding_idx = _check_padding(padding_idx, storage.data, row_map)
     out_zero = None
     if out_scale is not None:
         code = to_dtype(out_dtype or "int8", "with out_scale, out_dtype", CODES)
-        place = place_of(data)
+        place = place_of(storage.data)
         out_scale = to_single(to_scale(out_scale, place, "out_scale"), "out_scale")
         check_divisor(out_scale, "out_scale", out_formula)
-        if scale is not None:
-            check_factor(scale, "the scale of table")
+        for scale in (storage.scale, storage.tensor_scale):
+            if scale is not None:
+                check_factor(scale, "the scale of table")
         out_zero = to_zero_point(out_zero_point, code, place, "out_zero_point")
         out_zero = to_single(out_zero, "out_zero_point")
         out_dtype, out_range = code.name, to_range(out_range)
@@ -95,16 +93,12 @@ def embedding_bag(
         raise ValueError("out_zero_point, out_range and out_formula need out_scale")
 
     # fmt: off
-    options = (layout, mode, include_last_offset, padding_idx, bounds, out_dtype, out_range,
-               out_formula)
-    operands = (data, scale, zero, bias, indices, offsets, per_sample_weights, row_map, out_scale,
-                out_zero)
+    options = _new_record(LookupOptions, (storage[0], mode, include_last_offset, padding_idx,
+                                          bounds, out_dtype, out_range, out_formula))
     # fmt: on
-    try:
-        result = (run_blocked_lookup if layout.block else lookup.run)(options, operands, out)
-    except ValueError:
-        check_sizes(indices, offsets, per_sample_weights, include_last_offset)
-        raise
+    result = look_up(
+        storage, options, indices, offsets, per_sample_weights, row_map, out_scale, out_zero, out
+    )
     if out_scale is None:
         return result
     params = Params(out_scale, out_zero, None)

@@ -1,102 +1,50 @@
 """Many tables pooled in one call."""
 
-import math
-import weakref
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _native, _tbe, ir
-from ._affine import Quantized
-from ._arrays import Role, adopt, check_kept, flatten
-from ._bags import FLOAT_TABLE
+from ._arrays import check_kept, flatten
 from ._calls import check_out
-from ._dtypes import FLOATS, DTypeLike, name_of, to_choice, to_dtype, to_integer
-from ._lookup import (
-    INDICES,
-    OFFSETS,
-    WEIGHTS,
-    check_pooling,
-    check_sizes,
-    check_vector,
-    lookup_kernel,
+from ._dtypes import FLOATS, DTypeLike, to_choice, to_dtype, to_integer
+from ._extents import (
+    BatchOptions,
+    Extent,
+    find_extent_align,
+    get_plan,
+    lay_out,
+    list_bytes,
+    list_fields,
+    make_extents,
+    run_batch,
 )
+from ._packed import PackedRows, spell_out
 from ._places import NUMPY, Array, Place, Region, TorchPlace, place_of
-from ._rows import PackedRows, RowCodes, to_bytes
+from ._table import Table
 from ._tracers import eager
+from ._wrapping import to_bytes
 from .ir import RowFormat
 
-_MAX_ALIGN = 16
+_GATHERED_ALIGN = 16
+
+_get_plan = get_plan
 
 
-class _Plan:
-    """What a kernel knows of a batch. It hashes by identity, which is quick for any size."""
+class _table_batch:
+    """`run_batch` as rowq.torch calls it."""
 
-    def __init__(self, formats: Sequence[RowFormat], features: Sequence[int], align: int) -> None:
-        self.formats, self.features, self.align = formats, features, align
-
-
-_plans: "weakref.WeakValueDictionary[object, _Plan]" = weakref.WeakValueDictionary()
+    @staticmethod
+    def run(options: tuple[Any, ...], operands: tuple[Any, ...]) -> Any:
+        return run_batch(BatchOptions(*options), *operands)
 
 
-def _get_plan(formats: tuple[RowFormat, ...], features: tuple[int, ...], align: int) -> _Plan:
-    """The same object for as long as a batch or a loaded kernel has it."""
-    return _plans.setdefault((formats, features, align), _Plan(formats, features, align))
-
-
-@lookup_kernel(Role("tables", ("uint8",)), Role("extents", ("int64",)), INDICES, OFFSETS, WEIGHTS)
-def _table_batch(
-    options: Any,
-    buffer: ir.Value,
-    extents: ir.Value,
-    indices: ir.Value,
-    offsets: ir.Value,
-    weights: ir.Value | None,
-) -> ir.Value:
-    plan, mode, include_last_offset, allow_pruned, bounds, dtype = options
-    check_vector(indices, "indices")
-    check_vector(offsets, "offsets")
-    check_pooling(mode, weights, indices)
-    extents.shape = (len(plan.formats), 2)
-    return ir.batched_embedding_bag(
-        [buffer],
-        [indices],
-        [offsets],
-        mode=mode,
-        formats=plan.formats,
-        features=plan.features,
-        extents=extents,
-        extent_align=plan.align,
-        weights=[weights] if weights else [],
-        include_last_offset=include_last_offset,
-        allow_pruned=allow_pruned,
-        bounds=bounds,
-        dtype=dtype,
-    )
-
-
-def _to_rows(table: Any, index: int) -> PackedRows:
-    if not isinstance(table, PackedRows | RowCodes | Quantized):
-        values = adopt(table, FLOAT_TABLE._replace(name=f"table {index}"))
-        if values.ndim != 2:
-            raise ValueError(f"table {index} must have 2 dimensions, got {values.ndim}")
-        data = place_of(values).as_bytes(values)
-        return PackedRows(data, name_of(values.dtype), columns=values.shape[1])
-    if not isinstance(table, PackedRows) or table.scale is not None:
-        raise TypeError(
-            f"table {index} is {table!r}, but a batch takes floats, or packed rows "
-            "that hold their own scale, as from quantize_rows"
-        )
-    if table.data.ndim != 2:
-        raise ValueError(f"table {index} must have 2 dimensions, got {table.data.ndim}")
-    return table
-
-
-def _find_place(arrays: Sequence[Array]) -> Place:
+def _find_place(arrays: Sequence[Array], owners: Sequence[int]) -> Place:
     places = [place_of(array) for array in arrays]
     chosen = next((place for place in places if place is not NUMPY), NUMPY)
-    for index, place in enumerate(places):
+    for index, place in zip(owners, places):
         if place is not chosen and (place.driver or chosen.driver):
             raise ValueError(f"table {index} is on {place.name}, but another on {chosen.name}")
     if chosen.driver == "vulkan" and len(arrays) > 1:
@@ -107,30 +55,28 @@ def _find_place(arrays: Sequence[Array]) -> Place:
     return chosen
 
 
-def _gather(tables: Sequence[Array]) -> dict[str, Any]:
-    """The state of a batch with a copy of `tables` in one buffer, which one binding can span."""
-    place = place_of(tables[0])
-    starts = [0]
-    for table in tables:
-        starts.append(starts[-1] + table.nbytes + -table.nbytes % _MAX_ALIGN)
-    whole = np.zeros(starts[-1], np.uint8)
-    for start, table in zip(starts, tables):
-        whole[start : start + table.nbytes] = place.to_numpy(table).reshape(-1)
-    extents = tuple((start, len(table)) for start, table in zip(starts, tables))
-    return {"_arrays": (place.from_numpy(whole),), "_extents": extents}
+def _reread(table: Table, rows: PackedRows) -> RowFormat:
+    """The other format that fits a table of one row, whose scale may be its own or all rows'."""
+    block = table._storage.layout.block
+    if not block or len(rows) != 1:
+        return rows.row_format
+    return spell_out(table, None if block[0] else 1).row_format
 
 
 class TableBatch:
     """Pools many tables in one parallel region or one GPU launch.
 
-    `tables` are `PackedRows` or float arrays, of any widths and formats; dense ones are not
+    `tables` are tables or float arrays, of any kinds, widths and formats; dense ones are not
     copied. `features` names the table that each of the T features reads; by default there
     is one per table. With `allow_pruned` the index -1 is a pruned row, as in FBGEMM.
     """
 
+    #: Formats that give the same values as `_formats`, and that more rows might call for.
+    _other_formats: tuple[RowFormat, ...] = ()
+
     def __init__(
         self,
-        tables: Sequence[PackedRows | Array],
+        tables: Sequence[Table | Array],
         *,
         mode: str,
         features: Sequence[int] | None = None,
@@ -139,11 +85,14 @@ class TableBatch:
         bounds: str = "error",
         out_dtype: DTypeLike = "float32",
     ) -> None:
-        if isinstance(tables, PackedRows | RowCodes | Quantized):
+        if isinstance(tables, Table):
             raise TypeError(f"tables must be a sequence of tables, got {tables!r}")
-        rows = [_to_rows(table, index) for index, table in enumerate(tables)]
-        self._arrays = tuple(to_bytes(table.data, f"table {i}") for i, table in enumerate(rows))
-        self._extents: tuple[tuple[int, int], ...] | None = None
+        given = [Table.of(table, f"table {index}") for index, table in enumerate(tables)]
+        rows = [table._as_packed(f"table {index}") for index, table in enumerate(given)]
+        #: Each table's rows and then its separate tensors, as matrices of bytes; or one buffer.
+        self._arrays = tuple(a for i, t in enumerate(rows) for a in list_bytes(t, f"table {i}"))
+        self._extents: tuple[Extent, ...] | None = None
+        self._other_formats = tuple(map(_reread, given, rows))
         self._configure(
             [table.row_format for table in rows],
             mode,
@@ -188,7 +137,12 @@ class TableBatch:
         if table_offsets is not None:
             table_offsets = [to_integer(start, "a table's offset") for start in table_offsets]
         spans = _tbe.lay_out(specs, 1 if align is None else align, table_offsets)
-        for index, (start, end, _, _) in enumerate(spans):
+        for index, (start, end, _, format) in enumerate(spans):
+            if format.separate:
+                raise ValueError(
+                    f"table {index} is {format.preset}, whose parameters lie outside its rows: "
+                    "pass PackedRows to TableBatch"
+                )
             if not 0 <= start <= end <= data.shape[0]:
                 raise ValueError(
                     f"table {index} takes bytes {start} to {end} of a buffer of {data.shape[0]}"
@@ -236,35 +190,50 @@ class TableBatch:
             (place_of(array).address(array), array.shape) for array in self._arrays
         ]
 
-    def _bind(self) -> None:
+    def _list_owners(self) -> list[int]:
+        """The table that each of `_arrays` belongs to, unless they are one buffer."""
+        return [index for index, format in enumerate(self._formats) for _ in list_fields(format)]
+
+    def _group_arrays(self, arrays: Sequence[Array]) -> list[list[Array]]:
+        """The arrays of each table, which still have the shapes that its format calls for."""
+        rest = iter(arrays)
+        groups = [[next(rest) for _ in list_fields(format)] for format in self._formats]
+        for index, (group, format) in enumerate(zip(groups, self._formats)):
+            for array, field in zip(group, list_fields(format)):
+                check_kept(array, f"table {index}")
+                rows = field.count_rows(group[0].shape[0]) if group[0].ndim else None
+                if array.shape != (rows, field.row_bytes) or not place_of(array).is_dense(array):
+                    raise ValueError(f"a table has been reshaped in place, to {array.shape}")
+        return groups
+
+    def _span_arrays(self, place: Place) -> tuple[Region, tuple[Extent, ...]]:
         """Addresses the tables as one buffer, so that no code depends on their number."""
-        place = _find_place(self._arrays)
+        groups = self._group_arrays(self._arrays)
+        starts = [place_of(array).address(array) for array in self._arrays]
+        spans = [(start, start + array.nbytes) for start, array in zip(starts, self._arrays)]
+        low = min((start for start, end in spans if end > start), default=0)
+        high = max((end for start, end in spans if end > start), default=0)
+        self._spans = np.array(spans).T
+        offsets = [start - low if end > start else 0 for start, end in spans]
+        extents = make_extents(self._formats, [group[0].shape[0] for group in groups], offsets)
+        return Region(self._arrays, low, "uint8", (high - low,), place, scattered=True), extents
+
+    def _bind(self) -> None:
+        place = _find_place(self._arrays, self._list_owners())
         buffer, extents = self._arrays[0], self._extents
         if extents is None:
-            for index, (array, format) in enumerate(zip(self._arrays, self._formats)):
-                check_kept(array, f"table {index}")
-                if array.shape[1:] != (format.row_bytes,) or not place_of(array).is_dense(array):
-                    raise ValueError(f"a table has been reshaped in place, to {array.shape}")
-            starts = [place_of(array).address(array) for array in self._arrays]
-            spans = [(s, s + a.nbytes) for s, a in zip(starts, self._arrays) if a.nbytes]
-            low = min((start for start, _ in spans), default=0)
-            high = max((end for _, end in spans), default=0)
-            self._spans = np.array([[s, s + a.nbytes] for s, a in zip(starts, self._arrays)]).T
-            buffer = Region(self._arrays, low, "uint8", (high - low,), place, scattered=True)
-            extents = tuple(
-                (start - low if array.nbytes else 0, array.shape[0])
-                for start, array in zip(starts, self._arrays)
-            )
-        align = math.gcd(_MAX_ALIGN, *(start for start, _ in extents))
-        if not place.driver:
-            # Tables that lie end to end start wherever their row counts put them.
-            align = math.gcd(align, *(format.row_bytes for format in self._formats))
-        options = (_get_plan(self._formats, self._features, align), *self._settings)
+            buffer, extents = self._span_arrays(place)
+        align = find_extent_align(self._formats, extents, place)
+        readings = dict.fromkeys((self._formats, self._other_formats or self._formats))
+        plans = [get_plan(formats, self._features, align) for formats in readings]
+        # One that has a kernel will do. Otherwise the first call compiles for both.
+        plans = [plan for plan in plans if plan.is_built][:1] or plans
         can_move = self._extents is None and isinstance(place, TorchPlace)
         # One assignment, so that other threads see all of it or none.
         self._bound = (
             self._locate() if can_move else None,
-            options,
+            BatchOptions(plans[0], *self._settings),
+            plans[1] if len(plans) > 1 else None,
             buffer,
             place.from_numpy(np.array(extents, np.int64)),
         )
@@ -286,15 +255,13 @@ class TableBatch:
         location = self._bound[0]
         if location is not None and location != self._locate():
             self._bind()
-        _, options, buffer, extents = self._bound
+        _, options, spare, buffer, extents = self._bound
         if out is not None and self._extents is None:
             self._check_apart(out)
-        lookups = (indices, offsets, per_sample_weights)
-        try:
-            return _table_batch.run(options, (buffer, extents, *lookups), out)
-        except ValueError:
-            check_sizes(*lookups, self._settings[1], len(self._features))
-            raise
+        if spare and not spare.is_built:
+            other = options._replace(plan=spare)
+            run_batch(other, buffer, extents, indices, offsets, per_sample_weights)
+        return run_batch(options, buffer, extents, indices, offsets, per_sample_weights, out)
 
     def _check_apart(self, out: Array) -> None:
         """The runtime sees only the span of all tables, so this check is made here."""
@@ -305,14 +272,27 @@ class TableBatch:
         starts, ends = self._spans
         hits = np.flatnonzero((starts < start + out.nbytes) & (start < ends))
         if hits.size:
-            raise ValueError(f"out overlaps table {hits[0]}")
+            raise ValueError(f"out overlaps table {self._list_owners()[hits[0]]}")
+
+    def _gather(self, arrays: Sequence[Array]) -> dict[str, Any]:
+        """The state of a batch with a copy of `arrays` in one buffer, which a binding can span."""
+        place, counts = place_of(arrays[0]), [len(group[0]) for group in self._group_arrays(arrays)]
+        extents, size = lay_out(self._formats, counts, _GATHERED_ALIGN)
+        whole = np.zeros(size, np.uint8)
+        starts = itertools.chain.from_iterable(
+            (extent[0], *extent[2 : 2 + len(format.separate)])
+            for extent, format in zip(extents, self._formats)
+        )
+        for start, array in zip(starts, arrays):
+            whole[start : start + array.nbytes] = place.to_numpy(array).reshape(-1)
+        return {"_arrays": (place.from_numpy(whole),), "_extents": extents}
 
     def map_arrays(self, function: Callable[[Array], Array]) -> "TableBatch":
-        """The same with each table, or the buffer, passed through `function`."""
+        """The same with the bytes of each array, or the buffer, passed through `function`."""
         result = TableBatch.__new__(TableBatch)
         arrays = tuple(to_bytes(function(array), "a table") for array in self._arrays)
         is_split = len(arrays) > 1 and place_of(arrays[0]).driver == "vulkan"
-        moved = _gather(arrays) if is_split else {"_arrays": arrays}
+        moved = self._gather(arrays) if is_split else {"_arrays": arrays}
         result.__setstate__({**self.__getstate__(), **moved})
         return result
 

@@ -30,6 +30,9 @@ _TYPE_CODES = {
     "bool": 6,
 }
 
+#: No Vulkan device needs a tensor's start in its buffer to be a multiple of more bytes.
+_VULKAN_ALIGN = 256
+
 _thread = threading.local()
 
 
@@ -184,8 +187,21 @@ class DevicePlace(Place):
         return self.from_numpy(NUMPY.copy(array.numpy(), dtype))
 
     def as_bytes(self, array: Array) -> Array:
-        shape = (*array.shape[:-1], array.shape[-1] * ITEM_SIZE[array.dtype])
-        return DeviceArray(array.owner, array.address, "uint8", shape, self)
+        return self.reinterpret(array, "uint8")
+
+    def reinterpret(self, array: Array, dtype: str) -> Array:
+        last = [size * ITEM_SIZE[array.dtype] // ITEM_SIZE[dtype] for size in array.shape[-1:]]
+        return DeviceArray(array.owner, array.address, dtype, (*array.shape[:-1], *last), self)
+
+    def slice_rows(self, array: Array, start: int, stop: int) -> Array:
+        """On Vulkan it is a copy if it starts where no shader could bind it."""
+        shape = (stop - start, *array.shape[1:])
+        skipped = start * math.prod(shape[1:]) * ITEM_SIZE[array.dtype] if stop > start else 0
+        part = DeviceArray(array.owner, array.address + skipped, array.dtype, shape, self)
+        if self.driver != "vulkan" or skipped % _VULKAN_ALIGN == 0:
+            return part
+        copy = self.upload(self.as_bytes(part).numpy())
+        return self.reinterpret(copy, array.dtype)
 
     def from_numpy(self, array: Array) -> Array:
         return self.upload(array)

@@ -8,30 +8,35 @@ from . import ir
 from ._affine import CODES_ROLE
 from ._arrays import Role, adopt, floats, integers
 from ._calls import Kernel, declare, run_any
-from ._dtypes import FLOATS, to_choice, to_dtype
+from ._dtypes import FLOATS, ITEM_SIZE, DTypeLike, to_choice, to_dtype
 from ._params import SCALE, ZERO_POINT, Block, declare_params, find_known_blocks, find_likely_blocks
+from ._places import Array
+from ._table import Layout as Layout
+from ._table import Storage
 from .ir._padding import PADDING_MARK, mark_padding
 
-
-class Layout(NamedTuple):
-    """What a kernel knows of a table when it is compiled."""
-
-    columns: int
-    #: For packed rows.
-    format: ir.RowFormat | None = None
-    #: For one code per element.
-    dtype: str | None = None
-    block: Block = None
+#: Pickles of version 0.1 look here for `Layout`, and for `Storage` by this name.
+Table = Storage
 
 
-class Table(NamedTuple):
+class LookupOptions(NamedTuple):
+    """All that is static in a lookup."""
+
     layout: Layout
-    data: Any
-    scale: Any = None
-    zero_point: Any = None
-    bias: Any = None
+    mode: str
+    include_last_offset: bool = False
+    padding_idx: int | None = None
+    bounds: str = "error"
+    dtype: DTypeLike = None
+    out_range: Sequence[int] | None = None
+    out_formula: str = "reciprocal"
 
 
+#: One for each array of a `Storage`. Tables have checked their parameters; numbers are float64.
+TABLE_ROLES = (
+    Role("table", CODES_ROLE.dtypes + FLOATS),
+    *(Role(name, ("float64", *ITEM_SIZE), is_optional=True) for name in Storage._fields[2:]),
+)
 INDICES = integers("indices")
 OFFSETS = integers("offsets")
 WEIGHTS = floats("per_sample_weights", is_differentiable=True).optional()
@@ -40,10 +45,10 @@ _SKIPPED = {role.name: role._replace(is_lossy=True) for role in (INDICES, ROW_MA
 
 
 class LookupKernel(Kernel):
-    """A kernel whose fifth option is `bounds`. Where bad indices are skipped, huge ones are."""
+    """A kernel with the option `bounds`. Where bad indices are skipped, huge ones are."""
 
     def _find_roles(self, options: Any) -> Sequence[Role]:
-        if isinstance(options[4], str) and options[4] == "skip":
+        if isinstance(options.bounds, str) and options.bounds == "skip":
             return [_SKIPPED.get(role.name, role) for role in self._roles]
         return self._roles
 
@@ -98,24 +103,28 @@ def _check_bags(mode: str, indices: ir.Value, offsets: ir.Value | None) -> None:
         raise ValueError(f"without offsets, indices must have 2 dimensions, got {indices.rank}")
 
 
+def declare_separate(format: ir.RowFormat, *params: ir.Value | None) -> list[ir.Value]:
+    """Declares the parameters of a `Storage`, and gives them in the order of `format`."""
+    named = dict(zip(Storage._fields[2:], params))
+    tensors = []
+    for field in format.separate:
+        if (tensor := named[field.name]) is None or tensor.rank != field.rank:
+            raise ValueError(f"{format.preset} rows need a {field.name} of {field.rank} dimensions")
+        tensor.shape = (1 if field.height is None else None, field.width)[: field.rank]
+        tensors.append(tensor)
+    return tensors
+
+
 @lookup_kernel(
-    Role("table", CODES_ROLE.dtypes + FLOATS),
-    SCALE.optional(),
-    ZERO_POINT,
-    floats("bias").optional(),
-    INDICES,
-    OFFSETS.optional(),
-    WEIGHTS,
-    ROW_MAP,
-    SCALE.optional(),
-    ZERO_POINT,
+    *TABLE_ROLES, INDICES, OFFSETS.optional(), WEIGHTS, ROW_MAP, SCALE.optional(), ZERO_POINT
 )
-def lookup(
-    options: Any,
+def _lookup(
+    options: LookupOptions,
     table: ir.Value,
     scale: ir.Value | None,
     zero_point: ir.Value | None,
     bias: ir.Value | None,
+    tensor_scale: ir.Value | None,
     indices: ir.Value,
     offsets: ir.Value | None,
     weights: ir.Value | None,
@@ -123,15 +132,17 @@ def lookup(
     out_scale: ir.Value | None,
     out_zero_point: ir.Value | None,
 ) -> ir.Value:
-    layout, mode, include_last_offset, padding_idx, bounds, dtype, out_range, formula = options
+    layout, padding_idx, dtype = options.layout, options.padding_idx, options.dtype
     if table.rank != 2:
         raise ValueError(f"table must have 2 dimensions, got {table.rank}")
-    check_pooling(mode, weights, indices)
-    _check_bags(mode, indices, offsets)
+    check_pooling(options.mode, weights, indices)
+    _check_bags(options.mode, indices, offsets)
     check_vector(row_map, "row_map")
     if out_scale is None:
         dtype = to_dtype(dtype or "float32", "without out_scale, out_dtype", FLOATS).name
     declare(table, layout.format.row_bytes if layout.format else layout.columns, layout.dtype)
+    if layout.format:
+        declare_separate(layout.format, scale, zero_point, bias, tensor_scale)
     declare_params(layout.block, layout.columns, scale, zero_point)
     if padding_idx is not None and padding_idx < 0:
         indices, padding_idx = mark_padding(indices, row_map or table, padding_idx), PADDING_MARK
@@ -139,37 +150,71 @@ def lookup(
         table,
         indices,
         offsets,
-        mode=mode,
+        mode=options.mode,
         format=layout.format,
         scale=scale,
         zero_point=zero_point,
         bias=bias,
+        tensor_scale=tensor_scale,
         block=layout.block,
         weights=weights,
         row_map=row_map,
-        include_last_offset=bool(include_last_offset) and offsets is not None,
+        include_last_offset=bool(options.include_last_offset) and offsets is not None,
         padding_idx=padding_idx,
-        bounds=bounds,
+        bounds=options.bounds,
         dtype=dtype,
         out_scale=out_scale,
         out_zero_point=out_zero_point,
-        out_range=out_range,
-        out_formula=formula,
+        out_range=options.out_range,
+        out_formula=options.out_formula,
     )
 
 
-def run_blocked_lookup(options: tuple[Any, ...], operands: tuple[Any, ...], out: Any) -> Any:
-    """`lookup.run`, for a table with a scale per block."""
-    if (result := lookup.run_if_warm(options, operands, out)) is not None:
+def _run_blocked(options: LookupOptions, operands: tuple[Any, ...], out: Any) -> Any:
+    """`_lookup.run`, for a table with a scale per block."""
+    if (result := _lookup.run_if_warm(options, operands, out)) is not None:
         return result
-    layout, data, counts = options[0], operands[0], tuple(operands[1].shape)
+    layout, data, counts = options.layout, operands[0], tuple(operands[1].shape)
     shape = (data.shape[0], layout.columns)
     blocks = find_likely_blocks(shape, counts, layout.block)
     if not blocks:
-        return lookup.run(options, operands, out)
+        return _lookup.run(options, operands, out)
 
-    def to_options(block: Block) -> tuple[Any, ...]:
-        return options if block is layout.block else (layout._replace(block=block), *options[1:])
+    def to_options(block: Block) -> LookupOptions:
+        is_own = block is layout.block
+        return options if is_own else options._replace(layout=layout._replace(block=block))
 
     likely, others = [*map(to_options, blocks)], map(to_options, find_known_blocks(shape, counts))
-    return run_any(lookup, operands, likely, others, lambda o, y: lookup.run(o, operands, y), out)
+    return run_any(_lookup, operands, likely, others, lambda o, y: _lookup.run(o, operands, y), out)
+
+
+def look_up(
+    storage: Storage,
+    options: LookupOptions,
+    indices: Array,
+    offsets: Array = None,
+    weights: Array = None,
+    row_map: Array = None,
+    out_scale: Any = None,
+    out_zero_point: Any = None,
+    out: Array = None,
+) -> Array:
+    """Runs the lookup in `storage`, whose layout is that of `options`."""
+    layout, data, scale, zero, bias, factor = storage
+    # fmt: off
+    operands = (data, scale, zero, bias, factor, indices, offsets, weights, row_map, out_scale,
+                out_zero_point)
+    # fmt: on
+    try:
+        return (_run_blocked if layout.block else _lookup.run)(options, operands, out)
+    except ValueError:
+        check_sizes(indices, offsets, weights, options.include_last_offset)
+        raise
+
+
+class lookup:
+    """`look_up` as rowq.torch calls it."""
+
+    @staticmethod
+    def run(options: tuple[Any, ...], operands: tuple[Any, ...]) -> Any:
+        return _lookup.run(LookupOptions(*options), (*operands[:4], None, *operands[4:]))

@@ -273,8 +273,3 @@ def to_range(code_range: Sequence[int] | None) -> tuple[int, ...] | None:
     if not isinstance(code_range, Sequence) or len(code_range) != 2:
         raise ValueError(f"a range must be (smallest, largest), got {code_range!r}")
     return tuple(to_integer(bound, "a range") for bound in code_range)
-
-
-def map_param(param: Any, function: Any) -> Array:
-    """Applies `function` to a parameter, unless it is a scalar on the host."""
-    return function(param) if shape_of(param) or place_of(param).driver else param

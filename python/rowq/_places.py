@@ -66,6 +66,14 @@ class Place(abc.ABC):
         """The memory of a dense array, with its last dimension in bytes."""
 
     @abc.abstractmethod
+    def reinterpret(self, array: Array, dtype: str) -> Array:
+        """The same memory. If `dtype` has another size, so does the last dimension."""
+
+    def slice_rows(self, array: Array, start: int, stop: int) -> Array:
+        """A part of a dense array's first dimension, over the same memory."""
+        return array[start:stop]
+
+    @abc.abstractmethod
     def from_numpy(self, array: Array) -> Array: ...
 
     @abc.abstractmethod
@@ -113,6 +121,9 @@ class NumPyPlace(Place):
 
     def as_bytes(self, array: Array) -> Array:
         return array.view(np.uint8)
+
+    def reinterpret(self, array: Array, dtype: str) -> Array:
+        return np.asanyarray(array).view(to_numpy_dtype(dtype))
 
     def from_numpy(self, array: Array) -> Array:
         return array
@@ -174,6 +185,9 @@ class TorchPlace(Place):
     def as_bytes(self, array: Array) -> Array:
         shape = (*array.shape[:-1], array.shape[-1] * array.element_size())
         return array.as_strided((array.numel(),), (1,)).view(self._torch.uint8).view(shape)
+
+    def reinterpret(self, array: Array, dtype: str) -> Array:
+        return array.view(self._dtype(dtype))
 
     def from_numpy(self, array: Array) -> Array:
         raw = np.array(array, order="C").view(f"i{array.itemsize}")

@@ -3,7 +3,6 @@
 Their bytes stay as FBGEMM would write them, so all that can be done is to say so.
 """
 
-import functools
 import math
 import os
 import sys
@@ -49,18 +48,22 @@ class _Columns(NamedTuple):
         return array.reshape(count, -1)[:, self.start : self.stop]
 
 
-@functools.lru_cache(maxsize=1024)
-def _locate(row: RowFormat) -> tuple[int, int, int]:
-    """Where the scale starts, and the codes start and stop, in integer rows with float16."""
-    code_bytes = -(-row.columns * int(row.dtype.removeprefix("uint")) // 8)
-    is_first = "tbe_" in row.name or "params_first" in row.name
-    return (0, 4, 4 + code_bytes) if is_first else (code_bytes, 0, code_bytes)
+def can_happen(row: RowFormat, array: Array, can_wait: bool) -> bool:
+    """Whether rows have a float16 scale, and can be looked at."""
+    if row.params[:1] != ("float16",):
+        return False
+    place = place_of(array)
+    return not place.driver or (can_wait and not place.is_capturing())
 
 
 def _split(data: Array, row: RowFormat) -> tuple[_Columns, _Columns]:
-    """The bytes of the scale and of the codes."""
-    scale, *codes = _locate(row)
-    return _Columns(data, scale, scale + 2), _Columns(data, *codes)
+    """The bytes of the scale and of the codes, in rows of one block."""
+    codes, scale = row.fields[:2]
+    end = codes.first_byte + -(-row.block_columns * codes.bits // 8)
+    return (
+        _Columns(data, scale.first_byte, scale.first_byte + 2),
+        _Columns(data, codes.first_byte, end),
+    )
 
 
 def _to_host(array: Array) -> Array:
@@ -100,9 +103,10 @@ def _warn(rows: Array, row: RowFormat) -> None:
     if not len(rows):
         return
     others = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
+    part, article = ("row", "the") if row.is_plain else ("block", "a")
     warning = UnderflowWarning(
-        f"the float16 scale of {row.name} row {rows[0]}{others} underflows, so each such row "
-        "decodes to a constant: scale the values up, or use int8, whose scale is float32"
+        f"{article} float16 scale of {row.name} row {rows[0]}{others} underflows, so each such "
+        f"{part} decodes to a constant: scale the values up, or use int8, whose scale is float32"
     )
     warning.rows = rows
     level, frame = 1, sys._getframe()
@@ -113,24 +117,54 @@ def _warn(rows: Array, row: RowFormat) -> None:
 
 def is_clear(x: Array, result: Any, row: RowFormat) -> bool:
     """Whether a quick look at host arrays shows that `check_quantized` would find nothing."""
-    scales, offset = (result[1], 0) if type(result) is tuple else (result, _locate(row)[0])
-    return _native.find_varying_rows(scales, offset, _FLOAT16_ONE, x, 0, row.columns) == b""
+    if type(result) is tuple:
+        return _native.find_varying_rows(result[1], 0, _FLOAT16_ONE, x, 0, row.columns) == b""
+    details = row._details
+    offset = details.fields[1].first_byte
+    return details.is_plain and (
+        _native.find_varying_rows(result, offset, _FLOAT16_ONE, x, 0, row.columns) == b""
+    )
 
 
-def check_quantized(x: Array, result: Any, row: RowFormat, valid_rows: Array) -> None:
-    """Quantizing replaces a scale of 0 with 1, and then gives zero codes."""
+def _find_blocks(x: Array, data: Array, row: RowFormat) -> Array:
+    """The rows with a block whose scale was rounded to 0, which block formats keep."""
+    count, size = math.prod(x.shape[:-1]) * row.columns // row.block_columns, row.block_bytes
+    per_row = row.columns // row.block_columns
+    if count and per_row * size < row.row_bytes:
+        data = _Columns(data, 0, per_row * size).to_matrix(count // per_row)
+    scales, _ = _split(data.reshape((count, size)), row)
+    values = _Columns(x.reshape((count, row.block_columns)), 0, row.block_columns)
+    blocks = _find_varying(scales, 0, values)
+    return np.unique(blocks // per_row) if len(blocks) else ()
+
+
+def _find_rows(x: Array, result: Any, row: RowFormat, min_max: Array) -> Array:
+    """Plain formats replace a scale of 0 with 1, and then give zero codes."""
     if isinstance(result, tuple):
         codes, scales = _Columns(result[0], 0, row.columns), _Columns(result[1], 0, 1)
     else:
         scales, codes = _split(result, row)
     rows = _find_varying(scales, _FLOAT16_ONE, _Columns(x, 0, row.columns))
+    if not len(rows):
+        return rows
+    # A row can have the scale 1 in its own right.
+    stored = codes.to_matrix(math.prod(x.shape[:-1]))
+    rows = rows[~_to_host((stored[rows] != 0).any(1))]
+    if min_max is None:
+        return rows
+    # With a given range, its codes may then be zeros too.
+    low, high = _to_host(min_max).reshape(-1, 2)[rows].T
+    return rows[(low < high) & (high < low + 1)]
+
+
+def check_quantized(
+    x: Array, result: Any, row: RowFormat, min_max: Array, valid_rows: Array
+) -> None:
+    rows = _find_rows(x, result, row, min_max) if row.is_plain else _find_blocks(x, result, row)
     if len(rows) and valid_rows is not None:
         matrix, position = np.divmod(rows, x.shape[-2])
         rows = rows[position < _to_host(valid_rows).reshape(-1)[matrix]]
-    if len(rows):
-        # A row can have the scale 1 in its own right.
-        stored = codes.to_matrix(math.prod(x.shape[:-1]))
-        _warn(rows[~_to_host((stored[rows] != 0).any(1))], row)
+    _warn(rows, row)
 
 
 def check_converted(data: Array, row: RowFormat) -> None:

@@ -50,10 +50,11 @@ def test_the_size_is_kept_where_whole_groups_would_fit_too(rows):
         assert_pooled(sums, np.float64(values), indices, offsets)
 
 
-def test_a_format_that_would_forget_the_size_is_refused():
+def test_packed_rows_keep_the_size():
     table = rowq.dynamic_quantize(normal(2, 40), dtype="int4", block=32)
-    with pytest.raises(ValueError, match="groups of 32 do not divide 40 columns"):
-        rowq.pack_rows(table, "et_int4")
+    packed = rowq.pack_rows(table, "et_int4")
+    for found in (packed, packed.map_arrays(np.copy), packed.unpack()):
+        assert_same_bits(found.dequantize(), table.dequantize())
 
 
 def test_a_row_with_one_scale_has_no_group_size():

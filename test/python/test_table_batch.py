@@ -128,7 +128,7 @@ def from_buffer(tables, **options):
         (lambda: rowq.TableBatch([W], mode="none"), ValueError, "got 'none'"),
         (lambda: rowq.TableBatch([W], mode="sum", features=[1]), ValueError, "got 1"),
         (lambda: rowq.TableBatch([W[0]], mode="sum"), ValueError, "table 0 must have 2"),
-        (lambda: rowq.TableBatch([rowq.Quantized([[1]], 1)], mode="sum"), TypeError, "table 0"),
+        (lambda: rowq.TableBatch([np.int8([[1]])], mode="sum"), TypeError, "table 0"),
         (lambda: rowq.TableBatch([W], mode="sum")([], [0], out=W.data), TypeError, "out must be"),
         (lambda: from_buffer(("int8", 1, 4)), TypeError, r"columns\), got 'int8'"),
         (lambda: from_buffer([("int8", 9, 4)]), ValueError, "bytes 0 to 108 of a buffer of 100"),

@@ -12,7 +12,7 @@ from ._affine import (
 )
 from ._bags import BOUNDS, MODES, batched_embedding_bag, embedding_bag, scaled_embedding_bag
 from ._builder import Function, Value
-from ._format import RowFormat
+from ._format import Field, Preset, RowFormat, list_presets
 from ._module import STAGES, CompileError, Diagnostic, Module
 from ._rowwise import dequantize_rowwise, pack_rows, quantize_rowwise, repack_rows, unpack_rows
 
@@ -24,8 +24,10 @@ __all__ = [
     "STAGES",
     "CompileError",
     "Diagnostic",
+    "Field",
     "Function",
     "Module",
+    "Preset",
     "RowFormat",
     "Value",
     "batched_embedding_bag",
@@ -34,6 +36,7 @@ __all__ = [
     "dequantize_rowwise",
     "dynamic_quantize",
     "embedding_bag",
+    "list_presets",
     "mul",
     "mul_scalar",
     "pack_rows",

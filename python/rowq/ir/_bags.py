@@ -89,6 +89,7 @@ def scaled_embedding_bag(
     scale: Value | None = None,
     zero_point: Value | None = None,
     bias: Value | None = None,
+    tensor_scale: Value | None = None,
     block: Block | None = None,
     round_table: DTypeLike = None,
     weights: Value | None = None,
@@ -103,13 +104,17 @@ def scaled_embedding_bag(
     out_range: Sequence[int] | None = None,
     out_formula: str = "reciprocal",
 ) -> Value:
-    """`rowq.scaled_embedding_bag`: pools packed rows, or without `format` codes."""
+    """`rowq.scaled_embedding_bag`: pools packed rows, or without `format` codes.
+
+    Each tensor of `format.separate` is the operand of its name.
+    """
+    scales = join(scale, tensor_scale) or None
     selection = (indices, offsets, weights, row_map)
     lookup, bags = _lookup(selection, mode, include_last_offset, padding_idx, bounds)
     syntax = (
         f"rowq.scaled_embedding_bag {_mode(mode)} {table}"
         + (f" code {code_of(table.dtype)}" if format is None else f" format {format}")
-        + f"{clause('scale({})', scale)}{clause('zero_point({})', zero_point)}"
+        + f"{clause('scale({})', scales)}{clause('zero_point({})', zero_point)}"
         f"{clause('bias({})', bias)}{block_clause(block)}"
         f"{_type_clause('round_table', round_table)}{lookup}"
         f"{_type_clause('round_result', round_result)}"
@@ -117,7 +122,8 @@ def scaled_embedding_bag(
     if out_scale is not None:
         syntax += f" quantize {code_of(dtype)} ({join(out_scale, out_zero_point)})"
     syntax += range_clause(out_range) + formula_clause(out_formula)
-    operands = (table, scale, zero_point, bias, *selection, out_scale, out_zero_point)
+    params = (scale, tensor_scale, zero_point, bias)
+    operands = (table, *params, *selection, out_scale, out_zero_point)
     columns = table.shape[-1:] if format is None else (format.columns,)
     return table.function.append(syntax, operands, (dtype, bags + columns))[0]
 
@@ -138,7 +144,10 @@ def batched_embedding_bag(
     bounds: str = "error",
     dtype: DTypeLike = "float32",
 ) -> Value:
-    """`rowq.batched_embedding_bag`. By default each table is one feature."""
+    """`rowq.batched_embedding_bag`. By default each table is one feature.
+
+    Formats with separate tensors need `extents`, with a further column for each such tensor.
+    """
     if features is None:
         features = range(len(formats))
     for table in features:

@@ -18,6 +18,7 @@ def quantize_rowwise(
     format: RowFormat,
     *,
     scale_ub: Value | None = None,
+    min_max: Value | None = None,
     valid_rows: Value | None = None,
     check: bool = False,
     packed: bool = False,
@@ -25,19 +26,24 @@ def quantize_rowwise(
     """`rowq.quantize_rowwise`: the codes and their parameters, or the packed rows alone."""
     syntax = (
         f"rowq.quantize_rowwise {format} {x}{clause('scale_ub({})', scale_ub)}"
-        f"{clause('valid_rows({})', valid_rows)}{flag('check', check)}"
+        f"{clause('min_max({})', min_max)}{clause('valid_rows({})', valid_rows)}"
+        f"{flag('check', check)}"
     )
-    rows = refine(x.shape[:-1], valid_rows)
+    rows = refine(x.shape[:-1], valid_rows, min_max)
     types = [_packed(format, rows)] if packed else _unpacked(format, rows)
-    return x.function.append(syntax, (x, scale_ub, valid_rows), *types)
+    return x.function.append(syntax, (x, scale_ub, min_max, valid_rows), *types)
 
 
 def dequantize_rowwise(
     data: Value, *params: Value | None, format: RowFormat, dtype: DTypeLike = "float32"
 ) -> Value:
-    """`rowq.dequantize_rowwise`, of packed rows or of codes and their parameters."""
+    """`rowq.dequantize_rowwise`, of packed rows or of codes and their parameters.
+
+    Packed rows are followed by the tensors of `format.separate`.
+    """
     syntax = f"rowq.dequantize_rowwise {format} {join(data, *params)}"
-    shape = (*refine(data.shape[:-1], *params), format.columns)
+    is_shared = any(field.rank and field.height != 1 for field in format.separate)
+    shape = (*refine(data.shape[:-1], *(() if is_shared else params)), format.columns)
     return data.function.append(syntax, (data, *params), (dtype, shape))[0]
 
 
