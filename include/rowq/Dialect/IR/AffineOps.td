@@ -23,6 +23,9 @@ def RowQ_QuantizeOp : RowQ_Op<"quantize"> {
     element type is that of the codes it is read like them, and otherwise as
     signed. A zero point outside the code type's range is reported.
 
+    If the last dimension has a static size, its block need not divide it. The
+    last group is then short, so 40 columns in groups of 16 have 3 scales.
+
     With r = f32(1 / scale), divided in the scale's own type:
 
     | `formula` | Code |
@@ -37,6 +40,10 @@ def RowQ_QuantizeOp : RowQ_Op<"quantize"> {
 
     fp8 codes take neither zero point nor `range`: x * r or x / scale is rounded
     to nearest even and saturates at the largest finite value. NaN gives 0x7f.
+
+    The fp4 type `e2m1` rounds and saturates in the same way. Its values are 0,
+    0.5, 1, 1.5, 2, 3, 4 and 6, with either sign. It has no NaN, so NaN gives +0.
+    A code is the low 4 bits of an `i8`; the others are written as 0 and not read.
 
     ```mlir
     %codes = rowq.quantize <u8> %x, %scale, %zero block [1, ?]
@@ -61,7 +68,7 @@ def RowQ_DequantizeOp : RowQ_Op<"dequantize"> {
     Computes d * f32(scale), where d = f32(code) - f32(z). For 32-bit codes with
     an integer zero point, d = f32(code - z), subtracted in i64. `block` and the
     zero point are as in `rowq.quantize`, except that the zero point may be a
-    float, may have any value, and may go with fp8 codes.
+    float, may have any value, and may go with fp8 and fp4 codes.
 
     ```mlir
     %x = rowq.dequantize <i8> %codes, %scale
@@ -97,10 +104,10 @@ def RowQ_ChooseQParamsOp : RowQ_Op<"choose_qparams"> {
     unsigned ones. These are PyTorch's `choose_qparams_per_token_asymmetric`,
     `choose_qparams`, `choose_qparams_symmetric` and `choose_qparams_per_token`.
 
-    Codes have at most 16 bits, and `range` has qmin <= m < qmax. fp8 codes take
-    the last two schemes, with -qmin = qmax = their largest finite value. A
-    block that holds NaN or an infinity, or whose scale overflows, gets a NaN
-    scale and the zero point m.
+    Codes have at most 16 bits, and `range` has qmin <= m < qmax. fp8 and fp4
+    codes take the last two schemes, with -qmin = qmax = their largest finite
+    value. A block that holds NaN or an infinity, or whose scale overflows, gets
+    a NaN scale and the zero point m.
 
     ```mlir
     %scale, %zero = rowq.choose_qparams <i8> <asymmetric> %x block [1, ?]
@@ -123,8 +130,9 @@ def RowQ_DynamicQuantizeOp : RowQ_Op<"dynamic_quantize"> {
   let summary = "`choose_qparams` and the `quantize` after it, in one pass";
   let description = [{
     Gives the results of `rowq.choose_qparams`, and the codes that
-    `rowq.quantize` makes with them (for fp8, with the scale alone). Each block
-    is one run of memory: after the first block size other than 1, all are `?`.
+    `rowq.quantize` makes with them (for fp8 and fp4, with the scale alone).
+    Each block is one run of memory: after the first block size other than 1,
+    all are `?`.
 
     ```mlir
     %codes, %scale, %zero = rowq.dynamic_quantize <i8> <absmax> %x block [1, ?]
