@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from . import data, known
+from . import data, known, layouts
 from .choices import Choices
 from .data import CODES, FLOATS, FORMULAS, FP8_CODES, INTEGER_CODES, LAYOUTS, ROWWISE
 from .gen_affine import (
@@ -23,7 +23,8 @@ from .gen_affine import (
     mul_scalar,
     quantize,
 )
-from .gen_bags import BOUNDS, MODES, bag, batched_bag
+from .gen_bags import BOUNDS, MODES, bag, batched_bag, fields_bag, fields_batch
+from .gen_layouts import WRITABLE, dequantize_fields, quantize_blocks
 from .gen_mixed import STEPS, chain, several
 from .gen_rowwise import dequantize_rowwise, pack_rows, quantize_rowwise, repack_rows, unpack_rows
 from .gen_tables import SCALINGS
@@ -84,6 +85,10 @@ KNOWN = [
     *case(known.bag_output_saturates),
     *case(known.bag_keeps_zero_point),
     *case(known.groups),
+    *case(known.short_group),
+    *sweep(known.stored_row, line=known.STORED),
+    *sweep(known.written_block, line=known.WRITTEN),
+    *case(known.given_range),
     *case(known.formulas),
     *case(known.saturation),
     *case(known.rounding_is_kept),
@@ -123,6 +128,8 @@ ROWS = [
     *sweep(quantize_rowwise, format=ROWWISE, form=["packed", "split", "then_pack"], input=FLOATS),
     *sweep(quantize_rowwise, format=PRESETS, columns=[128, 67, 1], input="f32", rounds=12),
     *case(quantize_rowwise, format="fp8", scale_ub=True, rank=3, valid_rows=True, rounds=12),
+    *sweep(quantize_rowwise, format=["int8", "int4", "fp8"], min_max=True, check=False),
+    *case(quantize_rowwise, min_max=True, rank=3, valid_rows=True, check=False),
     *sweep(dequantize_rowwise, format=ROWWISE, form=["packed", "split", "after_unpack"]),
     *sweep(pack_rows, format=list(LAYOUTS)[::2]),
     *sweep(unpack_rows, format=list(LAYOUTS)[1::2]),
@@ -136,12 +143,29 @@ BAGS = [
     *sweep(bag, table="rowwise", format=PRESETS, columns=128, mode="sum", unfused=True),
     *sweep(bag, table="affine", code=CODES, packed=False, scaling=SCALINGS),
     *sweep(bag, table="affine", packed=True, format=["et_int4", "et_int2"], scaling="group"),
+    *sweep(
+        bag, table="affine", scaling="group", short_group=True, packed=[False, True], columns=37
+    ),
+    *sweep(bag, table=["affine", "biased"], code="e2m1", packed=False, mode=["sum", "none"]),
+    *case(bag, table="affine", format="bare_e2m1", packed=True),
     *sweep(bag, table="float", code=FLOATS, mode="sum", weights=FLOATS, output=FLOATS),
     *sweep(bag, quantized=True, out_code=["i8", "u8", "e4m3"], mode=["sum", "mean", "max"]),
     *sweep(bag, bounds=BOUNDS, row_map=["i32", "i64"], padding_idx=1, mode="mean"),
     *sweep(bag, square=True, mode=["sum", "max"]),
     *grid(batched_bag, form=["tbe", "separate", "concat"], mode=MODES[:3]),
     *sweep(batched_bag, form="tbe", one_buffer=True, allow_pruned=True, bounds=BOUNDS),
+]
+
+FIELDS = [
+    *sweep(dequantize_fields, preset=layouts.PRESETS, output="f32"),
+    *sweep(fields_bag, preset=layouts.PRESETS, mode=["sum", "mean", "sum", "max", "sum"]),
+    *sweep(fields_bag, preset=["q4_k", "nvfp4,scale,tensor_scale"], mode="none", unfused=True),
+    *sweep(dequantize_fields, invented=True, formula=["scale", "bias", "zero"], block=[None, 32]),
+    *sweep(fields_bag, invented=True, mode=MODES, formula=["bias", "zero", "scale", "none"]),
+    *sweep(fields_batch, form=["tbe", "separate", "concat"], tables=2, t0_preset=["q6_k", "q4_1"]),
+    *sweep(fields_batch, form=["tbe", "concat"], tables=2, t0_preset="nvfp4,scale,tensor_scale"),
+    *sweep(quantize_blocks, preset=WRITABLE, input="f32", round_trip=False, rounds=12),
+    *case(chain, columns=64, steps=2, step0="rowwise", step0_in_blocks=True, step1="lookup"),
 ]
 
 MIXED = [
@@ -159,6 +183,8 @@ FAULTS = [
     *sweep(batched_bag, bad_index=True, bounds="error", form=["tbe", "separate"]),
     *sweep(batched_bag, bad_offset=True, form=["tbe", "separate"]),
     *sweep(batched_bag, bad_extent=True, form="tbe", one_buffer=True, bounds=BOUNDS, rounds=12),
+    *case(fields_batch, bad_extent=True, form="tbe", tables=1, t0_preset="mxfp4,scale", rounds=24),
+    *case(quantize_blocks, bad_row=True, preset="mxfp4", rank=2, rounds=12),
     *case(quantize, bad_zero_point=True, code="u8", zero_point="i32", granularity="token"),
     *case(mul, bad_rhs_zero_point=True, code="i4", rhs_zero_point="i8"),
     *sweep(quantize_rowwise, bad_row=True, check=True, format=["int4", "fp8"], rank=2),
@@ -177,6 +203,9 @@ LARGE = [
     *case(choose_qparams, form="alone", granularity="tensor", rank=1, columns=300001, rounds=1),
     *case(quantize, rank=2, size0=3000, group=32, rounds=1, **SHORT),
     *case(choose_qparams, rank=2, size0=3000, group=32, form="then_quantize", rounds=1, **SHORT),
+    *case(fields_bag, preset="q4_k", blocks=16, bags=40, mode="sum", rounds=1),
+    *case(fields_bag, preset="mxfp4,scale", columns=4099, mode="sum", rounds=1),
+    *case(quantize_blocks, preset="q5_0", blocks=129, rank=2, size0=60, rounds=1),
     *case(mul, rank=1, columns=300001, rounds=1),
 ]
 
@@ -198,12 +227,17 @@ TAILS = [
     *grid(mul, rank=2, columns=ENDS),
 ]
 
+# Only with --all-cases.
+EVERY_MODE = grid(fields_bag, preset=layouts.PRESETS, mode=MODES, round_table="f32")
+
 # What the fuzzer draws from.
 GENERATORS = [
     *[bag] * 8,
     *[batched_bag, quantize, choose_qparams, quantize_rowwise, chain] * 2,
     *[dequantize, dequantize_rowwise, pack_rows, unpack_rows, repack_rows],
     *[mul, mul_scalar, float_mul, several],
+    *[fields_bag] * 6,
+    *[dequantize_fields, dequantize_fields, fields_batch, quantize_blocks],
 ]
 
 
@@ -212,12 +246,21 @@ def random_case(seed):
 
 
 # NVIDIA's compilers got these wrong, for CUDA and for Vulkan.
-MISCOMPILED = [40065, 40261, 40783, 30305, 30362, 30609, 30613, 30870]
+MISCOMPILED = [
+    Case(batched_bag, 40065),
+    Case(batched_bag, 30613),
+    Case(bag, 40261),
+    Case(bag, 40783, pins={"format": "bare_i2_high"}),
+    Case(bag, 30305),
+    Case(chain, 30362),
+    Case(chain, 30609),
+    Case(chain, 30870),
+]
 # These slice out one column.
-STRIDED = [15500, 19902, 20260]
-RANDOM = [random_case(seed) for seed in [*range(40), *MISCOMPILED, *STRIDED]]
-MAIN = AFFINE + ROWS + BAGS + MIXED + FAULTS + LARGE
-CASES = KNOWN + MAIN + TAILS + RANDOM
+STRIDED = [Case(chain, 15500), Case(chain, 19902), Case(chain, 20260)]
+RANDOM = [*map(random_case, range(40)), *MISCOMPILED, *STRIDED]
+MAIN = AFFINE + ROWS + BAGS + FIELDS + MIXED + FAULTS + LARGE
+CASES = KNOWN + MAIN + TAILS + EVERY_MODE + RANDOM
 
 
 def quick_cases(share, phase):

@@ -15,6 +15,7 @@ FLOAT_CODES = [*FP8_CODES, "e2m1"]
 NARROW_CODES = ["i8", "u8", "i4", "u4", "i2", "u2", "i16", "u16"]
 INTEGER_CODES = [*NARROW_CODES, "i32", "u32"]
 CODES = INTEGER_CODES + FP8_CODES
+E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 FORMULAS = ["reciprocal", "zero_point_first", "divide"]
 FLAVOURS = ["halves", "normal", "normal", "offset", "tiny", "huge", "special", "bits"]
 WIDTHS = [*range(1, 41), 47, 48, 63, 64, 64, 65, 96, 100, 127, 128, 128, 129, 200, 256, 257, 520]
@@ -25,11 +26,11 @@ def storage(code):
     """The element type of a tensor with one code per element."""
     if code in INTEGER_CODES:
         return f"i{max(8, bits(code))}"
-    return {"e4m3": "f8E4M3FN", "e5m2": "f8E5M2", "e2m1": "i8"}.get(code, code)
+    return {"e2m1": "i8", "e4m3": "f8E4M3FN", "e5m2": "f8E5M2"}.get(code, code)
 
 
 def bits(code):
-    return 4 if code == "e2m1" else 8 if code in FP8_CODES else int(code.lstrip("iubf"))
+    return {"e2m1": 4, "e4m3": 8, "e5m2": 8}.get(code) or int(code.lstrip("iubf"))
 
 
 def code_range(code):
@@ -94,7 +95,7 @@ def integers(rng, shape, code):
 
 
 def codes(rng, shape, code):
-    """Any values of a code type. Integers come as int64."""
+    """Any values of a code type. Integers come as int64, and e2m1 as any byte."""
     if code in INTEGER_CODES:
         return integers(rng, shape, code)
     return random_bits(rng, shape, storage(code))
@@ -126,6 +127,8 @@ LAYOUTS = PRESETS | {
     "bare_u4": ("u4", None, False, False),
     "bare_i2_high": ("i2", None, False, True),
     "bare_e4m3": ("e4m3", None, False, False),
+    "bare_e2m1": ("e2m1", None, False, False),
+    "bare_e2m1_high": ("e2m1", None, False, True),
 }
 ROWWISE = [name for name, layout in LAYOUTS.items() if layout[1]]
 FLOAT_ROWS = ["float32", "float16", "bfloat16"]
@@ -180,7 +183,8 @@ class Format:
             shifts = np.arange(0, 8, width)[:: -1 if self.high_first else 1]
             count = -(-self.columns // len(shifts))
             slots = np.full((*rows, count * len(shifts)), padding % 2**width)
-            slots[..., : self.columns] = codes - code_range(self.code)[0]
+            is_fp4 = self.code == "e2m1"
+            slots[..., : self.columns] = codes & 15 if is_fp4 else codes - code_range(self.code)[0]
             body = to_bytes((slots.reshape(*rows, count, len(shifts)) << shifts).sum(-1), "i8")
         else:
             body = to_bytes(codes, storage(self.code))

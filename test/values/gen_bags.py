@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
-from . import data, gen_affine, gen_tables
+from . import data, gen_affine, gen_layouts, gen_tables
 from .data import COUNTS, FLOATS, FP8_CODES, INDICES, Format, storage
+from .layouts import Layout
 from .program import DTYPES, Dynamic, clause, like, listed
 
 MODES = ["sum", "mean", "max", "none"]
@@ -132,10 +133,10 @@ def pick_lookup(p, c, mode, magnitudes, flavour):
     return Lookup(clauses, (bags,), error * (flavour != "halves" or mode == "mean"))
 
 
-def bag(p, c):
+def bag(p, c, pick_table=gen_tables.pick_table):
     mode = c.pick("mode", ["sum", *MODES])
     flavour = pick_flavour(c, mode)
-    table = gen_tables.pick_table(p, c, flavour)
+    table = pick_table(p, c, flavour)
     lookup = pick_lookup(p, c, mode, table.magnitudes, flavour)
     shape = (*lookup.shape, table.magnitudes.shape[1])
 
@@ -182,34 +183,63 @@ def bag(p, c):
     p.returns(result, tolerance=None if lookup.error is None else tolerance)
 
 
+def fields_bag(p, c):
+    bag(p, c, gen_tables.fields_table)
+
+
 def place_tables(p, c, tables):
-    """Lays packed tables out in one buffer, and returns the clauses that describe it."""
+    """Lays the tensors of tables out in one buffer, and returns the clauses that describe it."""
     align = c.pick("extent_align", [1, 1, 4, 16, 128])
     parts, extents = [], []
     for table in tables:
-        size = sum(map(len, parts))
-        parts.append(np.full(-size % align + align * c.rng.integers(2), 0xFF, np.uint8))
-        extents.append([size + len(parts[-1]), len(table)])
-        parts.append(table.ravel())
+        extents.append([])
+        for tensor in table.tensors.values():
+            size = sum(map(len, parts))
+            parts.append(np.full(-size % align + align * c.rng.integers(2), 0xFF, np.uint8))
+            extents[-1].append(size + len(parts[-1]))
+            parts.append(tensor.ravel())
+        extents[-1].insert(1, len(table.tensors["row"]))
     buffer = np.concatenate(parts)
     if c.fault("extent"):
         extent = extents[c.rng.integers(len(tables))]
-        extent[c.rng.integers(2)] = c.rng.choice([-align, len(buffer) + align, 2**62, 2**63 - 1])
+        bad = c.rng.choice([-align, len(buffer) + align, 2**62, 2**63 - 1])
+        extent[c.rng.integers(len(extent))] = bad
+    # Columns that a table does not need may hold anything.
+    width = max(map(len, extents))
+    extents = [extent + [-1] * (width - len(extent)) for extent in extents]
     clauses = f"tables({p.input(buffer, 'i8')})"
-    return f"{clauses} extents({p.input(extents, 'i64', (len(tables), 2))}) extent_align {align}"
+    extents = p.input(extents, "i64", (len(tables), width))
+    return f"{clauses} extents({extents}) extent_align {align}"
 
 
-def batched_bag(p, c):
+def pick_plain_format(c, prefix):
+    return Format.pick(c, data.ROWWISE + data.FLOAT_ROWS, prefix)
+
+
+def pick_any_format(c, prefix):
+    is_plain = prefix != "t0_" and f"{prefix}preset" not in c.pins and c.flag(f"{prefix}plain", 4)
+    return (pick_plain_format if is_plain else gen_layouts.pick_layout)(c, prefix)
+
+
+def random_table(c, format, rows, flavour):
+    """How it is stored, and its magnitudes."""
+    if isinstance(format, Layout):
+        stored = gen_layouts.Stored.random(c, format, rows, flavour)
+        return stored, gen_tables.stored_magnitudes(stored)
+    codes, params, sizes = gen_tables.random_rows(c, format, rows, flavour)
+    return gen_layouts.Stored(format, {}, {"row": format.pack(codes, params, padding=0xFF)}), sizes
+
+
+def batched_bag(p, c, pick_format=pick_plain_format):
     mode = c.pick("mode", ["sum", *MODES[:3]])
     flavour = pick_flavour(c, mode)
     formats, tables, magnitudes = [], [], []
     for t in range(c.pick("tables", [1, 2, 2, 3, 4])):
         is_repeat = t > 1 and (t > 4 or c.flag(f"t{t}_repeats"))
-        names = data.ROWWISE + data.FLOAT_ROWS
-        formats.append(formats[t % 2] if is_repeat else Format.pick(c, names, f"t{t}_"))
+        formats.append(formats[t % 2] if is_repeat else pick_format(c, f"t{t}_"))
         rows = c.pick(f"t{t}_rows", [2, 1, 5, 20], per_round=True)
-        codes, params, sizes = gen_tables.random_rows(c, formats[t], rows, flavour)
-        tables.append(formats[t].pack(codes, params, padding=0xFF))
+        table, sizes = random_table(c, formats[t], rows, flavour)
+        tables.append(table)
         magnitudes.append(sizes)
     features = list(range(len(tables)))
     features += features[::-1][: c.pick("shared", [0, 0, 1, 2])]
@@ -232,7 +262,7 @@ def batched_bag(p, c):
             own = spans[i * bags : (i + 1) * bags]
             part = indices[own[0][0] : own[-1][1]] if own else indices[:0]
             # A bad offset hands indices to another table, where unchecked ones must be good too.
-            rows = min(len(tables[u]) for u in (group if bounds == "unchecked" else [t]))
+            rows = min(len(magnitudes[u]) for u in (group if bounds == "unchecked" else [t]))
             part[:] = random_indices(c, part.shape, rows, element, bounds)
             part[:] = data.sprinkle(c.rng, part, [-1], 0.2 * allow_pruned)
             errors.append(sum_error(magnitudes[t], indices, weights, own, mode))
@@ -248,15 +278,17 @@ def batched_bag(p, c):
 
     output = c.pick("output", ["f32", *FLOATS])
     shape = (bags, sum(formats[t].columns for t in features))
-    if form != "concat" and c.flag("one_buffer"):
+    needs_buffer = any(len(table.tensors) > 1 for table in tables)
+    if form != "concat" and (c.flag("one_buffer") or needs_buffer):
         placed = place_tables(p, c, tables)
     else:
-        inputs = [p.input(table, "i8") for table in tables]
-        placed = f"tables({listed(inputs)})"
+        inputs = [table.inputs(p, Dynamic()) for table in tables]
+        placed = f"tables({listed(values['row'] for values in inputs)})"
     if form == "concat":
         parts = [
             p.op(
-                f"""rowq.scaled_embedding_bag <{mode}> {inputs[t]} format {formats[t]}
+                f"""rowq.scaled_embedding_bag <{mode}>
+                    {gen_layouts.as_operands(formats[t], inputs[t])}
                     {describe([lookup])}""",
                 ((bags, formats[t].columns), output),
             )
@@ -273,3 +305,7 @@ def batched_bag(p, c):
         return after_rounding(error, expected, output)
 
     p.returns(p.op(text, (shape, output)), tolerance=None if mode == "max" else tolerance)
+
+
+def fields_batch(p, c):
+    batched_bag(p, c, pick_any_format)

@@ -1,6 +1,6 @@
 """Generates programs of many ops, in which values are shared, kept and returned more than once."""
 
-from . import data, gen_affine, gen_bags, gen_rowwise
+from . import data, gen_affine, gen_bags, gen_layouts, gen_rowwise
 from .data import COUNTS, FLAVOURS, Format, storage
 from .program import Dynamic, like
 
@@ -29,7 +29,11 @@ def affine(p, c, x, kept):
 
 
 def rowwise(p, c, x, kept):
-    format = Format.pick(c, data.ROWWISE, columns=x.shape[1])
+    if x.shape[1] % 32 == 0 and c.flag("in_blocks"):
+        # Not mxfp4, which would report any row of several that is not finite.
+        format = gen_layouts.pick_preset(c, names=gen_layouts.WRITABLE[:-1], columns=x.shape[1])
+    else:
+        format = Format.pick(c, data.ROWWISE, columns=x.shape[1])
     rows = p.op(f"rowq.quantize_rowwise {format} {x}", format.packed(x.shape[:1]))
     kept.append(rows)
     return p.op(f"rowq.dequantize_rowwise {format} {rows}", (x.shape, "f32"))

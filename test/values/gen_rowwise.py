@@ -14,7 +14,8 @@ def pick_rows(c):
 def random_rows(c, format, rows):
     flavour = c.pick("flavour", FLAVOURS, per_round=True)
     params = [data.floats(c.rng, rows, format.param, flavour) for _ in range(format.num_params)]
-    return data.codes(c.rng, (*rows, format.columns), format.code), params
+    codes = data.codes(c.rng, (*rows, format.columns), format.code)
+    return codes & 15 if format.code == "e2m1" else codes, params
 
 
 def split_inputs(p, format, rows, codes, params):
@@ -37,6 +38,23 @@ def plant_row(c, values, bad):
         values.flat[c.rng.integers(values.size)] = c.rng.choice(bad)
 
 
+def valid_rows(p, c, rows):
+    if not rows or not c.flag("valid_rows", 3):
+        return ""
+    counts = c.rng.integers(-1, rows[-1] + 2, rows[:-1])
+    return f"valid_rows({p.input(counts, c.pick('counts', data.INDICES), rows[:-1])})"
+
+
+def min_max(p, c, values, rows, check):
+    """Ranges that are wider and narrower than their rows, and without `check` unusable too."""
+    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+    ends = np.stack([values.min(-1), values.max(-1)], -1)
+    ends = np.sort(ends * c.rng.choice([1, 1, 0.5, 3, 0, -1], ends.shape))
+    if not check:
+        ends = data.sprinkle(c.rng, ends, [np.nan, np.inf, -np.inf, 1e30, -1e30, 0.0, -0.0], 0.1)
+    return f"min_max({p.input(ends, 'f32', (*rows, 2))})"
+
+
 def quantize_rowwise(p, c):
     format, rows = Format.pick(c, ROWWISE), pick_rows(c)
     shape, element, check = (*rows, format.columns), c.pick("input", FLOATS), c.flag("check", 4)
@@ -48,9 +66,9 @@ def quantize_rowwise(p, c):
     if format.code in FP8_CODES and c.flag("scale_ub"):
         bounds = [1.0, 1e-3, 1200.0, np.inf] + ([] if check else [0.0, -1.0, 1e-38, np.nan])
         text += f" scale_ub({p.input(c.pick('bound', bounds, per_round=True), 'f32')})"
-    if rows and c.flag("valid_rows", 3):
-        counts = c.rng.integers(-1, rows[-1] + 2, rows[:-1])
-        text += f" valid_rows({p.input(counts, c.pick('counts', data.INDICES), rows[:-1])})"
+    if c.flag("min_max", 4):
+        text += f" {min_max(p, c, values, rows, check)}"
+    text += f" {valid_rows(p, c, rows)}"
     text += clause(" check", check)
 
     form = c.pick("form", ["packed", "split", "then_pack", "round_trip"])
@@ -83,8 +101,10 @@ def pack_rows(p, c):
     codes, params = random_rows(c, format, rows)
     expected = format.pack(codes, params)
     if data.bits(format.code) < 8 and c.flag("too_large", 3, per_round=True):
-        codes = data.codes(c.rng, codes.shape, f"{format.code[0]}8")
-        expected = format.pack(np.clip(codes, *data.code_range(format.code)), params)
+        codes = data.codes(c.rng, codes.shape, "u8" if format.code[0] == "u" else "i8")
+        # An e2m1 code is the low half of its byte, whatever the other holds.
+        kept = codes if format.code == "e2m1" else np.clip(codes, *data.code_range(format.code))
+        expected = format.pack(kept, params)
     operands = split_inputs(p, format, rows, codes, params)
     packed = p.op(f"rowq.pack_rows {format} {listed(operands)}", format.packed(rows))
     if c.flag("round_trip", 6):

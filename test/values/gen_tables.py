@@ -1,10 +1,11 @@
 """Generates the tables that bags read, in every way that one can be stored."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
-from . import data
+from . import data, gen_layouts
 from .data import FLOATS, INTEGER_CODES, Format, storage
 from .gen_rowwise import packed_input, split_inputs, unpack
 from .program import clause, listed
@@ -26,7 +27,7 @@ class Table:
 
 def random_codes(c, shape, code, flavour):
     """With "halves", every sum is exact. Only "bits", which is never summed, has infinities."""
-    if flavour == "bits":
+    if flavour == "bits" or code == "e2m1":
         return data.codes(c.rng, shape, code)
     if code in INTEGER_CODES:
         values = data.integers(c.rng, shape, code)
@@ -90,17 +91,31 @@ def rowwise_table(p, c, rows, flavour):
     return Table(operands, sizes, build)
 
 
-def stored_codes(p, c, rows, columns, flavour, names=data.BARE, types=data.CODES):
-    """Codes without parameters, packed or one per element."""
-    if c.flag("packed", 3):
-        format = Format.pick(c, names, columns=columns)
-        codes = random_codes(c, (rows, columns), format.code, flavour)
-        value = packed_input(p, format, (rows,), codes, [])
-        return codes, format.code, f"{value} format {format}", lambda: unpack(p, format, value)[0]
-    code = c.pick("code", types)
+def stored_magnitudes(stored):
+    codes, zero, scale, bias = stored.layout.terms(stored.entries)
+    return magnitudes(codes, scale, bias - scale * zero.astype(np.float64))
+
+
+def fields_table(p, c, flavour):
+    layout, rows = gen_layouts.pick_layout(c, needs_scale=False), c.size("rows", HEIGHTS)
+    stored = gen_layouts.Stored.random(c, layout, rows, flavour)
+    values = stored.inputs(p, rows)
+    build = functools.partial(gen_layouts.dequantize_values, p, layout, values)
+    operands = gen_layouts.as_operands(layout, values)
+    return Table(operands, stored_magnitudes(stored), build if layout.scale else None)
+
+
+def stored_codes(p, c, rows, columns, flavour, names=data.BARE):
+    """Codes without parameters, packed or one per element. First come the numbers that they are."""
+    format = Format.pick(c, names, columns=columns) if c.flag("packed", 3) else None
+    code = format.code if format else c.pick("code", [*data.CODES, "e2m1"])
     codes = random_codes(c, (rows, columns), code, flavour)
+    numbers = data.E2M1[codes & 15] if code == "e2m1" else codes
+    if format:
+        value = packed_input(p, format, (rows,), codes, [])
+        return numbers, code, f"{value} format {format}", lambda: unpack(p, format, value)[0]
     value = p.input(codes, storage(code), (rows, columns))
-    return codes, code, f"{value} code <{code}>", lambda: value
+    return numbers, code, f"{value} code <{code}>", lambda: value
 
 
 def affine_table(p, c, rows, flavour):
@@ -112,13 +127,13 @@ def affine_table(p, c, rows, flavour):
         block, blocks = "block [?, 1]", (1, columns)
     elif scaling == "group":
         group = c.pick("group", [2, 1, 3, 4, 8, 16, 32, 32, 64])
-        columns += -columns % group
-        block, blocks = f"block [1, {group}]", (rows, columns // group)
+        columns += 0 if c.flag("short_group", 3) else -columns % group
+        block, blocks = f"block [1, {group}]", (rows, -(-columns // group))
     codes, code, operands, get_codes = stored_codes(p, c, rows, columns, flavour)
 
     def spread(values):
         values = np.asarray(values).astype(np.float64)
-        return np.repeat(values, group, -1) if group > 1 else values
+        return np.repeat(values, group, -1)[:, :columns] if group > 1 else values
 
     is_flat = scaling == "row" and c.flag("flat_scale", 3)
     shape = (rows,) if is_flat else blocks

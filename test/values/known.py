@@ -5,7 +5,7 @@ import numpy as np
 
 from . import data
 from .data import Format, storage
-from .program import DTYPES, Dynamic, clause
+from .program import DTYPES, Dynamic, clause, listed
 
 W = np.array([[0, 10, 20, 255], [1, 256, 3, 4], [-5, 0, 250, 7], [2, 2, 257, 100]], np.float32)
 INT8 = Format("int8", 4)
@@ -110,6 +110,112 @@ def groups(p, c):
     codes, scales = p.input([[-8, 7, 2, -1]], "i8"), p.input([[0.5, 4]], "f32")
     x = p.op(f"rowq.dequantize <i4> {codes}, {scales} block [1, 2]", (codes.shape, "f32"))
     p.returns(x, expected=[[-4, 3.5, 8, -4]])
+
+
+def short_group(p, c):
+    codes, scales = p.input([[1, 2, 3, 4, 5]], "i8"), p.input([[1, 10, 100]], "f32")
+    operands = f"code <i8> scale({scales}) block [1, 2]"
+    p.returns(gather_all(p, codes, operands, "", "f32"), expected=[[1, 2, 30, 40, 500]])
+
+
+# The format, its columns, its bytes in hexadecimal, its separate tensors, and the values of some
+# columns. As f16, 0038 is 0.5, 003c is 1, 0040 is 2 and 00c0 is -2.
+STORED = {
+    "q4_0": ("q4_0", 32, "00c0 f0 18" + "88" * 14, [], {0: 16, 1: -0.0, 16: -14, 17: 14}),
+    "q5_1": (
+        "q5_1",
+        32,
+        "0038 0040 01000080 21" + "00" * 14 + "f3",
+        [],
+        {0: 10.5, 15: 3.5, 16: 3, 31: 17.5},
+    ),
+    # Sub-block 0 has s = 2 and t = 3. Sub-block 4 has s = 16 + 5 and t = 32 + 1.
+    "q4_k": (
+        "q4_k",
+        256,
+        "003c 0038 42000000 83000000 15000000 97" + "00" * 63 + "42" + "00" * 63,
+        [],
+        {0: 12.5, 1: -1.5, 32: 0, 128: 25.5, 129: -16.5},
+    ),
+    # Columns 0, 32, 64 and 96 share the first byte of high bits.
+    "q6_k": (
+        "q6_k",
+        256,
+        "a1" + "00" * 127 + "e4" + "00" * 63 + "02 00 01 00 ff 00 80" + "00" * 9 + "0038",
+        [],
+        {0: -31, 32: -8, 64: -5, 96: -1024},
+    ),
+    "mxfp4": ("mxfp4", 32, "ff 81 f0" + "00" * 14, [], {0: 2.0**127, 16: 0, 17: -np.inf}),
+    "nvfp4": (
+        "nvfp4, tensor_scale",
+        64,
+        "40 7f ff b8" + "97 00000000000000" * 4,
+        [(3, "f32")],
+        {0: 36, 8: -3, 16: 0, 32: 8640, 48: 18},
+    ),
+    "mxfp4_apart": (
+        "mxfp4, scale",
+        34,
+        "87 f1" + "00" * 14 + "22",
+        [([[128, 255]], "i8")],
+        {0: 12, 1: -0.0, 2: 1, 3: -12, 32: np.nan},
+    ),
+    "ort_int4": (
+        "ort_int4, group = 2, scale = f16, zero_point",
+        5,
+        "f0 35 e9",
+        [([[1, 0.5, -2]], "f16"), ([[0x41, 0xF7]], "i8")],
+        {0: -1, 1: 14, 2: 0.5, 3: -0.5, 4: -4},
+    ),
+    # The codes are 1, 2, 7, 0, 3, 5, 6 and 4. In bf16, 7 * 37 rounds to 260, and 261 to 260 again.
+    "mlx_int3": (
+        "mlx_int3, group = 8, scale = bf16, bias",
+        8,
+        "d1 b1 9a",
+        [([[37]], "bf16"), ([[1]], "bf16")],
+        dict(enumerate([38, 75, 260, 1, 112, 186, 223, 149])),
+    ),
+}
+
+
+def stored_row(p, c):
+    spelling, columns, row, separate, values = STORED[c.pick("line", STORED)]
+    operands = [p.input([list(bytes.fromhex(row))], "i8", (1, len(bytes.fromhex(row))))]
+    operands += [p.input(numbers, element, np.shape(numbers)) for numbers, element in separate]
+    text = f"rowq.dequantize_rowwise <{spelling}, columns = {columns}> {listed(operands)}"
+    x = p.op(text, ((1, columns), "f32"))
+    for column, value in values.items():
+        text = f"tensor.extract_slice {x}[0, {column}] [1, 1] [1, 1]"
+        p.returns(p.op(text, ((1, 1), "f32"), types="{operands} to {results}"), expected=[[value]])
+
+
+# The format, the first values of a block whose others are 0, and its bytes.
+WRITTEN = {
+    "ties_away": ("q8_0", [127, 0.5, -2.5, 1.4], "003c 7f 01 fd 01" + "00" * 28),
+    "first_peak": ("q4_0", [-8, 8, 0.5, -0.6], "003c 80 8f 89 87" + "88" * 12),
+    "zeros": ("q4_0", [], "0080" + "88" * 16),
+    "not_finite": ("q4_0", [1, np.inf], "007e" + "00" * 16),
+    "range": ("q4_1", [-2, 28, 1], "0040 00c0 10 1f 12" + "11" * 13),
+    "too_large": ("q4_1", [-1e5], "007e 0000" + "00" * 16),
+    "fifth_bit": ("q5_0", [32, -2, 2], "00c0 faffffff 00 01 0f" + "00" * 13),
+    "fifth_bit_range": ("q5_1", [31, 16, 15], "003c 0000 03000000 0f 00 0f" + "00" * 13),
+    "lowest_code": ("mxfp4", [7, 5, -0.25, -1.75], "7f 07 06 00 0b" + "00" * 12),
+    "rounded_log": ("mxfp4", [255.99998], "85 06" + "00" * 15),
+}
+
+
+def written_block(p, c):
+    name, values, row = WRITTEN[c.pick("line", WRITTEN)]
+    x, expected = p.input(np.pad(values, (0, 32 - len(values))), "f32", (32,)), bytes.fromhex(row)
+    text = f"rowq.quantize_rowwise <{name}, columns = 32> {x} {clause('check', name == 'mxfp4')}"
+    p.returns(p.op(text, ((len(expected),), "i8")), expected=list(expected))
+
+
+def given_range(p, c):
+    format, x = Format("int4", 4), p.input([[-9, 0, 7, 99]] * 2, "f32")
+    text = f"rowq.quantize_rowwise {format} {x} min_max({p.input([[-2, 28], [1, 0]], 'f32')})"
+    expected = [list(bytes.fromhex(row)) for row in ("10 f4 0040 00c0", "00 00 007e 0000")]
+    p.returns(p.op(text, format.packed(x.shape[:1])), expected=expected)
 
 
 def formulas(p, c):

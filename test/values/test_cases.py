@@ -1,6 +1,10 @@
+import re
+
 import pytest
 
-from . import targets
+import rowq
+
+from . import data, layouts, targets
 from .cases import ENDS, FAULTS, TAILS, quick_cases
 from .check import attempt
 
@@ -17,6 +21,13 @@ def test_each_case_is_about_what_it_pins():
 
 def test_quick_cases_have_a_tail_of_every_width():
     assert {case.pins["columns"] for case in quick_cases(1, 0) if case in TAILS} == set(ENDS)
+
+
+def test_every_preset_is_listed():
+    with pytest.raises(rowq.CompileError) as error:
+        rowq.ir.Module("#format = #rowq.row_format<unknown, columns = 8>")
+    names = re.search("expected (.*), 'codes ='", str(error.value))[1].split(", ")
+    assert set(names) == {name.split(",")[0] for name in [*data.PRESETS, *layouts.PRESETS]}
 
 
 @pytest.mark.parametrize("case", FAULTS, ids=lambda case: case.seed)
