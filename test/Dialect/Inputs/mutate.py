@@ -1,6 +1,6 @@
 """Feeds mutants of valid IR to rowq-opt. Each must get a diagnostic or compile; none may crash.
 
-The seeds are the functions of version1.mlir, which hold one op each. Ops are mutated in their
+The seeds are the functions of two files, which hold one op each. Ops are mutated in their
 generic form, which reaches states that the custom syntax cannot spell, and as raw text.
 """
 
@@ -12,7 +12,7 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-SEEDS = Path(__file__).with_name("version1.mlir")
+SEEDS = [Path(__file__).parent / name for name in ("version1.mlir", "../roundtrip/tables.mlir")]
 SEPARATOR = "// -----\n"
 BATCH = 500
 NUMBERS = [-(2**63), -2, -1, 0, 1, 2, 3, 4, 7, 8, 4096, 2**24, 2**31 - 1, 2**31, 2**62, 2**63 - 1]
@@ -56,10 +56,12 @@ class Mutator:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.pick = self.random.choice
-        generic = subprocess.check_output(["rowq-opt", SEEDS, "--mlir-print-op-generic"], text=True)
+        text = "".join(path.read_text() for path in SEEDS)
+        command = ["rowq-opt", "--mlir-print-op-generic"]
+        generic = subprocess.check_output(command, input=text, text=True)
         pattern = r'"(rowq\.\w+)"\(.*?\) <\{(.*)\}> : (.*) -> (.*)'
         self.ops = [Op.parse(*parts) for parts in re.findall(pattern, generic)]
-        self.functions = re.findall(r"(func\.func .*\n)(.*)(\n.*\n.*\n)", SEEDS.read_text())
+        self.functions = re.findall(r"(func\.func .*\n)(.*)(\n.*\n.*\n)", text)
         self.tokens = [token for _, op, _ in self.functions for token in TOKEN.findall(op)]
 
     def change_text(self, text):

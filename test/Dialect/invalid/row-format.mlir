@@ -1,6 +1,6 @@
 // RUN: rowq-opt %s --split-input-file --verify-diagnostics
 
-// expected-error @below {{expected int8, int4, int2, tbe_int8, tbe_int4, tbe_int2, fp8, et_int4, et_int2, float32, float16, bfloat16, or 'code =', found 'int3'}}
+// expected-error-re @below {{expected int8, int4, int2, tbe_int8, tbe_int4, tbe_int2, fp8, et_int4, et_int2, float32, float16, bfloat16, {{.*}}, 'codes =' or 'code =', found 'int3'}}
 #format = #rowq.row_format<int3, columns = 8>
 
 // -----

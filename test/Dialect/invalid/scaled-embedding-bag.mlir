@@ -119,11 +119,11 @@ func.func @groups_without_block(%t: tensor<?x8xi8>, %s: tensor<?x2xf32>, %i: ten
 
 // -----
 
-func.func @partial_packed_group(%t: tensor<?x4xi8>, %s: tensor<?x3xf32>, %i: tensor<?xi32>) {
-  // expected-error @below {{expected a block size that divides the 8 columns, found 3}}
+func.func @short_group_left_out(%t: tensor<?x4xi8>, %s: tensor<?x2xf32>, %i: tensor<?xi32>) {
+  // expected-error @below {{expected a scale with a last dimension of 3, found 'tensor<?x2xf32>'}}
   %0 = rowq.scaled_embedding_bag <none> %t format <et_int4, columns = 8> scale(%s) block [1, 3]
       indices(%i)
-      : (tensor<?x4xi8>, tensor<?x3xf32>, tensor<?xi32>) -> tensor<?x8xf32>
+      : (tensor<?x4xi8>, tensor<?x2xf32>, tensor<?xi32>) -> tensor<?x8xf32>
   return
 }
 
