@@ -19,6 +19,7 @@ rowq_add_library(RowQCodegen
   CPU/DistributeToThreads.cpp
   CPU/HideBFloat16.cpp
   CPU/OptimizeForCPU.cpp
+  CPU/Tabulate.cpp
   GPU/ConvertToNVVM.cpp
   GPU/ConvertToROCDL.cpp
   GPU/DistributeToLanes.cpp

@@ -4,11 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../Common/Conversions.h"
+#include "Tabulate.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
@@ -23,42 +22,6 @@ using namespace mlir;
 using namespace mlir::rowq;
 
 namespace {
-/// Converts a masked field to f32 by indexing a register of all its values. The
-/// permute ignores high bits, so one instruction does the work of two.
-struct ConvertByPermute : RewritePattern {
-  ConvertByPermute(MLIRContext *context, int64_t width)
-      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context),
-        width(width) {}
-
-  LogicalResult matchAndRewrite(Operation *op,
-                                PatternRewriter &rewriter) const override {
-    std::optional<Conversion> conversion = Conversion::match(op);
-    if (!conversion || conversion->isSigned)
-      return rewriter.notifyMatchFailure(op, "does not convert unsigned codes");
-    auto type = VectorType::get({width}, rewriter.getF32Type());
-    auto field = conversion->source.getDefiningOp<arith::AndIOp>();
-    APInt mask;
-    if (op->getResult(0).getType() != type || !field ||
-        !matchPattern(field.getRhs(), m_ConstantInt(&mask)) ||
-        mask.getBitWidth() != 32 || mask.uge(width))
-      return rewriter.notifyMatchFailure(op, "not a register of small fields");
-
-    auto values = llvm::map_to_vector(llvm::seq(width), [&](int64_t i) {
-      return static_cast<float>((i & mask.getSExtValue()) - conversion->excess);
-    });
-    Value table = arith::ConstantOp::create(
-        rewriter, op->getLoc(), DenseElementsAttr::get(type, ArrayRef(values)));
-    rewriter.replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
-        op, type,
-        rewriter.getStringAttr(width == 16 ? "llvm.x86.avx512.permvar.sf.512"
-                                           : "llvm.x86.avx2.permps"),
-        ValueRange{table, field.getLhs()});
-    return success();
-  }
-
-  int64_t width;
-};
-
 /// Looks 16 bytes up at once, with the list in a register.
 struct LookUpByShuffle : OpRewritePattern<kernel::LookupOp> {
   LookUpByShuffle(MLIRContext *context, StringRef intrinsic)
@@ -124,12 +87,12 @@ struct OptimizeForCPU : rowq::impl::OptimizeForCPUPassBase<OptimizeForCPU> {
     FailureOr<Target> cpu = parseTarget(getOperation(), target);
     if (failed(cpu))
       return signalPassFailure();
+    if (cpu->hasFeature("avx512f"))
+      tabulate(getOperation(), 16);
+    if (cpu->hasFeature("avx2"))
+      tabulate(getOperation(), 8);
     RewritePatternSet patterns(&getContext());
     patterns.add<ExpectValidRows>(&getContext());
-    if (cpu->hasFeature("avx512f"))
-      patterns.add<ConvertByPermute>(&getContext(), 16);
-    if (cpu->hasFeature("avx2"))
-      patterns.add<ConvertByPermute>(&getContext(), 8);
     if (cpu->hasFeature("ssse3"))
       patterns.add<LookUpByShuffle>(&getContext(),
                                     "llvm.x86.ssse3.pshuf.b.128");

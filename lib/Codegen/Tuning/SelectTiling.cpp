@@ -47,10 +47,15 @@ struct Work {
   bool worksInHalves = false;
   /// Whether several codes are packed into each byte that is written.
   bool packsBytes = false;
-  /// Whether a row that is read has groups or blocks.
-  bool isGrouped = false;
+  /// If a row that is read has groups or blocks, the widest piece that they
+  /// allow.
+  int64_t run = 0;
+  /// How many tiles the codes of a piece come in.
+  int64_t strands = 1;
   /// Whether codes are put together or looked up as bytes, before they widen.
   bool worksInBytes = false;
+  /// The columns in a block whose groups have parameters inside it, or 0.
+  int64_t superBlock = 0;
 };
 
 /// The parameters of `TilingAttr`.
@@ -83,9 +88,15 @@ static Work describeBag(TableOpInterface op, Pooling mode) {
                      layout.scale[0].height == kWholeDim &&
                      layout.scale[0].group == kWholeDim;
   work.worksInHalves = hasOneScale || getBitWidth(codes.number) == 8;
-  work.isGrouped = layout.getRun() != kWholeDim;
+  work.run = std::max<int64_t>(layout.getRun(), 0);
+  ArrayRef<Digit> digits = codes.planes[0].digits;
+  if (8 % work.bits == 0 && (digits.empty() || digits[0].stride < 8))
+    work.strands = 8 / work.bits;
   work.worksInBytes = codes.planes.size() > 1 || !codes.values.empty() ||
                       codes.number == Number::E2M1;
+  if (layout.block != kWholeDim && layout.scale.size() > 1 &&
+      layout.scale[1].place == Place::Row)
+    work.superBlock = layout.block;
   return work;
 }
 
@@ -110,8 +121,8 @@ static Work describe(Operation *op) {
       })
       .Case([&](DequantizeRowwiseOp dequantize) {
         Work work{Work::Kind::Widen, 0, widest};
-        work.isGrouped =
-            dequantize.getFormat().getLayout().getRun() != kWholeDim;
+        work.run =
+            std::max<int64_t>(dequantize.getFormat().getLayout().getRun(), 0);
         return work;
       })
       .Case<ChooseQParamsOp, DynamicQuantizeOp>([&](auto choose) {
@@ -145,27 +156,45 @@ static Tiling selectCommon(const Work &work) {
   return tiling;
 }
 
-static void selectForCPUBag(Tiling &tiling, const Work &work,
-                            const Machine &machine) {
+/// Cuts the rows of a bag. Each step is another pass over the bag.
+static void cutForCPUBag(Tiling &tiling, const Work &work,
+                         const Machine &machine) {
+  if (work.superBlock > 0 && !work.isGather) {
+    // Unpacking a block's scales in every pass costs more than accumulators
+    // that live in memory.
+    tiling.vector = std::min<int64_t>(work.run, 32);
+    tiling.unroll = std::min<int64_t>(work.superBlock / tiling.vector, 16);
+    return;
+  }
   // A piece gives each strand one register, or two if a load would be too
   // short. Work on bytes fills at least one of 128 bits.
   int64_t floats = machine.vectorBits / 32;
-  int64_t strands = floorToPowerOf2(8 / work.bits);
   int64_t least = work.worksInBytes ? 16 : 8;
   tiling.vector =
-      std::max<int64_t>(floats * (work.worksInHalves ? 2 : 1), least) * strands;
-  // Each step is another pass over the bag, so there are as few as fit in the
-  // registers, all about as wide. Groups need registers for their parameters,
-  // and steps that start where they do.
-  int64_t accumulators = work.worksInHalves || work.isGrouped
+      std::max<int64_t>(floats * (work.worksInHalves ? 2 : 1), least) *
+      work.strands;
+  int64_t accumulators = work.worksInHalves || work.run > 0
                              ? floorToPowerOf2(machine.accumulators)
                              : machine.accumulators;
+  if (work.run > 0) {
+    // Groups leave registers for their parameters, and steps start where they
+    // do.
+    tiling.vector = std::min(tiling.vector, work.run);
+    int64_t registers = std::max(tiling.vector / floats, work.strands);
+    tiling.unroll = std::max<int64_t>(1, accumulators / registers);
+    return;
+  }
+  // There are as few steps as fit in the registers, all about as wide.
   int64_t most = std::max<int64_t>(1, floats * accumulators / tiling.vector);
   int64_t pieces =
       llvm::divideCeilSigned(std::max<int64_t>(work.columns, 1), tiling.vector);
   int64_t steps = llvm::divideCeilSigned(pieces, most);
-  tiling.unroll = work.isGrouped ? most : llvm::divideCeilSigned(pieces, steps);
+  tiling.unroll = llvm::divideCeilSigned(pieces, steps);
+}
 
+static void selectForCPUBag(Tiling &tiling, const Work &work,
+                            const Machine &machine) {
+  cutForCPUBag(tiling, work, machine);
   tiling.pairs = tiling.narrowSums = true;
   tiling.prefetch = machine.nearRows;
   tiling.farPrefetch = machine.farRows;
@@ -214,7 +243,12 @@ static void selectForGPUBag(Tiling &tiling, const Work &work,
       floorToPowerOf2(work.columns / tiling.lanes), 4, tiling.vector);
   tiling.unroll = share / tiling.vector;
   tiling.rows = work.isGather ? 1 : machine.rowsInFlight;
-  if (work.isGrouped && work.isGather) {
+  if (work.superBlock > 0 && !work.isGather) {
+    // Each row in flight also holds its packed scales.
+    tiling.vector = share;
+    tiling.unroll = 1;
+    tiling.rows /= 2;
+  } else if (work.run > 0 && work.isGather) {
     // A lane's step is contiguous, so only a short one has coalesced stores.
     tiling.lanes = machine.subgroupSize;
     tiling.vector = 4;
@@ -234,7 +268,7 @@ static void selectForGPU(Tiling &tiling, const Work &work,
   if (work.kind == Work::Kind::Widen) {
     // Writes are fastest when the workgroups in flight cover one dense range.
     tiling.lanes = machine.workgroupSize;
-    tiling.unroll = work.isGrouped ? 1 : 2;
+    tiling.unroll = work.run > 0 ? 1 : 2;
   } else if (work.kind == Work::Kind::Reduce && work.columns > 0) {
     // Two loads a lane, or as many as hold the row in registers so that it is
     // read once. More lanes would only repeat the row's scalar work.

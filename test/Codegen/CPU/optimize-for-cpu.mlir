@@ -1,8 +1,8 @@
-// RUN: rowq-opt %s --rowq-optimize-for-cpu=target=cpu:x86-64-v4 \
+// RUN: rowq-opt %s --rowq-optimize-for-cpu=target=cpu:x86-64-v4 --canonicalize \
 // RUN:   | FileCheck %s --check-prefixes=CHECK,X86,AVX512
-// RUN: rowq-opt %s --rowq-optimize-for-cpu=target=cpu:x86-64-v3 \
+// RUN: rowq-opt %s --rowq-optimize-for-cpu=target=cpu:x86-64-v3 --canonicalize \
 // RUN:   | FileCheck %s --check-prefixes=CHECK,X86,PLAIN
-// RUN: rowq-opt %s --rowq-optimize-for-cpu=target=cpu:aarch64 \
+// RUN: rowq-opt %s --rowq-optimize-for-cpu=target=cpu:aarch64 --canonicalize \
 // RUN:   | FileCheck %s --check-prefixes=CHECK,NEON,PLAIN
 
 // CHECK-LABEL: @four_bits
@@ -27,6 +27,33 @@ func.func @two_bits(%x: vector<8xi32>) -> vector<8xf32> {
   %field = arith.andi %x, %mask : vector<8xi32>
   %0 = arith.uitofp %field : vector<8xi32> to vector<8xf32>
   return %0 : vector<8xf32>
+}
+
+// What is done to a code with shared operands is done to the table.
+// CHECK-LABEL: @scaled
+// AVX512:      %[[VALUES:.*]] = arith.constant dense<[-8.000000e+00, {{.*}}, 7.000000e+00]>
+// AVX512:      %[[TABLE:.*]] = arith.mulf {{.*}}%[[VALUES]]
+// AVX512:      %[[PICKED:.*]] = llvm.call_intrinsic "llvm.x86.avx512.permvar.sf.512"(%[[TABLE]], %arg0)
+// AVX512:      arith.addf %[[PICKED]], %arg2
+func.func @scaled(%x: vector<16xi32>, %scale: f32, %sum: vector<16xf32>) -> vector<16xf32> {
+  %mask = arith.constant dense<15> : vector<16xi32>
+  %eight = arith.constant dense<8.0> : vector<16xf32>
+  %field = arith.andi %x, %mask : vector<16xi32>
+  %0 = arith.uitofp %field : vector<16xi32> to vector<16xf32>
+  %1 = arith.subf %0, %eight : vector<16xf32>
+  %2 = vector.broadcast %scale : f32 to vector<16xf32>
+  %3 = arith.mulf %1, %2 : vector<16xf32>
+  %4 = arith.addf %3, %sum : vector<16xf32>
+  return %4 : vector<16xf32>
+}
+
+// CHECK-LABEL: @lookup
+// X86:         llvm.call_intrinsic "llvm.x86.ssse3.pshuf.b.128"
+// NEON:        llvm.call_intrinsic "llvm.aarch64.neon.tbl1"
+// CHECK-NOT:   rowq_kernel.lookup
+func.func @lookup(%x: vector<8xi8>) -> vector<8xi8> {
+  %0 = rowq_kernel.lookup %x in [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12] : vector<8xi8>
+  return %0 : vector<8xi8>
 }
 
 // CHECK-LABEL: @more_values_than_lanes

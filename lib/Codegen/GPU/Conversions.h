@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROWQ_LIB_CODEGEN_COMMON_CONVERSIONS_H
-#define ROWQ_LIB_CODEGEN_COMMON_CONVERSIONS_H
+#ifndef ROWQ_LIB_CODEGEN_GPU_CONVERSIONS_H
+#define ROWQ_LIB_CODEGEN_GPU_CONVERSIONS_H
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
@@ -47,4 +47,4 @@ private:
 
 } // namespace mlir::rowq
 
-#endif // ROWQ_LIB_CODEGEN_COMMON_CONVERSIONS_H
+#endif // ROWQ_LIB_CODEGEN_GPU_CONVERSIONS_H
