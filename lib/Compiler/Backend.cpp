@@ -8,14 +8,17 @@
 
 #include "FloatModeGuard.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/Dominators.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Scalar/EarlyCSE.h"
 #include "llvm/Transforms/Scalar/SeparateConstOffsetFromGEP.h"
+#include "llvm/Transforms/Utils/CodeExtractor.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
@@ -37,7 +40,28 @@ struct ErrorCollector : llvm::DiagnosticHandler {
 };
 } // namespace
 
+/// LLVM's loop passes take time in proportion to the whole function for each
+/// loop. So where a function has very many, each gets a function of its own.
+static void outlineManyLoops(llvm::Function &function) {
+  constexpr size_t kMostLoops = 128;
+  llvm::DominatorTree dominators(function);
+  llvm::LoopInfo loops(dominators);
+  if (loops.getTopLevelLoops().size() <= kMostLoops)
+    return;
+  llvm::CodeExtractorAnalysisCache cache(function);
+  for (llvm::Loop *loop : loops)
+    if (llvm::Function *outlined =
+            llvm::CodeExtractor(loop->getBlocks()).extractCodeRegion(cache))
+      outlined->addFnAttr(llvm::Attribute::NoInline);
+}
+
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
+  if (!machine.getTargetTriple().isGPU())
+    for (llvm::Function *function :
+         llvm::to_vector(llvm::make_pointer_range(module)))
+      if (!function->isDeclaration())
+        outlineManyLoops(*function);
+
   // Kernels come tiled and unrolled. Only other dialects' loops are scalar.
   llvm::PipelineTuningOptions tuning;
   tuning.LoopUnrolling = false;

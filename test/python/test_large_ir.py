@@ -308,3 +308,17 @@ def test_static_sizes():
     ]:
         with refused():
             rowq.compile(f"func.func @f() {{ %0 = {value}\n return }}")
+
+
+@capped
+def test_long_chains_compile_and_longer_ones_are_refused():
+    def chain(count):
+        wide = "tensor<?xf32>"
+        body = "".join(f"%v{k + 1} = arith.addf %v{k}, %v0 : {wide}\n" for k in range(count))
+        return f"func.func @f(%v0: {wide}) -> {wide} {{ {body} return %v{count} : {wide} }}"
+
+    assert_array_equal(rowq.compile(chain(200))(X), 201 * X)
+    with refused("4097 ops that compute tensors.* past the limit of 4096"):
+        rowq.compile(chain(4097))
+    with refused("past the limit of 4096"):
+        rowq.compile(calls(13, 2))

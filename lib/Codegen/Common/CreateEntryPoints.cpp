@@ -9,12 +9,14 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "rowq/Codegen/Passes.h"
+#include "rowq/Dialect/IR/RowQOps.h"
 #include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
 #include "rowq/Support/Fault.h"
@@ -27,6 +29,10 @@ namespace mlir::rowq {
 
 using namespace mlir;
 using namespace mlir::rowq;
+
+/// Each such op becomes a loop nest, and upstream's bufferization and LLVM's
+/// loop passes take more than linear time in the number that one function has.
+static constexpr int64_t kMaxKernels = 4096;
 
 static bool touchesContents(Operation *op) {
   return !isa<tensor::DimOp>(op) &&
@@ -89,12 +95,47 @@ static void storeResultSizes(func::FuncOp func) {
   func.setType(b.getFunctionType(body.getArgumentTypes(), {}));
 }
 
+/// Works out the sizes of each op's results from those of its operands, in
+/// program order. Patterns would follow each size back through all of a chain.
+static void resolveSizesInOrder(func::FuncOp func) {
+  DenseMap<std::pair<Value, int64_t>, Value> sizes;
+  auto getKnown = [&](Value size) {
+    auto dim = size.getDefiningOp<tensor::DimOp>();
+    std::optional<int64_t> index = dim ? dim.getConstantIndex() : std::nullopt;
+    return index ? sizes.lookup_or({dim.getSource(), *index}, size) : size;
+  };
+  auto resolve = [&](Operation &op) {
+    if (auto dim = dyn_cast<tensor::DimOp>(op); dim && getKnown(dim) != dim)
+      dim.replaceAllUsesWith(getKnown(dim));
+  };
+  for (Operation &op : llvm::make_early_inc_range(func.front())) {
+    resolve(op);
+    if (!isa<ShapeRelationOpInterface, linalg::LinalgOp>(op))
+      continue;
+    ScalarBuilder b(&op);
+    Operation *before = op.getPrevNode();
+    ReifiedRankedShapedTypeDims shapes;
+    if (failed(reifyResultShapes(b, &op, shapes)))
+      continue;
+    // The new ops ask for the sizes of the operands, which are known by now.
+    for (Operation *added = op.getPrevNode(); added != before;
+         added = added->getPrevNode())
+      resolve(*added);
+    for (auto [result, shape] : llvm::zip(op.getResults(), shapes))
+      for (auto [i, size] : llvm::enumerate(shape)) {
+        Value known = getKnown(b.index(size));
+        sizes[{result, i}] = known;
+      }
+  }
+}
+
 /// Reduces `func` to its checks and the sizes of its results.
 static LogicalResult keepOnlyShapes(func::FuncOp func,
                                     const FrozenRewritePatternSet &patterns) {
   keepChecksOfScalars(func);
   insertSizeChecks(func, /*foreignOps=*/true);
   storeResultSizes(func);
+  resolveSizesInOrder(func);
   (void)applyPatternsGreedily(func, patterns);
   WalkResult walk = func.walk([](Operation *op) -> WalkResult {
     if (touchesContents(op))
@@ -163,6 +204,15 @@ static LogicalResult checkIsSelfContained(func::FuncOp func) {
         return isa<RankedTensorType>(type) || type.isIntOrIndexOrFloat();
       }))
     return func.emitOpError("must return ranked tensors or scalars");
+  int64_t numOps = 0;
+  func.walk([&](Operation *op) {
+    numOps += isa<ShapeRelationOpInterface, linalg::LinalgOp>(op) ? 1 : 0;
+  });
+  if (numOps > kMaxKernels)
+    return func.emitOpError() << "has " << numOps
+                              << " ops that compute tensors, with its calls "
+                                 "inlined, which is past the limit of "
+                              << kMaxKernels;
   WalkResult walk = func.walk([](CallOpInterface call) -> WalkResult {
     return call.emitOpError("could not be inlined: its callee is recursive or "
                             "has no body");
