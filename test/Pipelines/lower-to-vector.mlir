@@ -47,7 +47,8 @@ func.func @accumulators(%rows: tensor<?x12xi8>, %i: !list, %o: !list) -> tensor<
 // CHECK:       vector.store
 func.func @prefetch(%table: tensor<?x8xf32>, %i: !list, %o: !list) -> tensor<?x8xf32> {
   %0 = rowq.embedding_bag <sum> %table indices(%i) offsets(%o)
-      {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 8, prefetch = 24, far_prefetch = 48>}
+      {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 8, prefetch = 24, far_prefetch = 48,
+                                                cached = 2097152, short_row = 320>}
       : (tensor<?x8xf32>, !list, !list) -> tensor<?x8xf32>
   return %0 : tensor<?x8xf32>
 }
@@ -64,7 +65,7 @@ func.func @prefetch(%table: tensor<?x8xf32>, %i: !list, %o: !list) -> tensor<?x8
 func.func @one_scale(%codes: tensor<?x16xi8>, %scale: tensor<f32>, %i: !list, %o: !list)
     -> tensor<?x16xf32> {
   %0 = rowq.scaled_embedding_bag <sum> %codes code <i8> scale(%scale) indices(%i) offsets(%o)
-      {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 16>}
+      {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 16, narrow_sums = true>}
       : (tensor<?x16xi8>, tensor<f32>, !list, !list) -> tensor<?x16xf32>
   return %0 : tensor<?x16xf32>
 }

@@ -1,19 +1,20 @@
 rowq_add_library(RowQToLinalg
-  BagAccumulators.cpp
-  BagLookup.cpp
-  BagLoops.cpp
-  Bags.cpp
-  BlockRecipes.cpp
+  Bag/BagAccumulators.cpp
+  Bag/BagLookup.cpp
+  Bag/BagLoops.cpp
+  Bag/Bags.cpp
   ChooseQParams.cpp
   Elementwise.cpp
-  FieldReader.cpp
+  Epilogue.cpp
   Formulas.cpp
   IterationSpace.cpp
   RowQToLinalg.cpp
-  RowRecipes.cpp
-  RowWriter.cpp
   Rowwise.cpp
-  TableReader.cpp
+  Table/BlockRecipes.cpp
+  Table/FieldReader.cpp
+  Table/RowRecipes.cpp
+  Table/RowWriter.cpp
+  Table/TableReader.cpp
   TileBuilder.cpp
   TileLoops.cpp
   LINK RowQDialect RowQKernel

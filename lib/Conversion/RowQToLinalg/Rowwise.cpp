@@ -4,9 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Epilogue.h"
 #include "Lowerings.h"
-#include "Recipes.h"
-#include "TableReader.h"
+#include "Table/Recipes.h"
+#include "Table/TableReader.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "rowq/Support/Fault.h"
 
@@ -151,7 +152,8 @@ Values rowq::lower(TileBuilder &b, DequantizeRowwiseOp op, ValueRange outputs) {
   TableReader table(b, op.describeTables().front());
   int64_t columns = table.getColumns();
   Cut cut = table.getCut();
-  Type element = op.getType().getElementType();
+  std::function<Value(Value)> finish =
+      Epilogue{op.getType().getElementType()}.prepare(b);
 
   // Writes all of `row`, or one step from `first` on, to row `at` of the slice.
   auto writeRun = [&](Value row, Value first, int64_t count, Value at,
@@ -162,8 +164,7 @@ Values rowq::lower(TileBuilder &b, DequantizeRowwiseOp op, ValueRange outputs) {
           Piece source = first ? b.getPiece(first, count & -count, piece.offset,
                                             piece.width)
                                : piece;
-          Value tile = b.map(table.decode(row, source),
-                             [&](Value x) { return b.convert(x, element); });
+          Value tile = finish(table.decode(row, source));
           return Values{b.write(tile, before[0], {at, piece.column})};
         });
   };

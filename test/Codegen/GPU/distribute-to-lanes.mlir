@@ -27,6 +27,25 @@ func.func @elementwise(%in: memref<?x32xi8>, %out: memref<?x32xf32>, %tasks: ind
   return
 }
 
+// Each lane starts at a step of its own, and keeps its vectors whole.
+// CHECK-LABEL: @across_lanes
+// CHECK:       %[[LANE:.*]] = arith.rem{{.*}}, %c8
+// CHECK-NEXT:  %[[FIRST:.*]] = arith.muli %[[LANE]], %c16
+// CHECK-NEXT:  scf.for %[[COLUMN:.*]] = %[[FIRST]] to %c256 step %c128
+// CHECK-NEXT:    vector.load %{{.*}}[%{{.*}}, %[[COLUMN]]] : memref<?x256xi8>, vector<16xi8>
+func.func @across_lanes(%in: memref<?x256xi8>, %out: memref<?x256xi8>, %tasks: index) {
+  %c0 = arith.constant 0 : index
+  %c16 = arith.constant 16 : index
+  %c256 = arith.constant 256 : index
+  scf.forall (%task) in (%tasks) {
+    scf.for %column = %c0 to %c256 step %c16 {
+      %x = vector.load %in[%task, %column] : memref<?x256xi8>, vector<16xi8>
+      vector.store %x, %out[%task, %column] : memref<?x256xi8>, vector<16xi8>
+    } {rowq_kernel.across_lanes}
+  } {mapping = [#rowq_kernel.tasks<lanes = 8, per_thread = 1>]}
+  return
+}
+
 // CHECK-LABEL: @reduce_in_a_subgroup
 // CHECK:       scf.for {{.*}} -> (vector<8xi32>)
 // CHECK:       %[[OWN:.*]] = vector.reduction <maxsi>, %{{.*}} : vector<8xi32>

@@ -6,7 +6,7 @@
 
 #include "TableReader.h"
 
-#include "Formulas.h"
+#include "../Formulas.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;

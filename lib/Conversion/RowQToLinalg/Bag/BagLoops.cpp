@@ -302,36 +302,21 @@ static void prefetchResult(TileBuilder &b, Value slice, Value at,
 
 Value rowq::buildBags(TileBuilder &b, const Lookup &lookup,
                       const TableReader &table, Pooling mode,
-                      const OutputStage &output, Value begin, Value end,
-                      Value slice) {
-  Value factor, zeroPoint;
-  if (output.quantizer)
-    factor = output.quantizer->getFactor(b, b.read(output.scale, {}));
-  if (output.zeroPoint)
-    zeroPoint = b.read(output.zeroPoint, {});
-  auto applyOutputStage = [&](Value tile) {
-    for (Type type : {output.roundTo, factor ? Type() : output.element})
-      if (type && !type.isF32())
-        tile = b.map(tile, [&](Value x) { return b.convert(x, type); });
-    if (factor)
-      return output.quantizer->quantize(b, tile, factor, zeroPoint);
-    if (output.roundTo && output.element.isF32())
-      return b.map(tile, [&](Value x) { return b.toF32(x); });
-    return tile;
-  };
-
+                      const Epilogue &epilogue, Value begin, Value end,
+                      Value slice, bool isStrided) {
+  std::function<Value(Value)> finish = epilogue.prepare(b);
   BagLoops loops(b, lookup, table, mode);
   Cut cut = table.getCut();
   loops.warmUp(begin, cut);
   auto poolBag = [&](Value at, ValueRange rows) {
-    if (output.isStrided)
+    if (isStrided)
       prefetchResult(b, rows[0], at, table.getColumns());
     std::pair<Value, Value> range = lookup.getRange(b, b.add(begin, at));
     auto poolStep = [&](ArrayRef<Piece> pieces, ValueRange before) {
       Value written = before[0];
       Values tiles = loops.pool(range.first, range.second, pieces);
       for (auto [piece, tile] : llvm::zip_equal(pieces, tiles))
-        written = b.write(applyOutputStage(tile), written, {at, piece.column});
+        written = b.write(finish(tile), written, {at, piece.column});
       return Values{written};
     };
     return b.forEachStep(b.index(table.getColumns()), cut, rows, poolStep);

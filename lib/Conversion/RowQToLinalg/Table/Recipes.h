@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_RECIPES_H
-#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_RECIPES_H
+#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_RECIPES_H
+#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_RECIPES_H
 
-#include "Formulas.h"
+#include "../Formulas.h"
 #include "RowWriter.h"
 
 namespace mlir::rowq {
@@ -52,4 +52,4 @@ EncodedBlock encodeBlock(TileBuilder &b, RowFormatAttr format,
 
 } // namespace mlir::rowq
 
-#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_RECIPES_H
+#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_RECIPES_H

@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_ROWWRITER_H
-#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_ROWWRITER_H
+#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_ROWWRITER_H
+#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_ROWWRITER_H
 
-#include "TileBuilder.h"
+#include "../TileBuilder.h"
 #include "rowq/Dialect/IR/RowQAttrs.h"
 
 namespace mlir::rowq {
@@ -59,4 +59,4 @@ private:
 
 } // namespace mlir::rowq
 
-#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_ROWWRITER_H
+#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_ROWWRITER_H

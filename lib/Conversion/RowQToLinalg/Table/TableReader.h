@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLEREADER_H
-#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLEREADER_H
+#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_TABLEREADER_H
+#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_TABLEREADER_H
 
 #include "FieldReader.h"
 #include "rowq/Dialect/IR/RowQOps.h"
@@ -76,4 +76,4 @@ private:
 
 } // namespace mlir::rowq
 
-#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLEREADER_H
+#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_TABLEREADER_H

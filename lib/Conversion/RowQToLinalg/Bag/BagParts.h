@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_BAGPARTS_H
-#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_BAGPARTS_H
+#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_BAG_BAGPARTS_H
+#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_BAG_BAGPARTS_H
 
-#include "Formulas.h"
-#include "TableReader.h"
+#include "../Epilogue.h"
+#include "../Table/TableReader.h"
 
 namespace mlir::rowq {
 
@@ -86,22 +86,12 @@ public:
   virtual Values finish(ValueRange state) = 0;
 };
 
-/// What becomes of a pooled f32 value.
-struct OutputStage {
-  Type element;
-  Type roundTo = {};
-  std::optional<Quantizer> quantizer = std::nullopt;
-  /// The quantizer's parameters, of rank 0.
-  Value scale = {}, zeroPoint = {};
-  /// Whether other columns lie between one bag's result and the next.
-  bool isStrided = false;
-};
-
-/// Pools the bags from `begin` up to `end` into the rows of `slice`.
+/// Pools the bags from `begin` up to `end` into the rows of `slice`. With
+/// `isStrided`, other columns lie between one of those rows and the next.
 Value buildBags(TileBuilder &b, const Lookup &lookup, const TableReader &table,
-                Pooling mode, const OutputStage &output, Value begin, Value end,
-                Value slice);
+                Pooling mode, const Epilogue &epilogue, Value begin, Value end,
+                Value slice, bool isStrided = false);
 
 } // namespace mlir::rowq
 
-#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_BAGPARTS_H
+#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_BAG_BAGPARTS_H

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Formulas.h"
+#include "../Formulas.h"
 #include "Recipes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 

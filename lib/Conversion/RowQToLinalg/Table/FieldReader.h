@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_FIELDREADER_H
-#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_FIELDREADER_H
+#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_FIELDREADER_H
+#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_FIELDREADER_H
 
-#include "TileBuilder.h"
+#include "../TileBuilder.h"
 #include "rowq/Dialect/IR/Layout.h"
 
 namespace mlir::rowq {
@@ -70,4 +70,4 @@ private:
 
 } // namespace mlir::rowq
 
-#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_FIELDREADER_H
+#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_FIELDREADER_H

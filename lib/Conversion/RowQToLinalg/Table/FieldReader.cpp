@@ -19,7 +19,7 @@
 
 #include "FieldReader.h"
 
-#include "Formulas.h"
+#include "../Formulas.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>

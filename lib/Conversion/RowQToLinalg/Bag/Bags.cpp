@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Lowerings.h"
 #include "BagParts.h"
-#include "Lowerings.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "rowq/Support/Fault.h"
@@ -60,7 +60,7 @@ static Lookup getLookup(TileBuilder &b, BagOp op) {
 }
 
 template <typename BagOp>
-static Values buildKernel(TileBuilder &b, BagOp op, const OutputStage &output,
+static Values buildKernel(TileBuilder &b, BagOp op, const Epilogue &epilogue,
                           Value result) {
   TableReader table(b, op.describeTables().front());
   Lookup lookup = getLookup(b, op);
@@ -83,7 +83,7 @@ static Values buildKernel(TileBuilder &b, BagOp op, const OutputStage &output,
       },
       [&](ValueRange slice) -> Values {
         return {
-            buildBags(b, lookup, table, mode, output, begin, end, slice[0])};
+            buildBags(b, lookup, table, mode, epilogue, begin, end, slice[0])};
       });
 }
 
@@ -93,16 +93,16 @@ Values rowq::lower(TileBuilder &b, EmbeddingBagOp op, ValueRange outputs) {
 
 Values rowq::lower(TileBuilder &b, ScaledEmbeddingBagOp op,
                    ValueRange outputs) {
-  OutputStage output{op.getType().getElementType(),
-                     op.getRoundResult().value_or(Type())};
+  Epilogue epilogue{op.getType().getElementType(),
+                    op.getRoundResult().value_or(Type())};
   if (std::optional<CodeType> code = op.getOutCode()) {
     checkZeroPoints(b, op.getOutZeroPoint(), *code);
-    output.quantizer = {*code, getRange(*code, op.getOutRange()),
-                        op.getOutFormula()};
-    output.scale = op.getOutScale();
-    output.zeroPoint = op.getOutZeroPoint();
+    epilogue.quantizer = {*code, getRange(*code, op.getOutRange()),
+                          op.getOutFormula()};
+    epilogue.scale = op.getOutScale();
+    epilogue.zeroPoint = op.getOutZeroPoint();
   }
-  return buildKernel(b, op, output, outputs[0]);
+  return buildKernel(b, op, epilogue, outputs[0]);
 }
 
 //===----------------------------------------------------------------------===//
@@ -226,8 +226,7 @@ Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
              {b.sub(end, begin), lookUp(b, widthOf, feature)}}};
   };
 
-  OutputStage output{op.getType().getElementType()};
-  output.isStrided = numFeatures > 1;
+  Epilogue epilogue{op.getType().getElementType()};
   auto fill = [&](ValueRange slice) {
     Value at = lookUp(b, op.getFeatures(), feature);
     Value data = pick(b, op.getTables(), at);
@@ -239,8 +238,8 @@ Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
         Value last = end;
         TableReader table =
             locateTable(b, op, candidate.first, data, at, begin, last);
-        return {buildBags(b, lookup, table, op.getMode(), output, begin, last,
-                          current[0])};
+        return {buildBags(b, lookup, table, op.getMode(), epilogue, begin, last,
+                          current[0], /*isStrided=*/numFeatures > 1)};
       };
       current =
           b.branch(b.eq(kind, candidate.second), pool, [&] { return current; });
