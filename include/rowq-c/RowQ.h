@@ -376,7 +376,8 @@ const RowqField *rowqFormatGetField(const RowqFormat *format, size_t index);
 const RowqField *rowqFormatGetSeparate(const RowqFormat *format, size_t index);
 
 /// The spelling of a preset, with "..." for each value that it leaves open, or
-/// null past the last one. Presets with other separate tensors may share a name.
+/// null past the last one. Presets with other separate tensors may share a
+/// name.
 const char *rowqGetPreset(size_t index);
 
 //===----------------------------------------------------------------------===//

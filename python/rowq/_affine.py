@@ -207,7 +207,7 @@ class Quantized(Table):
     @property
     def _storage(self) -> Storage:
         scale, zero_point, block = self._params
-        layout = Layout(self._codes.shape[-1], None, self._dtype.name, block)
+        layout = Layout((self._codes.shape or (0,))[-1], None, self._dtype.name, block)
         return Storage(layout, self._codes, scale, zero_point)
 
     def _list_arrays(self) -> dict[str, Any]:

@@ -171,8 +171,6 @@ def _from_foreign(value: Any, role: Role) -> Array:
             )
         return np.frombuffer(value, np.uint8)
     refuse_proxy(value, role.name)
-    if hasattr(type(value), "map_arrays"):
-        raise TypeError(f"{role.name} must be an array, got {value!r:.80}")
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack_device__"):
         if value.__dlpack_device__()[0] != 1:
             raise TypeError(
@@ -180,7 +178,10 @@ def _from_foreign(value: Any, role: Role) -> Array:
             )
         if not hasattr(value, "__array__"):
             return np.from_dlpack(value)
-    array = np.asanyarray(value)
+    try:
+        array = np.asanyarray(value)
+    except ValueError as error:
+        raise ValueError(f"NumPy cannot read {role.name}: {error}") from None
     refuse_mask(array, role.name)
     array = np.asarray(array)
     if array.ndim == 0 and array.dtype.kind in "OUS":

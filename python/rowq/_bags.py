@@ -20,23 +20,27 @@ from ._params import (
     to_zero_point,
 )
 from ._places import Array, place_of
-from ._table import FLOAT_TABLE, Layout, Storage, Table
+from ._table import FLOAT_TABLE, Layout, Storage, Table, new_record
 from ._tracers import eager
 
 TableLike = Table | Array
 
-# The constructor of a named tuple would take a sixth of a tiny call.
-_new_record = tuple.__new__
+#: The default, which a tiny call knows at a glance.
+_NO_ZERO_POINT = 0
 
 
 def _find_storage(table: TableLike) -> Storage:
-    is_table = isinstance(table, Table)
-    values = table if is_table else adopt(table, FLOAT_TABLE)
-    if len(shape := values.shape) != 2 or shape[1] == 0:
+    if isinstance(table, Table):
+        storage = table._storage
+    else:
+        values = adopt(table, FLOAT_TABLE)
+        storage = Storage(Layout((values.shape or (0,))[-1]), values)
+    if storage.data.ndim != 2 or not storage.layout.columns:
+        shape = table.shape if isinstance(table, Table) else shape_of(storage.data)
         raise ValueError(
-            f"table must have 2 dimensions and 1 column or more, got the shape {tuple(shape)}"
+            f"table must have 2 dimensions and rows of 1 column or more, got the shape {shape}"
         )
-    return table._storage if is_table else Storage(Layout(shape[1]), values)
+    return storage
 
 
 def _check_padding(padding_idx: int, data: Array, row_map: Array) -> int:
@@ -89,11 +93,15 @@ def embedding_bag(
         out_zero = to_zero_point(out_zero_point, code, place, "out_zero_point")
         out_zero = to_single(out_zero, "out_zero_point")
         out_dtype, out_range = code.name, to_range(out_range)
-    elif not is_zero(out_zero_point) or out_range is not None or out_formula != "reciprocal":
+    elif (
+        (out_zero_point is not _NO_ZERO_POINT and not is_zero(out_zero_point))
+        or out_range is not None
+        or out_formula != "reciprocal"
+    ):
         raise ValueError("out_zero_point, out_range and out_formula need out_scale")
 
     # fmt: off
-    options = _new_record(LookupOptions, (storage[0], mode, include_last_offset, padding_idx,
+    options = new_record(LookupOptions, (storage[0], mode, include_last_offset, padding_idx,
                                           bounds, out_dtype, out_range, out_formula))
     # fmt: on
     result = look_up(

@@ -137,10 +137,10 @@ class TableBatch:
         if table_offsets is not None:
             table_offsets = [to_integer(start, "a table's offset") for start in table_offsets]
         spans = _tbe.lay_out(specs, 1 if align is None else align, table_offsets)
-        for index, (start, end, _, format) in enumerate(spans):
-            if format.separate:
+        for index, (start, end, _, row) in enumerate(spans):
+            if row.separate:
                 raise ValueError(
-                    f"table {index} is {format.preset}, whose parameters lie outside its rows: "
+                    f"table {index} is {row.preset}, whose parameters lie outside its rows: "
                     "pass PackedRows to TableBatch"
                 )
             if not 0 <= start <= end <= data.shape[0]:

@@ -9,6 +9,7 @@ from ._affine import CODES_ROLE
 from ._arrays import Role, adopt, floats, integers
 from ._calls import Kernel, declare, run_any
 from ._dtypes import FLOATS, ITEM_SIZE, DTypeLike, to_choice, to_dtype
+from ._native import dispatch
 from ._params import SCALE, ZERO_POINT, Block, declare_params, find_known_blocks, find_likely_blocks
 from ._places import Array
 from ._table import Layout as Layout
@@ -172,8 +173,6 @@ def _lookup(
 
 def _run_blocked(options: LookupOptions, operands: tuple[Any, ...], out: Any) -> Any:
     """`_lookup.run`, for a table with a scale per block."""
-    if (result := _lookup.run_if_warm(options, operands, out)) is not None:
-        return result
     layout, data, counts = options.layout, operands[0], tuple(operands[1].shape)
     shape = (data.shape[0], layout.columns)
     blocks = find_likely_blocks(shape, counts, layout.block)
@@ -206,6 +205,9 @@ def look_up(
                 out_zero_point)
     # fmt: on
     try:
+        # What `run` would do first. Its frame would slow a tiny call.
+        if out is None and (result := dispatch(_lookup._calls, options, operands, ())) is not None:
+            return result
         return (_run_blocked if layout.block else _lookup.run)(options, operands, out)
     except ValueError:
         check_sizes(indices, offsets, weights, options.include_last_offset)

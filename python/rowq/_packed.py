@@ -14,7 +14,7 @@ from ._dtypes import DTYPES, FLOATS, DTypeLike, name_of, to_dtype
 from ._lookup import TABLE_ROLES, LookupOptions, declare_separate, look_up
 from ._params import cover, has_short_group, shape_of, to_scale, to_zero_point
 from ._places import Array, Shape, place_of
-from ._table import Layout, Storage, Table
+from ._table import Layout, Storage, Table, new_record
 from ._tracers import eager
 from ._wrapping import BYTES, check_width, needs_reading, read_arrays, split_buffer, to_bytes
 from .ir import RowFormat
@@ -151,8 +151,9 @@ class PackedRows(_Rows):
         group: int | None = None,
     ) -> None:
         self._given = (None, None)
-        named = zip(_SEPARATE, (scale, tensor_scale, zero_point, bias))
-        given = {name: value for name, value in named if value is not None}
+        params, given = (scale, tensor_scale, zero_point, bias), {}
+        if not scale is tensor_scale is zero_point is bias is None:
+            given = {name: value for name, value in zip(_SEPARATE, params) if value is not None}
         if needs_reading(format) or not (row := RowFormat(format, columns, align)).is_plain:
             row, rows, tensors = read_arrays(data, format, columns, align, group, given)
             self._format, self._storage = row, Storage(Layout(row.columns, row), rows, **tensors)
@@ -161,8 +162,9 @@ class PackedRows(_Rows):
         check_width(rows, row)
         self._format, self._storage = row, Storage(Layout(row.columns, row), rows)
         is_bare = not row.params and row.dtype not in FLOATS
-        if extra := [name for name in given if not is_bare or name in ("bias", "tensor_scale")]:
-            raise ValueError(f"{format} rows take no separate {' or '.join(extra)}")
+        for name in given:
+            if not is_bare or name in ("bias", "tensor_scale"):
+                raise ValueError(f"{format} rows take no separate {name}")
         if is_bare:
             self._attach(scale, zero_point, group)
         elif group is not None:
@@ -238,11 +240,11 @@ class PackedRows(_Rows):
     def dequantize(self, dtype: DTypeLike = "float32", *, out: Array = None) -> Array:
         dtype = to_dtype(dtype, "dtype", FLOATS).name
         storage, format = self._storage, self._format
-        if storage.scale is None is storage.tensor_scale and format.params:
-            return _dequantize_rows.run(_Decoding(format, dtype), storage[1:], out)
+        is_matrix = storage.data.ndim == 2
+        # Rows with separate tensors decode only as a matrix, and those without a scale in a lookup.
+        if (format.params or format.has_scale) and (is_matrix or not format.separate):
+            return _dequantize_rows.run(new_record(_Decoding, (format, dtype)), storage[1:], out)
         check_kept(storage.data, "data")
-        if storage.data.ndim == 2 and format.has_scale:
-            return _dequantize_rows.run(_Decoding(format, dtype), storage[1:], out)
         leading = self.shape[:-1]
         count = math.prod(leading)
         if len(leading) != 1:
@@ -278,8 +280,8 @@ class PackedRows(_Rows):
             await_check(data)
         if to.params != self._format.params and _underflow.can_happen(to, data, check):
             _underflow.check_converted(data, to)
-        settings = self._list_settings() | {"format": to.name, "align": to.align}
-        return PackedRows(data, scale=self.scale, zero_point=self.zero_point, **settings)
+        outside = {"scale": self.scale, "zero_point": self.zero_point, "group": self.group}
+        return PackedRows(data, to.name, columns=to.columns, align=to.align, **outside)
 
 
 class RowCodes(_Rows):
@@ -336,7 +338,7 @@ class RowCodes(_Rows):
 
     @eager
     def dequantize(self, dtype: DTypeLike = "float32", *, out: Array = None) -> Array:
-        options = _Decoding(self._format, to_dtype(dtype, "dtype", FLOATS).name)
+        options = new_record(_Decoding, (self._format, to_dtype(dtype, "dtype", FLOATS).name))
         return _dequantize_codes.run(options, (self.codes, self.scale, self.bias), out)
 
 
@@ -360,17 +362,16 @@ def spell_out(table: Table, height: int | None = 0) -> PackedRows:
         parts = [f"codes = {codes}"]
     own, group = layout.block or (1, None)
     height = own if height == 0 else height
+    covers = (f"per {group} " if group else "") + f"rows {height or '?'}"
     place, tensors = place_of(data), {}
     for name, param in zip(Storage._fields[2:], params):
         if param is None:
             continue
         is_single = not shape_of(param)
         array = table._bring(param) if is_single else param
-        covers = (
-            "rows ?" if is_single else f"{f'per {group} ' if group else ''}rows {height or '?'}"
-        )
-        field = f"{_spell_number(name_of(array.dtype))} {covers} in {name}"
-        parts.append(f"{name.removesuffix('_point')} = {field}")
+        number = _spell_number(name_of(array.dtype))
+        text = f"{number} {'rows ?' if is_single else covers} in {name}"
+        parts.append(f"{name.removesuffix('_point')} = {text}")
         tensors[name] = array
     row = RowFormat(", ".join(parts), layout.columns, layout.format.align if layout.format else 1)
     for field in row.separate:

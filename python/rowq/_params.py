@@ -11,7 +11,7 @@ from . import _native, ir
 from ._arrays import Role, adopt_beside, check_kept, rename
 from ._calls import declare
 from ._dtypes import FLOATS, ITEM_SIZE, DType, name_of, to_integer
-from ._places import Array, Place, Shape, place_of
+from ._places import Place, Shape, place_of
 
 Block = tuple[int | None, ...] | None
 

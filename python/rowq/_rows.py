@@ -1,5 +1,6 @@
 """Makes rows, from floats or from codes."""
 
+import functools
 from typing import Any, Literal, NamedTuple, overload
 
 from . import _underflow, ir
@@ -93,6 +94,17 @@ def _refuse_format(format: str, columns: int, align: int) -> ValueError:
     return ValueError(f"quantize_rows writes {written}; {format} rows can only be read or packed")
 
 
+@functools.lru_cache(maxsize=1024)
+def _plan_encoding(row: RowFormat, check: bool, packed: bool) -> tuple[_Encoding, Layout]:
+    """The options of the kernel, and the layout of its result."""
+    if not row.is_writable:
+        raise _refuse_format(*row[:3])
+    if packed:
+        return _Encoding(row, check, packed), Layout(row.columns, row)
+    check_plain(row, "unpacked")
+    return _Encoding(row, check, packed), Layout(row.columns, dtype=row.dtype)
+
+
 def _to_min_max(value: Any, x: Array, row: RowFormat) -> Array:
     if not row.is_plain:
         raise ValueError(
@@ -183,10 +195,7 @@ def quantize_rows(
         if needs_reading(format) and ir.Preset(format, {}) not in ir.list_presets():
             raise _refuse_format(format, x.shape[-1], align) from None
         raise
-    if not row.is_writable:
-        raise _refuse_format(format, x.shape[-1], align)
-    if not packed:
-        check_plain(row, "unpacked")
+    options, layout = _plan_encoding(row, bool(check), bool(packed))
     if align != 1 and not packed:
         raise ValueError(f"align is for packed rows, got {align} with packed=False")
     if scale_ub is not None:
@@ -197,7 +206,6 @@ def quantize_rows(
         min_max = _to_min_max(min_max, x, row)
     if valid_rows is not None:
         valid_rows = _to_valid_rows(valid_rows, x)
-    options = _Encoding(row, bool(check), bool(packed))
     result = _quantize_rows.run(options, (x, scale_ub, min_max, valid_rows), out)
     if place_of(x).driver or (out is not None and not _is_on_host(result)):
         if check:
@@ -208,7 +216,6 @@ def quantize_rows(
     if may_warn:
         _underflow.check_quantized(x, result, row, min_max, valid_rows)
     if packed:
-        return PackedRows._of_result(row, Storage(Layout(row.columns, row), result))
+        return PackedRows._of_result(row, Storage(layout, result))
     codes, scale, *bias = result
-    layout = Layout(row.columns, dtype=row.dtype)
     return RowCodes._of_result(row, Storage(layout, codes, scale, None, *bias))

@@ -20,6 +20,10 @@ _T = TypeVar("_T", bound="Table")
 FLOAT_TABLE = floats("table", is_differentiable=True)
 
 
+#: Makes a named tuple of a tuple. Its own constructor would take a sixth of a tiny call.
+new_record = tuple.__new__
+
+
 class Layout(NamedTuple):
     """What a kernel knows of a table when it is compiled."""
 
@@ -188,6 +192,12 @@ class Table:
 
     # Without this, Python would iterate with `__getitem__`.
     __iter__ = None
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """To NumPy a table is one object, and not the sequence that it would take it for."""
+        holder = np.empty((), object)
+        holder.fill(self)
+        return holder
 
     def _find_rows(self, rows: slice | int) -> tuple[int, int]:
         shape = self.shape

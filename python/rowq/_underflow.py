@@ -3,6 +3,7 @@
 Their bytes stay as FBGEMM would write them, so all that can be done is to say so.
 """
 
+import functools
 import math
 import os
 import sys
@@ -115,13 +116,17 @@ def _warn(rows: Array, row: RowFormat) -> None:
     warnings.warn(warning, stacklevel=level)
 
 
+@functools.lru_cache(maxsize=1024)
+def _find_row_scale(row: RowFormat) -> int | None:
+    return row.fields[1].first_byte if row.is_plain else None
+
+
 def is_clear(x: Array, result: Any, row: RowFormat) -> bool:
     """Whether a quick look at host arrays shows that `check_quantized` would find nothing."""
     if type(result) is tuple:
         return _native.find_varying_rows(result[1], 0, _FLOAT16_ONE, x, 0, row.columns) == b""
-    details = row._details
-    offset = details.fields[1].first_byte
-    return details.is_plain and (
+    offset = _find_row_scale(row)
+    return offset is not None and (
         _native.find_varying_rows(result, offset, _FLOAT16_ONE, x, 0, row.columns) == b""
     )
 

@@ -27,6 +27,7 @@ _UNPACKED = {
     **dict.fromkeys(("int2", "int4"), "int8"),
     **dict.fromkeys(("uint2", "uint4", "float4_e2m1fn"), "uint8"),
 }
+_OPEN_NAMES = frozenset(preset.name for preset in list_presets() if preset.options)
 #: Without `group=`, a group is a power of two from this one up.
 _LEAST_GROUP = 16
 _MID_BYTE = (
@@ -57,7 +58,7 @@ def _undress(value: Any, name: str, field: Field, format: RowFormat) -> Any:
     dtype = _name_dtype(value)
     if dtype not in _TYPED_BYTES and not (dtype in _UNPACKED and isinstance(value, np.ndarray)):
         return value
-    is_own = field.name != "row" or field.row_bytes == -(-format.columns * field.bits // 8)
+    is_own = field.name != "row" or not format.params
     if _TYPED_BYTES.get(dtype, dtype) != field.entry_dtype or field.offset or not is_own:
         raise TypeError(f"the {name} of {format.preset} rows cannot be an array of {dtype}")
     if dtype in _TYPED_BYTES:
@@ -80,9 +81,9 @@ def _undress(value: Any, name: str, field: Field, format: RowFormat) -> Any:
 
 def _choose_preset(name: str, given: Mapping[str, Any]) -> Preset | None:
     """The preset called `name` that has just the `given` tensors."""
-    named = [preset for preset in list_presets() if preset.name == name]
-    if not any(preset.options for preset in named):
+    if not needs_reading(name):
         return None
+    named = [preset for preset in list_presets() if preset.name == name]
     tensors = [[option for option in preset.options if option != "group"] for preset in named]
     fitting = [preset for preset, names in zip(named, tensors) if set(names) == given.keys()]
     if not fitting:
@@ -163,8 +164,10 @@ def _adopt_tensor(value: Any, field: Field, row: RowFormat, place: Place) -> Arr
     value = _undress(value, field.name, field, row)
     if field.dtype in FP8:
         role = Role(field.name, ("uint8",))
+    elif field.dtype == "float32":
+        role = Role(field.name, ("float32",), ("float64", *(() if field.rank else FLOATS)))
     else:
-        role = Role(field.name, (field.dtype,), ("float64",) * (field.dtype == "float32"))
+        role = Role(field.name, (field.dtype,))
     return adopt_beside(value, role, place)
 
 
@@ -235,7 +238,7 @@ def _measure(value: Any) -> Shape:
 
 def needs_reading(format: Any) -> bool:
     """Whether the format that a caller names depends on the arrays that come with it."""
-    return any(preset.options and preset.name == format for preset in list_presets())
+    return isinstance(format, str) and format in _OPEN_NAMES
 
 
 def read_arrays(
@@ -246,6 +249,8 @@ def read_arrays(
         raise ValueError(f"group must be at least 1, got {group}")
     preset = _choose_preset(format, given)
     dtypes = {name: _name_dtype(value) for name, value in given.items()}
+    if is_literal(given.get("scale")):
+        dtypes["scale"] = "float32"
 
     def to_format(group: int | None, align: int) -> RowFormat:
         name = spell_preset(preset, dtypes, group or _LEAST_GROUP) if preset else format

@@ -23,6 +23,8 @@ def wrap(format="ort_int4", data=BYTES, columns=64, **options):
 def test_known_values():
     nibbles = wrap(data=np.uint8([[0x9A, 0x0F]]), columns=4, scale=[[0.5]])
     assert nibbles.dequantize().tolist() == [[1, 0.5, 3.5, -4]]
+    lists = wrap(data=[[0x21]], columns=2, scale=[[2]], zero_point=[[3]])
+    assert lists.dequantize().tolist() == [[-4, -2]]
     block = np.float16(0.5).tobytes() + np.arange(-16, 16, dtype=np.int8).tobytes()
     assert_array_equal(wrap("q8_0", 2 * block, 32).dequantize(), [np.arange(-16, 16) / 2] * 2)
 

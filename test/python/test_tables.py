@@ -8,10 +8,20 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import W, assert_pooled, assert_same_bits, integers, kernels_made, normal, ragged
+from support import (
+    W,
+    assert_pooled,
+    assert_same_bits,
+    integers,
+    kernels_made,
+    normal,
+    ragged,
+    to_numpy,
+)
 from table_support import assert_decodes, on_every_device, put, with_sizes
 
 import rowq
+from rowq import _extents
 
 ROWS = 12
 
@@ -72,17 +82,23 @@ def test_comes_apart_and_together(table):
         assert_same_bits(copy.dequantize(), table.dequantize())
 
 
+def to_tensor(array):
+    torch = pytest.importorskip("torch")
+    raw = torch.from_numpy(array.view(f"i{array.itemsize}"))
+    return raw.view(getattr(torch, array.dtype.name))
+
+
 def test_in_torch(table):
     torch = pytest.importorskip("torch")
-
-    def to_tensor(array):
-        raw = torch.from_numpy(array.view(f"i{array.itemsize}"))
-        return raw.view(getattr(torch, array.dtype.name))
-
     moved = table.map_arrays(to_tensor)
     assert all(isinstance(array, torch.Tensor) for array in moved.arrays().values())
     again = rowq.Table.from_arrays(moved.describe(), moved.arrays())
     assert_same_bits(again[4:8].dequantize(), table.dequantize()[4:8])
+
+
+def test_numpy_takes_a_table_for_one_object():
+    tables = [KINDS["int4"](2), KINDS["per tensor"](2)]
+    assert np.array(tables, object).tolist() == tables
 
 
 def test_descriptions():
@@ -121,20 +137,42 @@ def test_a_stack_of_matrices():
 def check_batch(batch, tables, mode):
     indices, offsets = ragged(ROWS, len(tables) * 5)
     offsets = np.append(offsets, len(indices))
-    parts = np.split(batch(indices, offsets), np.cumsum(batch.widths)[:-1], axis=1)
+    parts = np.split(to_numpy(batch(indices, offsets)), np.cumsum(batch.widths)[:-1], axis=1)
     for feature, (table, part) in enumerate(zip(tables, parts, strict=True)):
         *starts, end = offsets[5 * feature : 5 * feature + 6]
         assert_pooled(part, with_sizes(table.dequantize()), indices[:end], starts, mode)
 
 
+# Lavapipe takes minutes to compile all kinds as one shader.
 @on_every_device
-@pytest.mark.parametrize("mode", ["sum", "max"])
-def test_all_in_one_batch(mode, device):
-    tables = [make(ROWS) for make in KINDS.values()]
+@pytest.mark.parametrize(("part", "mode"), list(enumerate(["sum", "max", "mean", "sum"])))
+def test_kinds_mix_in_a_batch(part, mode, device):
+    tables = [make(ROWS) for make in list(KINDS.values())[part::4]]
     batch = pickle.loads(pickle.dumps(rowq.TableBatch(tables, mode=mode)))
     check_batch(put(batch, device), tables, mode)
     if device == "cuda":
         check_batch(rowq.TableBatch([put(t, device) for t in tables], mode=mode), tables, mode)
+
+
+def test_a_batch_of_tensors():
+    tables = [make(ROWS).map_arrays(to_tensor) for make in KINDS.values()]
+    batch = rowq.TableBatch(tables, mode="sum")
+    tables[-1].bias.share_memory_().add_(1)
+    check_batch(batch, tables, "sum")
+
+
+def test_views_of_one_buffer():
+    tables = [make(ROWS) for make in KINDS.values()]
+    formats = [table._as_packed().row_format for table in tables]
+    extents, size = _extents.lay_out(formats, [ROWS] * len(tables), 16)
+    buffer = np.zeros(size, np.uint8)
+    views = [_extents.view_table(buffer, *pair) for pair in zip(formats, extents)]
+    for view, table in zip(views, tables):
+        for name, array in table._as_packed().arrays().items():
+            view.arrays()[name][...] = array
+    for view, table in zip(views, tables):
+        assert np.shares_memory(view.data, buffer)
+        assert_same_bits(view[4:].dequantize(), table.dequantize()[4:])
 
 
 def test_a_batch_reads_scales_in_place():
