@@ -10,11 +10,13 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from . import __version__, checkpoint
+from . import UnderflowWarning, __version__, checkpoint
 from .checkpoint._entry import DTYPES, Entry
 from .checkpoint._read import open_checkpoint
 
-_SOURCE_HELP = "a safetensors, torch.save, .npy or .npz file, a shard index, or their directory"
+_SOURCE_HELP = (
+    "a safetensors, GGUF, torch.save, .npy or .npz file, a shard index, or their directory"
+)
 
 
 def _show_size(count: float) -> str:
@@ -72,6 +74,7 @@ def _quantize(options: argparse.Namespace) -> None:
             tensors=options.tensors,
             exclude=options.exclude,
             align=options.align,
+            group=options.group,
             progress=None if options.quiet else progress,
         )
     finally:
@@ -95,23 +98,30 @@ def _quantize(options: argparse.Namespace) -> None:
 
 
 def _describe(entry: Entry) -> dict[str, Any]:
-    fields = {"name": entry.name, "shape": entry.shape, "bytes": entry.nbytes}
-    if row := entry.format:
-        shape = (*entry.shape[:-1], row.columns)
-        return {**fields, "shape": shape, "format": row.name, "align": row.align}
-    return {**fields, "dtype": DTYPES[entry.dtype][0]}
+    fields = {"name": entry.name, "shape": entry.shape, "bytes": entry.total_bytes}
+    if not (packing := entry.packing):
+        return {**fields, "dtype": DTYPES[entry.dtype][0]}
+    settings = {key: value for key, value in packing.description.items() if key != "columns"}
+    if packing.params:
+        settings["params"] = {key: DTYPES[param.dtype][0] for key, param in packing.params.items()}
+    if packing.refusal:
+        settings["error"] = packing.refusal
+    return {**settings, **fields, "shape": packing.shape}
 
 
 def _show_type(fields: dict[str, Any]) -> str:
-    if "dtype" in fields:
-        return str(fields["dtype"])
-    return f"{fields['format']} rows" + (
-        f", align {fields['align']}" if fields["align"] > 1 else ""
-    )
+    kind = str(fields.get("format", fields.get("dtype")))
+    if "error" in fields:
+        return f"{kind} (unreadable)"
+    if "format" not in fields and "params" not in fields:
+        return kind
+    words = [f"{kind} {'codes' if 'kind' in fields else 'rows'}"]
+    words += [f"{key} {fields[key]}" for key in ("group", "align") if fields.get(key, 1) != 1]
+    return _show_text(", ".join([*words, *fields.get("params", ())]))
 
 
 def _inspect(options: argparse.Namespace) -> None:
-    with open_checkpoint(options.source) as (entries, metadata, _):
+    with open_checkpoint(options.source, assemble=options.assemble) as (entries, metadata, _):
         tensors = [_describe(entry) for entry in entries.values()]
     if options.json:
         print(json.dumps({"tensors": tensors, "metadata": metadata}, indent=1))
@@ -135,8 +145,9 @@ def _make_parser() -> argparse.ArgumentParser:
     quantize.set_defaults(run=_quantize)
     quantize.add_argument("source", help=_SOURCE_HELP)
     quantize.add_argument("destination", help="the .safetensors file to write")
+    quantize.add_argument("--format", required=True, help="such as int8, int4, fp8, q8_0 or q4_0")
     quantize.add_argument(
-        "--format", required=True, help="int8, int4, int2, fp8, tbe_int8, tbe_int4 or tbe_int2"
+        "--group", type=int, help="give int8, int4 or int2 a scale for so many columns of a row"
     )
     patterns: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "PATTERN"}
     quantize.add_argument(
@@ -151,6 +162,9 @@ def _make_parser() -> argparse.ArgumentParser:
     inspect = commands.add_parser("inspect", help="check a checkpoint's headers and list it")
     inspect.set_defaults(run=_inspect)
     inspect.add_argument("source", help=_SOURCE_HELP)
+    inspect.add_argument(
+        "--assemble", action="store_true", help="list MX, NVFP4 and MLX weights as tables"
+    )
     for command in (quantize, inspect):
         command.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
@@ -165,7 +179,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
     options = _make_parser().parse_args(arguments)
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("always", checkpoint.CheckpointWarning)
+            for category in (checkpoint.CheckpointWarning, UnderflowWarning):
+                warnings.simplefilter("always", category)
             warnings.showwarning = _show_warning
             options.run(options)
     except KeyboardInterrupt:

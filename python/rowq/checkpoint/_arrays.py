@@ -70,6 +70,10 @@ def _find_numpy_dtype(name: str) -> np.dtype[Any] | None:
     return None
 
 
+def has_numpy_type(entry: Entry) -> bool:
+    return _find_numpy_dtype(DTYPES[entry.dtype][0]) is not None
+
+
 def to_numpy(entry: Entry, data: NDArray[np.uint8]) -> NDArray[Any]:
     name = DTYPES[entry.dtype][0]
     dtype = _find_numpy_dtype(name)

@@ -3,8 +3,13 @@
 import dataclasses
 import math
 import os
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
 
-from ..ir import RowFormat
+import numpy as np
+from numpy.typing import NDArray
+
+from .._places import NUMPY
 from ._errors import CheckpointError
 from ._source import Source
 
@@ -31,6 +36,22 @@ TAGS = {name: tag for tag, (name, _) in DTYPES.items()}
 
 _MAX_RANK = 32
 
+_T = TypeVar("_T", bound="Tensor")
+
+
+@dataclasses.dataclass(frozen=True)
+class Packing:
+    """What makes a tensor the rows or codes of a table."""
+
+    #: As from `Table.describe`.
+    description: Mapping[str, Any]
+    #: The shape of the values.
+    shape: tuple[int, ...]
+    #: The table's other arrays, under the keys of `Table.arrays`.
+    params: Mapping[str, "Tensor"] = dataclasses.field(default_factory=dict)
+    #: Why it cannot be read, if so.
+    refusal: str | None = None
+
 
 @dataclasses.dataclass(frozen=True)
 class Tensor:
@@ -40,8 +61,17 @@ class Tensor:
     #: A key of `DTYPES`.
     dtype: str
     shape: tuple[int, ...]
-    #: Set for a packed table, whose shape is [rows, bytes per row].
-    format: RowFormat | None = None
+    packing: Packing | None = None
+
+    @property
+    def parts(self: _T) -> dict[str, _T]:
+        """Itself as "data", and for a table its parameters."""
+        params = self.packing.params if self.packing else {}
+        return {"data": self, **cast(Mapping[str, _T], params)}
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(part.nbytes for part in self.parts.values())
 
     @property
     def bits(self) -> int:
@@ -65,6 +95,17 @@ class Entry(Tensor):
         """Fills `buffer` from `start` bytes into the tensor."""
         self.source.read_into(buffer, self.offset + start)
 
+    def read(self) -> NDArray[np.uint8]:
+        _, allocate_large = NUMPY.allocators("uint8")
+        try:
+            data: NDArray[np.uint8] = allocate_large((self.nbytes,))
+        except MemoryError:
+            raise CheckpointError(
+                f"{self.source.path}: {self.name!r} needs {self.nbytes} bytes, more than is free"
+            ) from None
+        self.read_into(data.data, 0)
+        return data
+
 
 @dataclasses.dataclass
 class Contents:
@@ -74,6 +115,7 @@ class Contents:
     metadata: dict[str, str] = dataclasses.field(default_factory=dict)
     #: Warnings about what the file holds and `entries` lack.
     notes: list[str] = dataclasses.field(default_factory=list)
+    is_gguf: bool = False
 
 
 def is_count(value: object) -> bool:

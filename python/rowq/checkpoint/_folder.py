@@ -18,13 +18,26 @@ _CHOICES = (
     r".*\.(bin|pt|pth)\.index\.json",
     r".*\.(bin|pt|pth|ckpt)",
     r".*\.np[yz]",
+    r".*\.gguf",
 )
-_SHARD = re.compile(r"-\d+-of-(\d+)(\.\w+)$")
+_SHARD = re.compile(r"-\d+-of-(\d+)(\.(?!gguf)\w+)$")
+GGUF_PART = re.compile(
+    r"(?P<stem>.*)-(?P<number>\d{5})-of-(?P<count>\d{5})\.gguf", re.I | re.A | re.S
+)
 
 
 def is_stray(name: str) -> bool:
     """Whether an operating system left this file. macOS puts `._x` beside each `x`."""
     return name.startswith("._") or name.lower() in (".ds_store", "thumbs.db", "desktop.ini")
+
+
+def _drop_later_parts(names: list[str]) -> list[str]:
+    """Any part of a split GGUF file leads to the others."""
+    models: dict[object, str] = {}
+    for name in names:
+        part = GGUF_PART.fullmatch(name.lower())
+        models.setdefault(part.group("stem", "count") if part else name, name)
+    return list(models.values())
 
 
 class Folder:
@@ -54,6 +67,7 @@ class Folder:
         names = self._list()
         for pattern in _CHOICES:
             found = [name for key in names if re.fullmatch(pattern, key) for name in names[key]]
+            found = _drop_later_parts(found)
             for name in found:
                 if (shard := _SHARD.search(name.lower())) and int(shard[1]) > 1:
                     raise CheckpointError(
@@ -69,5 +83,6 @@ class Folder:
             if found:
                 return self._path / found[0]
         raise CheckpointError(
-            f"{self._path}: holds no safetensors file, and no .bin, .pt, .pth, .ckpt, .npy or .npz"
+            f"{self._path}: holds no safetensors file, "
+            "and no .bin, .pt, .pth, .ckpt, .npy, .npz or .gguf"
         )

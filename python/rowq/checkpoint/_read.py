@@ -1,4 +1,4 @@
-"""Opens a checkpoint: one file, or an index and its shards.
+"""Opens a checkpoint: one file, an index and its shards, or the parts of a GGUF file.
 
 A file's first bytes choose its reader, which lists its tensors as entries.
 """
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from . import _numpy, _safetensors, _torch
+from . import _assemble, _gguf, _gguf_header, _numpy, _safetensors, _torch
 from ._entry import Contents, Entry, PathLike
 from ._errors import CheckpointError, CheckpointWarning, naming
 from ._folder import Folder
@@ -21,7 +21,6 @@ _SAVE_HINT = "; save its tensors with safetensors, torch.save or numpy.savez"
 _FOREIGN = {
     **{bytes([0x80, protocol]): "a pickle" + _SAVE_HINT for protocol in range(2, 6)},
     b"\x89HDF": "an HDF5 file" + _SAVE_HINT,
-    b"GGUF": "a GGUF file",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
     b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
     b"\0\x05\x16\x07": "the attributes that macOS keeps for the file whose name follows `._`",
@@ -53,6 +52,7 @@ def _read_zip(file: File) -> Contents:
 
 
 _READERS: dict[bytes, Callable[[File], Contents]] = {
+    _gguf_header.MAGIC: _gguf.read,
     _numpy.MAGIC: _numpy.read_npy,
     b"PK\x03\x04": _read_zip,
     _torch.LEGACY_MAGIC: lambda file: _torch.read(file, can_map=False),
@@ -75,7 +75,7 @@ def _read_file(file: File) -> Contents:
         raise CheckpointError(f"is truncated: it has {file.size} bytes")
     raise CheckpointError(
         f"is neither safetensors nor .npy: it starts with {head[:16]!r}. "
-        "Nor is it from numpy.savez or torch.save"
+        "Nor is it GGUF, or from numpy.savez or torch.save"
     )
 
 
@@ -99,6 +99,7 @@ def _read_shards(index: Path, slot: Slot, files: list[Path]) -> Contents:
         files.append(path := folder.find(shard))
         with naming(path):
             part = _read_file(File(path, slot))
+        whole.is_gguf |= part.is_gguf
         for name in part.entries:
             if shards.get(name) != shard:
                 raise CheckpointError(f"{index}: does not put {name!r} in {shard}, where it is")
@@ -106,14 +107,16 @@ def _read_shards(index: Path, slot: Slot, files: list[Path]) -> Contents:
         whole.notes.extend(part.notes)
         for key, value in part.metadata.items():
             whole.metadata.setdefault(key, value)
+    # An index may list the parameters of a table as well.
+    stored = {part.name for entry in whole.entries.values() for part in entry.parts.values()}
     for name, shard in shards.items():
-        if name not in whole.entries:
+        if name not in stored:
             raise CheckpointError(f"{index}: puts {name!r} in {shard}, which lacks it")
     return whole
 
 
 @contextlib.contextmanager
-def open_checkpoint(path: PathLike) -> Iterator[Checkpoint]:
+def open_checkpoint(path: PathLike, *, assemble: bool = False) -> Iterator[Checkpoint]:
     """Reads and checks the headers. Data are read only where a file cannot be mapped."""
     path = Path(path)
     if path.is_dir():
@@ -125,6 +128,13 @@ def open_checkpoint(path: PathLike) -> Iterator[Checkpoint]:
         else:
             with naming(path):
                 contents = _read_file(File(path, slot))
+            if contents.is_gguf:
+                contents = _gguf.join_parts(contents, files, slot)
+        if contents.is_gguf:
+            _gguf.apply_tensor_scales(contents.entries)
+        if assemble:
+            with naming(path):
+                _assemble.assemble(contents, path.parent)
         for note in contents.notes:
             # Past contextlib and the public function, to its caller.
             warnings.warn(note, CheckpointWarning, stacklevel=4)

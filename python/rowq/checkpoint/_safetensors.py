@@ -6,17 +6,21 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._dtypes import FLOATS
 from ..ir import RowFormat
-from ._entry import DTYPES, Contents, Entry, Tensor, is_count, to_shape
+from ._entry import DTYPES, Contents, Entry, Packing, Tensor, is_count, to_shape
 from ._errors import CheckpointError
 from ._source import File
+from ._tables import to_table
 
-#: The version of the record under `_RECORD`. Readers refuse a newer one.
-VERSION = 1
+#: The newest version of the record under `_RECORD`. Readers refuse a newer one.
+VERSION = 2
 MAX_HEADER_BYTES = 100_000_000
 
 _METADATA = "__metadata__"
 _RECORD = "rowq"
+#: The key of a table's record that names the tensors of its parameters.
+_PARAMS = "params"
 _CACHE_LINE = 64
 
 
@@ -70,23 +74,29 @@ def _check_coverage(entries: Sequence[Entry], data_start: int, size: int) -> Non
         raise CheckpointError(f"has {size - end} bytes after its last tensor")
 
 
-def _to_table(entry: Entry, fields: Any) -> Entry:
+def _to_rows(entry: Entry, fields: Mapping[str, Any]) -> Entry:
+    """A table that is one tensor of packed rows."""
     try:
         format = RowFormat(fields["format"], fields["columns"], fields["align"])
     except (KeyError, TypeError, ValueError) as error:
         raise CheckpointError(f"the row format of {entry.name!r} is unusable: {error}") from None
-    check_format(format, entry.name)
+    if format.separate or not (format.has_scale or format.dtype in FLOATS):
+        raise CheckpointError(f"{entry.name!r}: {format.name} rows hold no scale of their own")
     if entry.dtype != "U8" or entry.shape[-1:] != (format.row_bytes,):
         raise CheckpointError(
             f"{entry.name!r} is {entry.dtype}{list(entry.shape)}, but {format.name} rows of "
             f"{format.columns} columns take {format.row_bytes} bytes"
         )
-    return dataclasses.replace(entry, format=format)
+    return dataclasses.replace(entry, packing=Packing(fields, (*entry.shape[:-1], format.columns)))
 
 
-def check_format(format: RowFormat, name: str) -> None:
-    if not format.params:
-        raise CheckpointError(f"{name!r}: {format.name} rows hold no scale of their own")
+def _take(entries: dict[str, Entry], name: object) -> Entry:
+    """Each tensor belongs to one table at most."""
+    if not isinstance(name, str) or name not in entries:
+        raise CheckpointError(
+            f"the rowq metadata names {name!r:.200}, which is not in the file or is another table's"
+        )
+    return entries.pop(name)
 
 
 def _mark_tables(entries: dict[str, Entry], text: str) -> None:
@@ -96,12 +106,18 @@ def _mark_tables(entries: dict[str, Entry], text: str) -> None:
         raise CheckpointError(
             f"has checkpoint version {version}, but this RowQ reads up to {VERSION}: upgrade it"
         )
-    if not is_count(version) or version != VERSION or not isinstance(tables, dict):
+    if not is_count(version) or not version or not isinstance(tables, dict):
         raise CheckpointError(f"the rowq metadata lacks a version or tables: {text!r:.80}")
+    free = dict(entries)
     for name, fields in tables.items():
-        if name not in entries:
-            raise CheckpointError(f"the rowq metadata names {name!r}, which is not in the file")
-        entries[name] = _to_table(entries[name], fields)
+        data = _take(free, name)
+        if not isinstance(fields, dict) or not isinstance(names := fields.pop(_PARAMS, {}), dict):
+            raise CheckpointError(f"the rowq metadata does not describe {name!r}")
+        params = {key: _take(free, param) for key, param in names.items()}
+        is_rows = not params and fields.keys() <= {"format", "columns", "align"}
+        entries[name] = _to_rows(data, fields) if is_rows else to_table(data, fields, params)
+        for param in params.values():
+            del entries[param.name]
 
 
 def read(file: File) -> Contents:
@@ -121,18 +137,30 @@ def read(file: File) -> Contents:
     return Contents(entries, metadata)
 
 
+def _to_record(packing: Packing) -> dict[str, Any]:
+    names = {key: param.name for key, param in packing.params.items()}
+    return {**packing.description, **({_PARAMS: names} if names else {})}
+
+
+def _find_version(record: Mapping[str, Any]) -> int:
+    """Version 1 has only the plain rows that hold their own scale."""
+    if record.keys() != {"format", "columns", "align"}:
+        return 2
+    format = RowFormat(record["format"], record["columns"], record["align"])
+    # Its readers know neither the presets of blocks nor a format that lists its fields.
+    return 1 if format.is_plain and format.params and "codes" not in format.name else 2
+
+
 def lay_out(tensors: Sequence[Tensor], metadata: Mapping[str, str]) -> tuple[bytes, dict[str, int]]:
     """The bytes before the data, and the offset of each tensor in the file."""
     if _RECORD in metadata or not all(isinstance(s, str) for s in (*metadata, *metadata.values())):
         raise ValueError(
             f"metadata must map strings other than 'rowq' to strings: {metadata!r:.80}"
         )
-    tables = {
-        tensor.name: {"format": format.name, "columns": format.columns, "align": format.align}
-        for tensor in tensors
-        if (format := tensor.format)
-    }
-    record = json.dumps({"version": VERSION, "tables": tables})
+    tables = {tensor.name: _to_record(tensor.packing) for tensor in tensors if tensor.packing}
+    version = max(map(_find_version, tables.values()), default=1)
+    record = json.dumps({"version": version, "tables": tables})
+    tensors = [part for tensor in tensors for part in tensor.parts.values()]
     header: dict[str, Any] = {_METADATA: {**metadata, _RECORD: record}}
 
     # The format allows no gaps. In this order, every tensor is aligned without them.

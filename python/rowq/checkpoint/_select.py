@@ -27,7 +27,8 @@ _PARTS = _CODES | _SCALES | _OFFSETS | {"inv", "point", "points", "global"}
 
 
 def _is_table(entry: Entry) -> bool:
-    return entry.dtype in _FLOATS and len(entry.shape) == 2 and entry.shape[1] > 0
+    is_float = entry.dtype in _FLOATS and not entry.packing
+    return is_float and len(entry.shape) == 2 and entry.shape[1] > 0
 
 
 def _is_narrow_float(entry: Entry) -> bool:
@@ -35,8 +36,8 @@ def _is_narrow_float(entry: Entry) -> bool:
 
 
 def _may_be_codes(entry: Entry) -> bool:
-    is_integer = entry.dtype[0] in "IU" and entry.bits <= 32 and not entry.format
-    return is_integer or _is_narrow_float(entry)
+    is_integer = entry.dtype[0] in "IU" and entry.bits <= 32
+    return not entry.packing and (is_integer or _is_narrow_float(entry))
 
 
 def _split(name: str) -> tuple[tuple[str, ...], set[str]]:
@@ -102,7 +103,9 @@ def select(
         found = _match(checkpoint, pattern)
         if not any(map(_is_table, found)):
             first = found[0]
-            kind = "packed already" if first.format else f"{first.dtype}{list(first.shape)}"
+            if first.packing and first.packing.refusal:
+                raise ValueError(first.packing.refusal)
+            kind = "packed already" if first.packing else f"{first.dtype}{list(first.shape)}"
             raise ValueError(f"{pattern!r} matches no 2-D float tensor: {first.name!r} is {kind}")
         matched.update(entry.name for entry in found if _is_table(entry))
     for pattern in _to_patterns(exclude):

@@ -38,6 +38,16 @@ class Source(abc.ABC):
         return None
 
 
+class Memory(Source):
+    """A few bytes that were computed from those of a file."""
+
+    def __init__(self, path: Path, data: bytes) -> None:
+        self.path, self._data = path, data
+
+    def read_into(self, buffer: memoryview, offset: int) -> None:
+        buffer[:] = self._data[offset : offset + len(buffer)]
+
+
 class Slot:
     """Holds one thing open at a time, since a checkpoint may have thousands of parts."""
 

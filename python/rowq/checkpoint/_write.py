@@ -13,13 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._places import is_tensor
-from .._rows import PackedRows
+from .._table import Table
 from . import _safetensors
 from ._arrays import describe, to_stored
 from ._entry import PathLike, Tensor
+from ._tables import describe_table, name_params
 
-#: Takes the name of a tensor, a byte offset into it, and the values that go there.
-Write = Callable[[str, int, NDArray[Any]], None]
+#: Takes the name of a tensor, a key of its `parts`, a byte offset and the values that go there.
+Write = Callable[[str, str, int, NDArray[Any]], None]
 
 
 @contextlib.contextmanager
@@ -61,16 +62,18 @@ def writing(
     path: PathLike, tensors: Sequence[Tensor], metadata: Mapping[str, str]
 ) -> Iterator[Write]:
     """`path` is replaced when the block ends, and only if it raises nothing."""
+    tensors = name_params(tensors)
     header, offsets = _safetensors.lay_out(tensors, metadata)
+    parts = {tensor.name: tensor.parts for tensor in tensors}
     target = Path(os.path.realpath(path))
     if os.fspath(path).endswith(os.sep) or (target.exists() and not target.is_file()):
         raise ValueError(f"{os.fspath(path)}: is not a regular file")
     partial = target.with_name(f".rowq-{secrets.token_hex(8)}.partial")
 
-    def write(name: str, start: int, values: NDArray[Any]) -> None:
+    def write(name: str, key: str, start: int, values: NDArray[Any]) -> None:
         data = np.ascontiguousarray(values).reshape(-1).view(np.uint8).data
         with _blaming(path):
-            _write_at(descriptor, data, offsets[name] + start)
+            _write_at(descriptor, data, offsets[parts[name][key].name] + start)
 
     with _blaming(path):
         descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
@@ -78,7 +81,7 @@ def writing(
         with _blaming(path):
             if target.exists():
                 os.fchmod(descriptor, stat.S_IMODE(target.stat().st_mode))
-            _reserve(descriptor, len(header) + sum(tensor.nbytes for tensor in tensors))
+            _reserve(descriptor, len(header) + sum(tensor.total_bytes for tensor in tensors))
             _write_at(descriptor, memoryview(header), 0)
         yield write
         with _blaming(path):
@@ -91,19 +94,20 @@ def writing(
 
 
 def _describe(name: str, value: Any) -> Tensor:
-    if isinstance(value, PackedRows):
-        _safetensors.check_format(value.row_format, name)
-        return Tensor(name, "U8", tuple(value.data.shape), value.row_format)
+    if isinstance(value, Table):
+        return describe_table(name, value)
     if not isinstance(value, np.ndarray) and not is_tensor(value):
-        raise TypeError(f"{name!r} must be an array or a PackedRows, got {value!r:.80}")
+        raise TypeError(f"{name!r} must be an array or a table, got {value!r:.80}")
     return describe(name, value)
 
 
 def save(
     tensors: Mapping[str, Any], path: PathLike, *, metadata: Mapping[str, str] | None = None
 ) -> None:
-    """Writes arrays and `PackedRows` as a safetensors file that `load` reads back."""
+    """Writes arrays and tables as a safetensors file that `load` reads back."""
     described = [_describe(name, value) for name, value in tensors.items()]
     with writing(path, described, metadata or {}) as write:
         for name, value in tensors.items():
-            write(name, 0, to_stored(value.data if isinstance(value, PackedRows) else value))
+            arrays = value.arrays() if isinstance(value, Table) else {"data": value}
+            for key, array in arrays.items():
+                write(name, key, 0, to_stored(array))

@@ -74,7 +74,7 @@ def with_record(version=1, name="t", **fields):
         (encode({"t": F32 | {"shape": [0, 2**62]}}), "the shape of 't' is too large"),
         (encode({"t": F32 | {"shape": [3]}}), "'t' is F32[3], which does not fill"),
         (encode({"t": F32, "u": F32}), "'u' starts at byte 136, but the data before it end at 144"),
-        (encode(with_record(version=2)), "has checkpoint version 2, but this RowQ reads up to 1"),
+        (encode(with_record(version=3)), "has checkpoint version 3, but this RowQ reads up to 2"),
         (encode(with_record(name="u")), "the rowq metadata names 'u', which is not in the file"),
         (encode(with_record(format="int5")), "the row format of 't' is unusable"),
         (encode(with_record(columns=64)), "'t' is U8[1, 8], but int4 rows of 64 columns take 36"),
