@@ -30,16 +30,6 @@ from .ir import RowFormat
 
 _GATHERED_ALIGN = 16
 
-_get_plan = get_plan
-
-
-class _table_batch:
-    """`run_batch` as rowq.torch calls it."""
-
-    @staticmethod
-    def run(options: tuple[Any, ...], operands: tuple[Any, ...]) -> Any:
-        return run_batch(BatchOptions(*options), *operands)
-
 
 def _find_place(arrays: Sequence[Array], owners: Sequence[int]) -> Place:
     places = [place_of(array) for array in arrays]

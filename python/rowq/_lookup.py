@@ -212,11 +212,3 @@ def look_up(
     except ValueError:
         check_sizes(indices, offsets, weights, options.include_last_offset)
         raise
-
-
-class lookup:
-    """`look_up` as rowq.torch calls it."""
-
-    @staticmethod
-    def run(options: tuple[Any, ...], operands: tuple[Any, ...]) -> Any:
-        return _lookup.run(LookupOptions(*options), (*operands[:4], None, *operands[4:]))

@@ -1,8 +1,9 @@
 """RowQ in PyTorch models. See docs/pytorch.md."""
 
 from ._backend import backend, lower, save_ir
+from ._batched import TableBatchedEmbeddingBag
 from ._convert import AccuracyWarning, ConversionWarning, convert
-from ._modules import Embedding, EmbeddingBag, TableBatchedEmbeddingBag
+from ._modules import Embedding, EmbeddingBag
 from ._report import Finding, Report, explain
 
 __all__ = [

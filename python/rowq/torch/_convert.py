@@ -83,20 +83,21 @@ def convert(
     *,
     tables: Mapping[str, Any] | None = None,
     bounds: str = "error",
+    group: int | None = None,
 ) -> nn.Module:
     """Swaps the embedding modules of `model` for RowQ's, and returns it or its replacement.
 
     Float modules are quantized to `format`. That may be a dict from module names or shell
-    patterns to formats, where the first match counts; None leaves a module float. A module
-    whose weight is among `tables`, as from `rowq.load`, takes those rows instead. A linear layer
-    that is tied to a table reads the same rows.
+    patterns to formats, where the first match counts; None leaves a module float. With `group`,
+    so many columns share a scale. A module whose weight is among `tables`, as from `rowq.load`,
+    takes those rows instead. A linear layer that is tied to a table reads the same rows.
 
     The quantized modules of PyTorch, FBGEMM and TorchRec keep their bytes. What cannot be
     swapped stays, with a `ConversionWarning`. After an error the model is unchanged.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
-    settings = Settings(model, format, tables, bounds)
+    settings = Settings(model, format, tables, bounds, group)
     results: dict[int, nn.Module] = {}
     parents: dict[str, nn.Module] = {}
 

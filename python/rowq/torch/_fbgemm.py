@@ -14,7 +14,7 @@ from fbgemm_gpu.split_table_batched_embeddings_ops_inference import (
 from torch import Tensor
 
 from ..ir import RowFormat
-from ._modules import TableBatchedEmbeddingBag
+from ._batched import TableBatchedEmbeddingBag
 from ._settings import Unsupported, check_exact
 
 __all__ = ["TBE", "InferenceTBE", "take_over"]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from .._table import Table
 from ._modules import _Table
 from ._packing import pack_like
 from ._settings import Settings, Unsupported, carry_over, check_exact
@@ -14,8 +15,6 @@ from ._weight import read_weight, refuse_write
 
 #: The floats that a head decodes at a time stay in the cache until they are used.
 _BLOCK_VALUES = 1 << 19
-#: The formats that keep a language model's logits close. docs/pytorch.md has figures.
-_FINE_FORMATS = ("int8", "tbe_int8", "float16", "bfloat16", "float32")
 
 
 class TiedLinear(nn.Module):
@@ -72,14 +71,15 @@ class TiedLinear(nn.Module):
             except ValueError as error:
                 errors.append(f"{key}: {error}")
                 return
-            if not table.rows.is_meta and rows.to(table.rows.device).equal(table.rows):
+            pairs = zip(rows.arrays().values(), table._list_tensors())
+            if not table.rows.is_meta and all(new.to(own.device).equal(own) for new, own in pairs):
                 del state[key]
             else:
                 warnings.warn(
                     f"{key} differs from its table, so it is no longer tied", stacklevel=2
                 )
                 if not isinstance(state[key], Tensor):
-                    state[key] = state[key].map_arrays(lambda _: rows).dequantize()
+                    state[key] = rows.dequantize()
                 self._parameters["weight"] = nn.Parameter(torch.empty_like(read_weight(table)))
         super()._load_from_state_dict(state, prefix, *rest)
 
@@ -91,6 +91,16 @@ class Followers(NamedTuple):
     swaps: list[Swap]
     #: Messages about formats that may be too coarse.
     doubts: list[str]
+
+
+def _is_fine(table: Table) -> bool:
+    """Whether its codes keep a language model's logits close. docs/pytorch.md has figures."""
+    format = table._as_packed().row_format
+    codes = format.fields[0]
+    if "int" not in codes.entry_dtype:
+        return codes.bits >= 16
+    in_groups = any(field.group < format.columns for field in format.fields[1:])
+    return codes.bits >= (6 if in_groups else 8)
 
 
 def _make_head(holder: Holder, weight: Tensor, table: nn.Module | None) -> nn.Module:
@@ -135,7 +145,8 @@ def follow(results: dict[int, nn.Module], settings: Settings) -> Followers:
                         f"so the model holds that table twice: {reason}"
                     )
                 else:
-                    if (format := settings.given[source].format) not in _FINE_FORMATS:
+                    if not _is_fine(settings.given[source]):
+                        format = results[id(source)].format
                         followers.doubts.append(
                             f"{holder.module_name} is tied to {origin}, and {format} rows can ruin "
                             "the logits of a language model: measure the loss, or use int8"

@@ -1,24 +1,30 @@
 """Modules that hold packed tables."""
 
-import json
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from .. import ir
-from .._dtypes import FLOATS, to_choice, to_dtype, to_integer
-from .._rows import PackedRows
-from ..ir import RowFormat
+from .._dtypes import FLOATS, name_of, to_choice, to_dtype, to_integer
+from .._packed import PackedRows
+from .._table import Table
 from . import _ops
-from ._packing import allocate, check_format, pack, pack_like, to_tensor
+from ._packing import (
+    allocate,
+    allocate_params,
+    check_table,
+    keeps_name,
+    make_model,
+    pack,
+    pack_like,
+    to_tensors,
+)
 from ._weight import read_weight, refuse_write
 
-_POOLING = ("sum", "mean", "max")
-_TABLE_ALIGN = 128
-_MAX_EXTENT_ALIGN = 16
+POOLING = ("sum", "mean", "max")
+_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 _Self = TypeVar("_Self", bound="_Packed")
 
@@ -48,6 +54,8 @@ class _Packed(nn.Module):
     """A module whose bytes are in the buffer `rows`."""
 
     rows: Tensor
+    #: The buffers of a table's separate tensors, such as `rows_scale`.
+    _params: tuple[str, ...] = ()
 
     def __init__(self, rows: Tensor, layout: str, bounds: str, dtype: torch.dtype) -> None:
         # Not super(): a subclass may also derive from the module that it replaces.
@@ -64,8 +72,19 @@ class _Packed(nn.Module):
         if fn(torch.empty(0, dtype=torch.uint8)).dtype != torch.uint8:
             raise TypeError("packed rows must stay uint8: use .to(dtype), not .type(dtype)")
         self.dtype = probe.dtype
-        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        params = {id(self._buffers[name]) for name in self._params}
+
+        def apply(tensor: Tensor) -> Tensor:
+            if id(tensor) not in params:
+                return fn(tensor)
+            # As integers, a table's scales are moved but never rounded.
+            return fn(tensor.view(_BITS[tensor.element_size()])).view(tensor.dtype)
+
+        super()._apply(apply, recurse)  # type: ignore[no-untyped-call]
         return self
+
+    def _list_tensors(self) -> list[Tensor]:
+        return [self.rows, *[getattr(self, name) for name in self._params]]
 
     def requires_grad_(self: _Self, requires_grad: bool = True) -> _Self:
         if requires_grad:
@@ -83,7 +102,7 @@ class _Packed(nn.Module):
     def set_extra_state(self, state: Tensor) -> None:
         pass
 
-    def _take_rows(self, state: dict[str, Any], prefix: str) -> Tensor | None:
+    def _take_rows(self, state: dict[str, Any], prefix: str) -> PackedRows | None:
         """Removes the keys of the module that this one replaced, and gives their rows."""
         return None
 
@@ -95,16 +114,30 @@ class _Packed(nn.Module):
         except ValueError as error:
             errors.append(f"{prefix}rows: {error}")
             return
+        names = ("rows", *self._params)
         if taken is not None:
-            state.update({prefix + "rows": taken, prefix + "_extra_state": self.get_extra_state()})
-        rows, recorded = state.get(prefix + "rows"), state.get(prefix + "_extra_state")
+            state.update(zip((prefix + name for name in names), taken.arrays().values()))
+            state[prefix + "_extra_state"] = self.get_extra_state()
+        recorded = state.get(prefix + "_extra_state")
         layout = self._layout if recorded is None else bytes(recorded.tolist()).decode()
         if layout != self._layout:
             errors.append(f"{prefix}rows: expected the layout {self._layout}, got {layout}")
-        elif rows is not None and rows.dtype != torch.uint8:
-            errors.append(f"{prefix}rows: expected uint8, got {rows.dtype}")
-        else:
-            super()._load_from_state_dict(state, prefix, *rest)
+            return
+        absent = [prefix + name for name in names if prefix + name not in state]
+        if 0 < len(absent) < len(names):
+            errors.append(f"{prefix}rows: a table loads whole, but the state dict lacks {absent}")
+            return
+        for name, own in zip(names, self._list_tensors()):
+            found = state.get(prefix + name, own)
+            if found.dtype != own.dtype:
+                errors.append(f"{prefix}{name}: expected {name_of(own.dtype)}, got {found.dtype}")
+                return
+            # PyTorch would find this too, but only after it has loaded the other tensors.
+            if self._params and found.shape != own.shape:
+                shapes = f"{list(own.shape)}, got {list(found.shape)}"
+                errors.append(f"{prefix}{name}: expected the shape {shapes}")
+                return
+        super()._load_from_state_dict(state, prefix, *rest)
 
 
 class _Table(_Packed):
@@ -112,6 +145,8 @@ class _Table(_Packed):
 
     #: Set by `convert`, because the code around the module was written for a float one.
     _has_weight = False
+    #: What `table` is built from, if `format` and `align` do not say it all.
+    _description: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -120,30 +155,46 @@ class _Table(_Packed):
         *,
         format: str = "int8",
         align: int = 1,
+        group: int | None = None,
         bounds: str = "error",
         device: Any = None,
         dtype: torch.dtype = torch.float32,
-        _rows: Tensor | None = None,
+        _table: Table | None = None,
     ) -> None:
-        row = check_format(RowFormat(format, embedding_dim, align))
         if to_integer(num_embeddings, "num_embeddings") < 0:
             raise ValueError(f"num_embeddings must not be negative, got {num_embeddings}")
-        rows = allocate((num_embeddings, row.row_bytes), device) if _rows is None else _rows
+        model = make_model(format, embedding_dim, align, group) if _table is None else _table
+        packed = to_tensors(model)
+        row, (rows, *params) = packed.row_format, packed.arrays().values()
+        if _table is None:
+            rows = allocate((num_embeddings, row.row_bytes), device)
+            params = allocate_params(row, num_embeddings, device)
         super().__init__(rows, _ops.spell_format(row), bounds, dtype)
+        self._params = tuple(f"rows_{field.name}" for field in row.separate)
+        for name, param in zip(self._params, params):
+            self.register_buffer(name, param)
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        self.format, self.align = format, align
+        named = model if keeps_name(model, packed) else packed
+        self.format, self.align = named.format, named.align
+        if params:
+            self._description = named.describe()
 
     @classmethod
-    def from_packed(cls: type[_Self], table: PackedRows, **options: Any) -> _Self:
-        """Shares the bytes of `table`. `options` are those of the constructor."""
-        rows = to_tensor(table)
+    def from_packed(cls: type[_Self], table: Table, **options: Any) -> _Self:
+        """Shares the memory of any table. `options` are `bounds`, `dtype` and those of bags."""
+        check_table(table)
+        if fixed := options.keys() & {"format", "align", "group"}:
+            raise TypeError(f"the table decides its own {' and '.join(sorted(fixed))}")
         build: Callable[..., _Self] = cls
-        return build(*table.shape, format=table.format, align=table.align, _rows=rows, **options)
+        return build(*table.shape, _table=table, **options)
 
     @property
     def table(self) -> PackedRows:
         """The rows, without a copy."""
-        return PackedRows(self.rows, self.format, columns=self.embedding_dim, align=self.align)
+        if self._description is None:
+            return PackedRows(self.rows, self.format, columns=self.embedding_dim, align=self.align)
+        params = {name.removeprefix("rows_"): getattr(self, name) for name in self._params}
+        return PackedRows(self.rows, **self._description, **params)
 
     @property
     def weight(self) -> Any:
@@ -158,7 +209,7 @@ class _Table(_Packed):
         else:
             super().__setattr__(name, value)
 
-    def _take_rows(self, state: dict[str, Any], prefix: str) -> Tensor | None:
+    def _take_rows(self, state: dict[str, Any], prefix: str) -> PackedRows | None:
         if not self._has_weight or prefix + "weight" not in state:
             return None
         return pack_like(self.table, state.pop(prefix + "weight"))
@@ -167,8 +218,12 @@ class _Table(_Packed):
         return self._look_up(indices, None, None, None, "none", False, None)
 
     def _look_up(self, indices: Tensor, *arguments: Any) -> Tensor:
-        run = _ops.embedding_bag if _ops.is_plain_call(indices) else torch.ops.rowq.embedding_bag
-        return run(self.rows, self._layout, indices, *arguments, self._bounds, self.dtype)  # type: ignore[call-arg]
+        ops: Any = _ops if _ops.is_plain_call(indices) else torch.ops.rowq
+        rest = (self._layout, indices, *arguments, self._bounds, self.dtype)
+        if not self._params:
+            return ops.embedding_bag(self.rows, *rest)  # type: ignore[no-any-return]
+        rows, *params = self._list_tensors()
+        return ops.scaled_embedding_bag(rows, params, *rest)  # type: ignore[no-any-return]
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}, format={self.format!r}"
@@ -179,13 +234,19 @@ class Embedding(_Table):
 
     @classmethod
     def from_float(
-        cls, module: nn.Embedding, format: str = "int8", *, align: int = 1, **options: Any
+        cls,
+        module: nn.Embedding,
+        format: str = "int8",
+        *,
+        align: int = 1,
+        group: int | None = None,
+        **options: Any,
     ) -> "Embedding":
         check_float(module, nn.Embedding)
-        return cls.like(module, pack(module.weight, format, align), **options)
+        return cls.like(module, pack(module.weight, format, align, group), **options)
 
     @classmethod
-    def like(cls, module: nn.Embedding, table: PackedRows, **options: Any) -> "Embedding":
+    def like(cls, module: nn.Embedding, table: Table, **options: Any) -> "Embedding":
         """With the settings of a float module, and the given rows."""
         # Its padding_idx only affects gradients.
         return cls.from_packed(table, **{"dtype": module.weight.dtype, **options})
@@ -201,7 +262,7 @@ class Embedding(_Table):
 class EmbeddingBag(_Table):
     """`torch.nn.EmbeddingBag` on packed rows. A new one holds zeros.
 
-    The other options are `format`, `align`, `bounds`, `device` and `dtype`.
+    The other options are `format`, `align`, `group`, `bounds`, `device` and `dtype`.
     """
 
     def __init__(
@@ -215,7 +276,7 @@ class EmbeddingBag(_Table):
         **options: Any,
     ) -> None:
         super().__init__(num_embeddings, embedding_dim, **options)
-        self.mode = to_choice(mode, "mode", _POOLING)
+        self.mode = to_choice(mode, "mode", POOLING)
         self.include_last_offset = bool(include_last_offset)
         if padding_idx is not None:
             count = num_embeddings
@@ -226,13 +287,19 @@ class EmbeddingBag(_Table):
 
     @classmethod
     def from_float(
-        cls, module: nn.EmbeddingBag, format: str = "int8", *, align: int = 1, **options: Any
+        cls,
+        module: nn.EmbeddingBag,
+        format: str = "int8",
+        *,
+        align: int = 1,
+        group: int | None = None,
+        **options: Any,
     ) -> "EmbeddingBag":
         check_float(module, nn.EmbeddingBag)
-        return cls.like(module, pack(module.weight, format, align), **options)
+        return cls.like(module, pack(module.weight, format, align, group), **options)
 
     @classmethod
-    def like(cls, module: nn.EmbeddingBag, table: PackedRows, **options: Any) -> "EmbeddingBag":
+    def like(cls, module: nn.EmbeddingBag, table: Table, **options: Any) -> "EmbeddingBag":
         """With the settings of a float module, and the given rows."""
         settings = {
             "mode": module.mode,
@@ -261,117 +328,10 @@ class EmbeddingBag(_Table):
         return f"{super().extra_repr()}, mode={self.mode!r}"
 
 
-class TableBatchedEmbeddingBag(_Packed):
-    """Pools many tables in one call, as `rowq.TableBatch` does.
+def __getattr__(name: str) -> Any:
+    # Pickles find a class by the name of the module that it was in.
+    if name == "TableBatchedEmbeddingBag":
+        from ._batched import TableBatchedEmbeddingBag
 
-    Each of `tables` is (format, rows, columns). They lie in one buffer, laid out as by
-    FBGEMM's inference TBE. `features` names the table that each feature reads.
-    """
-
-    extents: Tensor
-
-    def __init__(
-        self,
-        tables: Sequence[tuple[str, int, int]],
-        *,
-        mode: str,
-        align: int = 1,
-        features: Sequence[int] | None = None,
-        allow_pruned: bool = False,
-        bounds: str = "error",
-        device: Any = None,
-        dtype: torch.dtype = torch.float32,
-        _rows: Tensor | None = None,
-        _starts: Sequence[int] | None = None,
-    ) -> None:
-        formats = [check_format(RowFormat(name, columns, align)) for name, _, columns in tables]
-        extents, end = [], 0
-        for index, (format, (_, count, _)) in enumerate(zip(formats, tables)):
-            if to_integer(count, "a table's rows") < 0:
-                raise ValueError(f"table {index} has {count} rows")
-            start = end if _starts is None else _starts[index]
-            end = start + count * format.row_bytes
-            end += -end % _TABLE_ALIGN
-            extents.append((int(start), int(count)))
-        chosen = range(len(tables)) if features is None else features
-        features = tuple(to_integer(table, "a feature") for table in chosen)
-        if not features or not all(0 <= table < len(tables) for table in features):
-            raise ValueError(f"features must name some of the {len(tables)} tables, got {features}")
-
-        rows = allocate((end,), device) if _rows is None else _rows
-        spelled = [format[:3] for format in formats]
-        super().__init__(rows, json.dumps([spelled, extents]), bounds, dtype)
-        self.register_buffer("extents", torch.tensor(extents, device=rows.device))
-        # Plain tuples, because torch.export takes a module's attributes apart.
-        self._formats, self._extents = tuple(spelled), tuple(extents)
-        self._mode = to_choice(mode, "mode", _POOLING)
-        self.features = features
-        extent_align = math.gcd(_MAX_EXTENT_ALIGN, *(start for start, _ in extents))
-        spec = _ops.BatchSpec(spelled, features, extent_align, mode, bool(allow_pruned), bounds)
-        self._spec = spec.spell()
-
-    @classmethod
-    def from_packed(
-        cls, tables: Sequence[PackedRows], **options: Any
-    ) -> "TableBatchedEmbeddingBag":
-        """Copies `tables` into one buffer. `options` are those of the constructor."""
-        parts = [to_tensor(table) for table in tables]
-        aligns = {table.align for table in tables}
-        if len(aligns) != 1:
-            raise ValueError(f"expected tables of one alignment, got {sorted(aligns)}")
-        specs = [(table.format, len(table), table.columns) for table in tables]
-        self = cls(specs, align=aligns.pop(), **{"device": parts[0].device, **options})
-        for table, part in zip(self.tables, parts):
-            table.data.copy_(part)
-        return self
-
-    @classmethod
-    def from_float(
-        cls,
-        modules: Sequence[nn.EmbeddingBag],
-        format: str | Sequence[str] = "int8",
-        *,
-        align: int = 1,
-        **options: Any,
-    ) -> "TableBatchedEmbeddingBag":
-        """From bags that share a mode. `format` is one for all, or one for each."""
-        formats = [format] * len(modules) if isinstance(format, str) else format
-        if len(formats) != len(modules):
-            raise ValueError(f"got {len(formats)} formats for {len(modules)} modules")
-        for module in modules:
-            check_float(module, nn.EmbeddingBag)
-            if module.padding_idx is not None:
-                raise ValueError(f"a batch takes no padding_idx, got {module.padding_idx}")
-        modes = {module.mode for module in modules}
-        if len(modes) != 1:
-            raise ValueError(f"expected modules of one mode, got {sorted(modes)}")
-        tables = [pack(module.weight, name, align) for module, name in zip(modules, formats)]
-        settings = {"mode": modes.pop(), "dtype": modules[0].weight.dtype}
-        return cls.from_packed(tables, **settings | options)
-
-    @property
-    def mode(self) -> str:
-        return self._mode
-
-    @property
-    def tables(self) -> list[PackedRows]:
-        """Each table's rows, without a copy."""
-        tables = []
-        for (name, columns, align), (start, count) in zip(self._formats, self._extents):
-            size = RowFormat(name, columns, align).row_bytes
-            data = self.rows[start : start + count * size].view(count, size)
-            tables.append(PackedRows(data, name, columns=columns, align=align))
-        return tables
-
-    def forward(
-        self, indices: Tensor, offsets: Tensor, per_sample_weights: Tensor | None = None
-    ) -> Tensor:
-        """Gives [B, sum of widths], from T * B + 1 offsets: bag b of feature t is t * B + b."""
-        is_plain = _ops.is_plain_call(indices)
-        run = _ops.batched_embedding_bag if is_plain else torch.ops.rowq.batched_embedding_bag
-        return run(
-            self.rows, self.extents, self._spec, indices, offsets, per_sample_weights, self.dtype
-        )
-
-    def extra_repr(self) -> str:
-        return f"tables={len(self._formats)}, features={len(self.features)}, mode={self.mode!r}"
+        return TableBatchedEmbeddingBag
+    raise AttributeError(name)

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._batch import _get_plan, _table_batch
 from .._compile import CompiledFunction, compile
 from .._dtypes import FLOATS, to_dtype
-from .._lookup import Layout, check_sizes, lookup
+from .._extents import BatchOptions, get_plan, run_batch
+from .._lookup import LookupOptions, look_up
 from .._places import place_of
+from .._table import Layout, Storage
 from ..ir import RowFormat
 
 _library = torch.library.Library("rowq", "DEF")  # type: ignore[no-untyped-call]
@@ -71,13 +72,8 @@ def embedding_bag(
     dtype: torch.dtype,
 ) -> Tensor:
     layout = parse_layout(format)
-    options = (layout, mode, include_last_offset, padding_idx, bounds, dtype, None, "reciprocal")
-    operands = (rows, None, None, None, indices, offsets, weights, row_map, None, None)
-    try:
-        result: Tensor = lookup.run(options, operands)
-    except ValueError:
-        check_sizes(indices, offsets, weights, include_last_offset)
-        raise
+    options = LookupOptions(layout, mode, include_last_offset, padding_idx, bounds, dtype)
+    result: Tensor = look_up(Storage(layout, rows), options, indices, offsets, weights, row_map)
     return result
 
 
@@ -102,12 +98,40 @@ def _fake_embedding_bag(
     return rows.new_empty((*bags, parse_layout(format).columns), dtype=dtype)
 
 
+_LOOKUP = (
+    "str format, Tensor indices, Tensor? offsets, Tensor? weights, Tensor? row_map, str mode, "
+    "bool include_last_offset, int? padding_idx, str bounds, ScalarType dtype) -> Tensor"
+)
+_define("embedding_bag(Tensor rows, " + _LOOKUP, embedding_bag, _fake_embedding_bag)
+
+
+@functools.lru_cache(maxsize=1024)
+def _name_params(text: str) -> tuple[str, ...]:
+    return tuple(field.name for field in RowFormat(*json.loads(text)).separate)
+
+
+def scaled_embedding_bag(
+    rows: Tensor,
+    params: Sequence[Tensor],
+    format: str,
+    indices: Tensor,
+    offsets: Tensor | None,
+    weights: Tensor | None,
+    row_map: Tensor | None,
+    *settings: Any,
+) -> Tensor:
+    """`embedding_bag` for a format with separate tensors, which `params` has in its order."""
+    layout = parse_layout(format)
+    storage = Storage(layout, rows, **dict(zip(_name_params(format), params, strict=True)))
+    options = LookupOptions(layout, *settings)
+    result: Tensor = look_up(storage, options, indices, offsets, weights, row_map)
+    return result
+
+
 _define(
-    "embedding_bag(Tensor rows, str format, Tensor indices, Tensor? offsets, Tensor? weights, "
-    "Tensor? row_map, str mode, bool include_last_offset, int? padding_idx, str bounds, "
-    "ScalarType dtype) -> Tensor",
-    embedding_bag,
-    _fake_embedding_bag,
+    "scaled_embedding_bag(Tensor rows, Tensor[] params, " + _LOOKUP,
+    scaled_embedding_bag,
+    lambda rows, params, *rest: _fake_embedding_bag(rows, *rest),
 )
 
 
@@ -127,12 +151,12 @@ class BatchSpec(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _get_batch_options(text: str, dtype: torch.dtype) -> tuple[Any, ...]:
+def _get_batch_options(text: str, dtype: torch.dtype) -> BatchOptions:
     spec = BatchSpec(*json.loads(text))
     formats = tuple(RowFormat(*fields) for fields in spec.formats)
-    plan = _get_plan(formats, tuple(spec.features), spec.extent_align)
+    plan = get_plan(formats, tuple(spec.features), spec.extent_align)
     name = to_dtype(dtype, "dtype", FLOATS).name
-    return plan, spec.mode, True, spec.allow_pruned, spec.bounds, name
+    return BatchOptions(plan, spec.mode, True, spec.allow_pruned, spec.bounds, name)
 
 
 def batched_embedding_bag(
@@ -145,11 +169,7 @@ def batched_embedding_bag(
     dtype: torch.dtype,
 ) -> Tensor:
     options = _get_batch_options(spec, dtype)
-    try:
-        result: Tensor = _table_batch.run(options, (rows, extents, indices, offsets, weights))
-    except ValueError:
-        check_sizes(indices, offsets, weights, True, len(options[0].features))
-        raise
+    result: Tensor = run_batch(options, rows, extents, indices, offsets, weights)
     return result
 
 

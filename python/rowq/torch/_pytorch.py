@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.ao.nn import quantized
 
-from .._rows import PackedRows
+from .._packed import PackedRows
 from ._modules import Embedding, EmbeddingBag, _Table
 from ._packing import pack_like
 from ._settings import Settings, Unsupported, check_exact
@@ -51,7 +51,7 @@ class _Quantized(_Table):
     def weight(self) -> Tensor:
         return read_weight(self)
 
-    def _take_rows(self, state: dict[str, Any], prefix: str) -> Tensor | None:
+    def _take_rows(self, state: dict[str, Any], prefix: str) -> PackedRows | None:
         if (weight := state.pop(prefix + "_packed_params._packed_weight", None)) is None:
             return None
         state.pop(prefix + "_packed_params.dtype", None)

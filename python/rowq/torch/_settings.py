@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from .. import ir
 from .._dtypes import FLOATS, name_of, to_choice
-from .._rows import PackedRows
-from ._packing import pack
+from .._packed import PackedRows
+from .._table import Table
+from ._packing import check_writable, pack, to_device
 from ._ties import Ties, identify, join
 
 
@@ -28,11 +28,13 @@ class Settings:
         format: str | Mapping[str, str | None] | None,
         tables: Mapping[str, Any] | None,
         bounds: str,
+        group: int | None,
     ) -> None:
         self._formats = format if isinstance(format, Mapping) else {"*": format}
         for name in self._formats.values():
             if name is not None:
-                ir.RowFormat(name, 1)
+                check_writable(name, group)
+        self._group = group
         self._has_patterns = isinstance(format, Mapping)
         self._unused = set(format) if isinstance(format, Mapping) else set()
         # A checkpoint may store a shared module or a tied weight under any one of its names.
@@ -46,7 +48,7 @@ class Settings:
         # Modules that share a weight share its rows.
         self._packed: dict[tuple[object, str], PackedRows] = {}
         #: Each float module that was given rows, and those rows.
-        self.given: dict[nn.Module, PackedRows] = {}
+        self.given: dict[nn.Module, Table] = {}
         self.bounds = to_choice(bounds, "bounds", ir.BOUNDS)
         self.warnings: list[str] = []
 
@@ -91,7 +93,7 @@ class Settings:
                 return self.ties.cut(self._tables[other.name], other, tensor)
         return None
 
-    def get_rows(self, name: str, module: nn.Embedding | nn.EmbeddingBag) -> PackedRows:
+    def get_rows(self, name: str, module: nn.Embedding | nn.EmbeddingBag) -> Table:
         """The rows for a float module that `is_chosen`."""
         self.given[module] = self._make_rows(name, module)
         return self.given[module]
@@ -101,7 +103,7 @@ class Settings:
         del self.given[module]
         self._taken.difference_update(self._find_keys(name, module))
 
-    def _make_rows(self, name: str, module: nn.Embedding | nn.EmbeddingBag) -> PackedRows:
+    def _make_rows(self, name: str, module: nn.Embedding | nn.EmbeddingBag) -> Table:
         weight = module.weight
         if keys := self._find_keys(name, module):
             self._taken.update(keys)
@@ -109,13 +111,13 @@ class Settings:
             if table.shape != weight.shape:
                 raise ValueError(f"its weight is {list(weight.shape)}, but its table is {table!r}")
             if weight.is_cuda:
-                return table.map_arrays(lambda data: torch.as_tensor(data, device=weight.device))
+                return to_device(table, weight.device)
             return table
         format = self._find_format(name, module)
         assert format is not None
         if (key := (identify(weight), format)) not in self._packed:
             values = self.find_values(weight)
-            self._packed[key] = pack(weight if values is None else values, format)
+            self._packed[key] = pack(weight if values is None else values, format, 1, self._group)
         return self._packed[key]
 
     def _check_lost_ties(self, model: nn.Module) -> None:
@@ -142,7 +144,11 @@ class Settings:
         if left := [key for key in self._tables if key not in self._taken]:
             message = f"no module takes the tables {left!r:.400}"
             if not self._taken and not self.warnings:
-                raise ValueError(f"{message}: their names must be those of the model's weights")
+                hint = ", as in {'model.embed_tokens.weight': tables['token_embd.weight']}"
+                raise ValueError(
+                    f"{message}: their names must be those of the model's weights"
+                    + hint * ("token_embd.weight" in left)
+                )
             self.warnings.append(
                 f"{message}, so weights of those names keep their values, "
                 "or read the table that they are tied to"
@@ -151,10 +157,10 @@ class Settings:
             self._check_lost_ties(model)
 
 
-def _find_tables(tensors: Mapping[str, Any]) -> dict[str, PackedRows]:
+def _find_tables(tensors: Mapping[str, Any]) -> dict[str, Table]:
     if not isinstance(tensors, Mapping):
         raise TypeError(f"tables must be a dict, as from rowq.load, got {tensors!r:.80}")
-    tables = {name: value for name, value in tensors.items() if isinstance(value, PackedRows)}
+    tables = {name: value for name, value in tensors.items() if isinstance(value, Table)}
     if tensors and not tables:
         raise ValueError("tables holds no PackedRows: run `rowq quantize` on the checkpoint first")
     return tables

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .._rows import PackedRows
-from ._packing import to_tensor
+from .._table import Table
+from ._packing import to_tensors
 
 _REGISTERS = ("_modules", "_parameters", "_buffers")
 
@@ -118,10 +118,10 @@ class Ties:
         return [other.name for other in self.find_overlaps(tensor) if identify(other.tensor) == own]
 
     @staticmethod
-    def cut(table: PackedRows, owner: Holder, view: Tensor) -> Tensor:
+    def cut(table: Table, owner: Holder, view: Tensor) -> Tensor:
         """The values that `view` would have if `table` were loaded into the tensor of `owner`."""
         whole = owner.tensor
-        values = table.map_arrays(lambda _: to_tensor(table)).dequantize()
+        values = to_tensors(table).dequantize()
         device = values.device if whole.is_meta else whole.device
         values = values.to(device, whole.dtype)
         if identify(view) == identify(whole):

@@ -18,8 +18,9 @@ from torchrec.sparse.jagged_tensor import KeyedJaggedTensor, KeyedTensor
 from torchrec.tensor_types import UIntXTensor
 
 from . import _fbgemm
-from ._modules import EmbeddingBag, TableBatchedEmbeddingBag
-from ._packing import pack_like
+from ._batched import TableBatchedEmbeddingBag
+from ._modules import EmbeddingBag
+from ._packing import copy_into, pack_like
 from ._settings import Settings, Unsupported, check_exact, check_plain_float
 from ._ties import join
 
@@ -74,7 +75,7 @@ class _Bytes(nn.Module):
 
 def _write(bag: nn.Module, name: str, value: Any) -> None:
     if isinstance(bag, EmbeddingBag):
-        bag.rows.copy_(pack_like(bag.table, value))
+        copy_into(bag.table, pack_like(bag.table, value))
         return
     # TorchRec wraps 4-bit and 2-bit tables in tensors that count codes, not bytes.
     value = value.elem if isinstance(value, UIntXTensor) else value
