@@ -158,15 +158,23 @@ Values rowq::lower(TileBuilder &b, DequantizeRowwiseOp op, ValueRange outputs) {
   // Writes all of `row`, or one step from `first` on, to row `at` of the slice.
   auto writeRun = [&](Value row, Value first, int64_t count, Value at,
                       ValueRange slices) {
-    return b.forEachPiece(
-        b.index(count), cut, slices, [&](Piece piece, ValueRange before) {
-          // The run starts at a multiple of its length.
-          Piece source = first ? b.getPiece(first, count & -count, piece.offset,
-                                            piece.width)
-                               : piece;
-          Value tile = finish(table.decode(row, source));
-          return Values{b.write(tile, before[0], {at, piece.column})};
-        });
+    std::optional<TableReader::Params> ofRow;
+    if (table.isRowwise())
+      ofRow = table.readParams(row, b.getPiece(0, 1));
+    auto writeStep = [&](ArrayRef<Piece> pieces, ValueRange before) {
+      // A step starts at a multiple of its length.
+      auto sources = llvm::map_to_vector(pieces, [&](Piece piece) {
+        return first ? b.getPiece(first, count & -count, piece.offset,
+                                  piece.width)
+                     : piece;
+      });
+      Value written = before[0];
+      Values tiles = table.decode(row, sources, ofRow);
+      for (auto [piece, tile] : llvm::zip_equal(pieces, tiles))
+        written = b.write(finish(tile), written, {at, piece.column});
+      return Values{written};
+    };
+    return b.forEachStep(b.index(count), cut, slices, writeStep);
   };
 
   Value output = b.asMatrix(outputs[0]), zero = b.index(0);

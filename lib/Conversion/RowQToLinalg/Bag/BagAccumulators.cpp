@@ -168,13 +168,17 @@ private:
 
   Values addAtOnce(ValueRange state, ArrayRef<Visit> rows, bool mustFuse) {
     Values next;
-    std::optional<Piece> span;
+    Piece span = pieces.front();
     Terms ofSpan;
-    for (Piece piece : pieces) {
-      Piece own = table.isRowwise() ? pieces[0] : table.getParamSpan(piece);
-      if (!span || span->start != own.start || span->offset != own.offset)
-        ofSpan = getTerms(rows, span.emplace(own));
-      Terms terms = pick(ofSpan, own, piece);
+    size_t numServed = 0;
+    for (size_t i : llvm::seq(pieces.size())) {
+      Piece piece = pieces[i];
+      if (numServed == 0) {
+        std::tie(span, numServed) = table.getParamSpan(pieces.drop_front(i));
+        ofSpan = getTerms(rows, span);
+      }
+      --numServed;
+      Terms terms = pick(ofSpan, span, piece);
       auto strands = llvm::map_to_vector(rows, [&](Visit visit) {
         return codes.readStrands(visit.row, piece, 32);
       });
@@ -320,12 +324,11 @@ public:
   Values add(ValueRange state, ArrayRef<Visit> rows) override {
     Values next = state;
     for (Visit visit : rows) {
-      for (auto [piece, tile] : llvm::zip(pieces, next))
-        tile = b.map({table.decode(visit.row, piece), tile},
-                     [&](ArrayRef<Value> v) {
-                       return keepIf(visit.isValid,
-                                     combine(v[1], v[0], visit.weight), v[1]);
-                     });
+      Values decoded = table.decode(visit.row, pieces);
+      for (auto [values, tile] : llvm::zip(decoded, next))
+        tile = b.map({values, tile}, [&](ArrayRef<Value> v) {
+          return keepIf(visit.isValid, combine(v[1], v[0], visit.weight), v[1]);
+        });
       if (mode == Pooling::Max)
         next.back() =
             keepIf(visit.isValid, b.constant(b.getI1Type(), 1), next.back());

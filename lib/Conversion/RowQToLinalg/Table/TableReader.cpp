@@ -87,7 +87,7 @@ Cut TableReader::getCut(const Layout &layout, kernel::TilingAttr tiling) {
 
 /// Small parameters take several instructions each to unpack and to multiply
 /// out, and a vector does that for all the groups of a step at once.
-Piece TableReader::getParamSpan(Piece piece) const {
+Piece TableReader::getSpanAround(Piece piece) const {
   int64_t group = layout.columns;
   for (const Field *param : layout.getParams())
     group = std::min(group, layout.getGroup(*param));
@@ -108,6 +108,20 @@ Piece TableReader::getParamSpan(Piece piece) const {
   if (width <= group)
     return piece;
   return b.getPiece(piece.start, piece.unit, getOffset(), width);
+}
+
+std::pair<Piece, size_t>
+TableReader::getParamSpan(ArrayRef<Piece> pieces) const {
+  if (isRowwise())
+    return {pieces.front(), pieces.size()};
+  Piece span = getSpanAround(pieces.front());
+  auto isInside = [&](Piece piece) {
+    return piece.start == span.start && piece.offset >= span.offset &&
+           piece.offset + piece.width <= span.offset + span.width;
+  };
+  // A parameter for each column is read for each piece.
+  bool isShared = span.width > pieces.front().width;
+  return {span, isShared ? pieces.take_while(isInside).size() : 1};
 }
 
 Value TableReader::multiply(ArrayRef<Field> factors, Value row,
@@ -149,9 +163,21 @@ Value TableReader::pick(Value param, Piece span, Piece piece) const {
 // Values
 //===----------------------------------------------------------------------===//
 
-Value TableReader::decode(Value row, Piece piece) const {
-  Piece span = getParamSpan(piece);
-  Params params = readParams(row, span);
+Values TableReader::decode(Value row, ArrayRef<Piece> pieces,
+                           std::optional<Params> ofRow) const {
+  Values tiles;
+  for (ArrayRef<Piece> rest = pieces; !rest.empty();) {
+    auto [span, count] = getParamSpan(rest);
+    Params params = ofRow ? *ofRow : readParams(row, span);
+    for (Piece piece : rest.take_front(count))
+      tiles.push_back(decodePiece(row, piece, span, params));
+    rest = rest.drop_front(count);
+  }
+  return tiles;
+}
+
+Value TableReader::decodePiece(Value row, Piece piece, Piece span,
+                               Params params) const {
   FieldReader codes = getCodes();
   // f32 cannot hold a 32-bit code, so an integer is taken from it first.
   std::optional<FieldReader> exactZero;

@@ -51,19 +51,24 @@ public:
   struct Params {
     Value scale, zero, bias;
   };
-  /// The columns around `piece` whose parameters are best worked out at once.
-  Piece getParamSpan(Piece piece) const;
+  /// The columns around the first of `pieces` whose parameters are best worked
+  /// out at once, and how many of the pieces those serve.
+  std::pair<Piece, size_t> getParamSpan(ArrayRef<Piece> pieces) const;
   Params readParams(Value row, Piece span) const;
   /// What holds for `piece`, out of a `param` that holds for `span`.
   Value pick(Value param, Piece span, Piece piece) const;
 
-  /// The exact f32 values of `piece`.
-  Value decode(Value row, Piece piece) const;
+  /// The exact f32 values of each of `pieces`. `ofRow` may give the parameters
+  /// of a rowwise table, to spare a loop over steps from reading them again.
+  Values decode(Value row, ArrayRef<Piece> pieces,
+                std::optional<Params> ofRow = std::nullopt) const;
 
   /// Prefetches all that `pieces`, which are consecutive, need.
   void prefetch(Value row, ArrayRef<Piece> pieces, bool isFar) const;
 
 private:
+  Piece getSpanAround(Piece piece) const;
+  Value decodePiece(Value row, Piece piece, Piece span, Params params) const;
   Value multiply(ArrayRef<Field> factors, Value row, Piece span) const;
 
   TileBuilder &b;
