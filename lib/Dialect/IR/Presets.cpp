@@ -90,6 +90,8 @@ static constexpr Preset kPresets[] = {
              "4:2, 2:256], scale = f16 at 208 * i8 per 16 at 192, block = 256"},
     {"iq4_nl",
      "codes = " NONLINEAR " at 2 [16:8, 2:4], scale = f16 at 0, block = 32"},
+    {"iq4_xs", "codes = " NONLINEAR " at 8 [16:8, 2:4, 8:128], scale = f16 at "
+               "0 * u6 - 32 per 32 at 4 high 2 at 2, block = 256"},
     {"mxfp4",
      "codes = " DOUBLE_E2M1
      " at 1 [16:8, 2:4], scale = half_e8m0 at 0, block = 32",
