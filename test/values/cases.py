@@ -258,7 +258,9 @@ MISCOMPILED = [
 ]
 # These slice out one column.
 STRIDED = [Case(chain, 15500), Case(chain, 19902), Case(chain, 20260)]
-RANDOM = [*map(random_case, range(40)), *MISCOMPILED, *STRIDED]
+# A bad offset gives one table's indices to a smaller one.
+STRAY = [Case(batched_bag, 880023)]
+RANDOM = [*map(random_case, range(40)), *MISCOMPILED, *STRIDED, *STRAY]
 MAIN = AFFINE + ROWS + BAGS + FIELDS + MIXED + FAULTS + LARGE
 CASES = KNOWN + MAIN + TAILS + EVERY_MODE + RANDOM
 

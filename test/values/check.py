@@ -96,7 +96,7 @@ def check_round(program, rng, target, fuse):
         try:
             check_outcome(program, outcome, reference)
         except AssertionError:
-            if not vulkan.is_excused(target, lambda: attempt(interpreter, program.arrays)):
+            if not vulkan.is_excused(target, [*program.arrays, *(like or ())]):
                 raise
     if targets.reports_faults(target):
         check_misfit(program, rng, function, interpreter)

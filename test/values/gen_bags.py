@@ -256,13 +256,15 @@ def batched_bag(p, c, pick_format=pick_plain_format):
     for group in [features] if form == "tbe" else [[t] for t in features]:
         count = length * bags * len(group)
         offsets, spans = random_offsets(c, bags * len(group), count, include_last, kind)
+        # A bad offset hands indices to another table. They must be good there too, or a second
+        # fault would appear, and it is open which of two is reported.
+        may_stray = bounds == "unchecked" or c.has_fault
         indices = np.zeros(count, np.int64)
         weights = random_weights(p, c, (Dynamic(count),), weight, flavour)
         for i, t in enumerate(group):
             own = spans[i * bags : (i + 1) * bags]
             part = indices[own[0][0] : own[-1][1]] if own else indices[:0]
-            # A bad offset hands indices to another table, where unchecked ones must be good too.
-            rows = min(len(magnitudes[u]) for u in (group if bounds == "unchecked" else [t]))
+            rows = min(len(magnitudes[u]) for u in (group if may_stray else [t]))
             part[:] = random_indices(c, part.shape, rows, element, bounds)
             part[:] = data.sprinkle(c.rng, part, [-1], 0.2 * allow_pruned)
             errors.append(sum_error(magnitudes[t], indices, weights, own, mode))
