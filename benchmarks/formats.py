@@ -103,7 +103,9 @@ def compare(
         assert (contenders[name](indices).cpu() - expected).norm() < 1e-5 * expected.norm(), name
     if options.gpu:
         return gpu_harness.race(contenders, [draw() for _ in range(4)])
-    pages.require_equal_inputs(**{name: [*table.arrays().values()] for name, table in large.items()})
+    pages.require_equal_inputs(
+        **{name: [*table.arrays().values()] for name, table in large.items()}
+    )
     return harness.race(contenders, options.seconds, draw)
 
 

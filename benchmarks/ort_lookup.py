@@ -50,7 +50,10 @@ def make_arrays(bits: int, columns: int, has_zeros: bool) -> dict[str, Any]:
         return large
 
     groups = columns // GROUP
-    arrays = {"data": fill(columns * bits // 8, np.uint8, 256), "scale": fill(groups, np.float32, 9)}
+    arrays = {
+        "data": fill(columns * bits // 8, np.uint8, 256),
+        "scale": fill(groups, np.float32, 9),
+    }
     return arrays | ({"zero_point": fill(groups * bits // 8, np.uint8, 256)} if has_zeros else {})
 
 

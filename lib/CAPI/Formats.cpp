@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../Dialect/IR/Presets.h"
 #include "Support.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "rowq/Compiler/Compiler.h"
+#include "rowq/Dialect/IR/RowQAttrs.h"
 #include "rowq/Dialect/IR/RowQDialect.h"
 #include "rowq/Limits/Limits.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -142,7 +142,7 @@ static OwnedFormat *describe(RowFormatAttr parsed) {
   const Layout &layout = parsed.getLayout();
   auto *format = new OwnedFormat();
   format->spelling = format->save(parsed.getSpelling());
-  format->fields = format->save(rowq::detail::printFields(layout));
+  format->fields = format->save(parsed.getFields());
   format->columns = layout.columns;
   format->align = layout.align;
   format->rowBytes = layout.getRowBytes();
@@ -189,27 +189,8 @@ void rowqFormatDestroy(const RowqFormat *format) {
   delete static_cast<const OwnedFormat *>(format);
 }
 
-static std::vector<std::string> listPresets() {
-  std::vector<std::string> all;
-  for (const rowq::detail::PlainPreset &preset :
-       rowq::detail::getPlainPresets())
-    all.push_back(preset.name.str());
-  for (const rowq::detail::Preset &preset : rowq::detail::getPresets()) {
-    std::string &text = all.emplace_back(preset.name.str());
-    auto addOption = [&](const std::string &option) {
-      if (preset.fields.contains("$" + option))
-        text += ", " + option + " = ...";
-      else if (preset.fields.contains(" in " + option))
-        text += ", " + option;
-    };
-    addOption("group");
-    for (Place place : kSeparatePlaces)
-      addOption(stringifyPlace(place).str());
-  }
-  return all;
-}
-
 const char *rowqGetPreset(size_t index) {
-  static const auto *presets = new std::vector<std::string>(listPresets());
+  static const auto *presets =
+      new std::vector<std::string>(RowFormatAttr::listPresets());
   return index < presets->size() ? (*presets)[index].c_str() : nullptr;
 }

@@ -59,4 +59,6 @@ def test_stub_names_what_the_native_module_has():
     assert declared(stub) == public(vars(_native))
     for node in stub.body:
         if isinstance(node, ast.ClassDef):
-            assert declared(node) == public(vars(getattr(_native, node.name)))
+            # CPython gives every named record the counts of its fields.
+            counts = {"n_fields", "n_sequence_fields", "n_unnamed_fields"}
+            assert declared(node) == public(vars(getattr(_native, node.name))) - counts

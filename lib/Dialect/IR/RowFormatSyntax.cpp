@@ -84,6 +84,22 @@ static std::string printOptions(const Options &options) {
   return text;
 }
 
+static std::string printUsage(const Preset &preset) {
+  Options wanted;
+  for (StringRef option : kOptionNames)
+    if (takes(preset, option))
+      wanted[option.str()] = isOpen(preset, option) ? "..." : "";
+  return preset.name.str() + printOptions(wanted);
+}
+
+std::vector<std::string> RowFormatAttr::listPresets() {
+  std::vector<std::string> all;
+  for (const PlainPreset &preset : getPlainPresets())
+    all.push_back(preset.name.str());
+  llvm::append_range(all, llvm::map_range(getPresets(), printUsage));
+  return all;
+}
+
 const Preset *rowq::detail::findPreset(const Layout &layout) {
   std::string fields = printFields(layout);
   for (const Preset &preset : getPresets())
@@ -131,18 +147,14 @@ static FailureOr<Layout> expandPreset(AsmParser &parser, SMLoc loc,
       return cast<RowFormatAttr>(parseAttribute(text, parser.getContext()))
           .getLayout();
     }
-    Options wanted;
-    for (StringRef option : kOptionNames)
-      if (takes(preset, option))
-        wanted[option.str()] = isOpen(preset, option) ? "..." : "";
-    choices.push_back("'" + name.str() + printOptions(wanted) + "'");
+    choices.push_back("'" + printUsage(preset) + "'");
   }
   return parser.emitError(loc)
          << "expected " << llvm::join(choices, " or ") << ", found '" << name
          << printOptions(options) << "'";
 }
 
-SmallVector<StringRef> RowFormatAttr::getPresetNames() {
+static SmallVector<StringRef> getPresetNames() {
   llvm::SmallSetVector<StringRef, 8> names;
   for (const PlainPreset &preset : getPlainPresets())
     names.insert(preset.name);
@@ -290,7 +302,7 @@ Attribute FormatParser::parse() {
   for (const PlainPreset &preset : getPlainPresets())
     if (preset.name == name)
       return parsePlain(preset.format, /*isPreset=*/true);
-  SmallVector<StringRef> names = RowFormatAttr::getPresetNames();
+  SmallVector<StringRef> names = getPresetNames();
   if (llvm::is_contained(names, name))
     return parsePreset(name);
   parser.emitError(loc) << "expected " << llvm::join(names, ", ")
@@ -330,6 +342,10 @@ static std::pair<std::string, std::string> spell(RowFormatAttr format) {
 std::string RowFormatAttr::getSpelling() const {
   auto [head, rest] = spell(*this);
   return head + rest;
+}
+
+std::string RowFormatAttr::getFields() const {
+  return printFields(getLayout());
 }
 
 void RowFormatAttr::print(AsmPrinter &printer) const {

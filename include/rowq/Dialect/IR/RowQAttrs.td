@@ -100,7 +100,8 @@ def RowQ_RowFormatAttr : AttrDef<RowQ_Dialect, "RowFormat"> {
     ```
 
     A row is whole blocks of `block` columns, a power of two from 8 to 1024, or
-    without that key one block. A block ends with the last byte of its fields.
+    without that key one block. A block ends with the last byte of its fields,
+    and has at most 64 bytes for each column and 1024 more.
     `codes` and `zero` are one field each. `scale` and `bias` are products of up
     to three fields, joined by `*`, and a `-` before the bias negates it. A field
     is written as these parts, in this order.
@@ -137,7 +138,8 @@ def RowQ_RowFormatAttr : AttrDef<RowQ_Dialect, "RowFormat"> {
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
-    static ::llvm::SmallVector<::llvm::StringRef> getPresetNames();
+    /// The name and options of each preset, with `...` for what it leaves open.
+    static std::vector<std::string> listPresets();
 
     int64_t getColumns() const { return getLayout().columns; }
     int64_t getAlign() const { return getLayout().align; }
@@ -148,6 +150,8 @@ def RowQ_RowFormatAttr : AttrDef<RowQ_Dialect, "RowFormat"> {
     RowFormatAttr withAlign(int64_t align) const;
     /// Its text without the columns and the alignment, such as "int4".
     std::string getSpelling() const;
+    /// The same, as fields.
+    std::string getFields() const;
     BlockRecipe getBlockRecipe() const;
 
     std::optional<PlainFormat> getPlain() const;

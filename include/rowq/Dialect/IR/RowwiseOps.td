@@ -38,7 +38,7 @@ def RowQ_QuantizeRowwiseOp
     be zeros. `min_max` has the input's shape with a last size of 2, and gives
     each row's min and max, as a shard of its columns needs. Values outside them
     saturate. A row also cannot be represented if they are not finite, or if min
-    is above max.
+    is above max. A row past `valid_rows` ignores its range.
 
     Six of GGUF's formats can be written too, only as packed rows and without
     `min_max`. Each block has parameters of its own. amax is its largest
