@@ -105,7 +105,9 @@ def refuse_overrides(tensor: Any, name: str) -> None:
     """A subclass that intercepts operators may hold other values than its memory, or trace."""
     torch, kind = sys.modules["torch"], type(tensor)
     if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        raise TypeError(f"{name} is a {kind.__name__} without plain memory of its own")
+        message = f"{name} is a {kind.__name__} without plain memory of its own"
+        advice = getattr(kind, "_rowq_advice", None)
+        raise TypeError(f"{message}: {advice}" if advice else message)
     handler = getattr(kind.__torch_function__, "__func__", kind.__torch_function__)
     harmless = (torch.Tensor.__torch_function__.__func__, torch._C._disabled_torch_function_impl)
     if handler not in harmless and torch._C._is_torch_function_enabled():

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 aten = torch.ops.aten
 
+_NO_MEMORY = "the weight of a converted module has no memory: use weight.clone()"
+
 
 def _refuse(change: object) -> NoReturn:
     raise RuntimeError(
@@ -34,6 +36,8 @@ class PackedWeight(Tensor):
 
     #: The module, or for a view the values that were decoded when it was made.
     _source: "_Table | Tensor"
+    #: For the functions of `rowq` that refuse it.
+    _rowq_advice = "use the module's .table for its packed rows, or weight.clone() for floats"
 
     @staticmethod
     def __new__(cls, source: "_Table | Tensor") -> "PackedWeight":
@@ -50,6 +54,9 @@ class PackedWeight(Tensor):
         # PyTorch cannot make an inference tensor a view of an ordinary one.
         with torch.inference_mode(False):
             self = Tensor._make_wrapper_subclass(cls, shape, dtype=source.dtype, **options)  # type: ignore[arg-type]
+        # What bypasses the dispatcher would read from a null pointer. So would a tensor whose
+        # `data` is set to this one, which nothing can refuse, but it inherits the error.
+        torch._C._set_storage_access_error_msg(self, _NO_MEMORY)
         self._source = source
         return self
 
@@ -111,11 +118,15 @@ class PackedWeight(Tensor):
     def tolist(self) -> Any:
         return self._read().tolist()
 
-    def data_ptr(self) -> NoReturn:
-        raise RuntimeError("the weight of a converted module has no memory: use weight.clone()")
+    def apply_(self, *_: Any, **__: Any) -> NoReturn:
+        _refuse("what apply_, map_ or map2_ writes")
 
-    def __dlpack__(self, *_: Any, **__: Any) -> NoReturn:
-        self.data_ptr()
+    map_ = map2_ = apply_
+
+    def data_ptr(self, *_: Any, **__: Any) -> NoReturn:
+        raise RuntimeError(_NO_MEMORY)
+
+    __dlpack__ = data_ptr
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self.clone().__reduce_ex__(protocol)  # type: ignore[no-untyped-call]

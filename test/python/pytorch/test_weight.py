@@ -145,3 +145,38 @@ def test_what_cannot_be_kept_stays(change, reason):
     change(module)
     with pytest.warns(rowq.torch.ConversionWarning, match=reason):
         assert rowq.torch.convert(module) is module
+
+
+def read_through_data(weight):
+    other = nn.Linear(4, 4).weight
+    other.data = weight.data
+    return other - W
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        read_through_data,
+        lambda w: w.untyped_storage().share_memory_(),
+        lambda w: w.share_memory_(),
+        lambda w: w.apply_(lambda x: 0),
+        lambda w: w.map_(W, lambda x, y: 0),
+        lambda w: w.map2_(W, W, lambda x, y, z: 0),
+        lambda w: W.clone().map_(w, lambda x, y: y),
+        lambda w: torch.utils.dlpack.to_dlpack(w),
+        lambda w: torch.utils.dlpack.to_dlpack(w[1]),
+    ],
+)
+def test_what_needs_its_memory_is_refused(use):
+    weight = convert(nn.Embedding.from_pretrained(W)).weight
+    with pytest.raises((RuntimeError, TypeError), match=r"no memory|read-only|subclass"):
+        use(weight)
+    assert weight.equal(W)
+
+
+def test_functions_say_what_to_pass_instead():
+    module = convert(nn.Embedding.from_pretrained(W))
+    with pytest.raises(TypeError, match=r"module's \.table"):
+        rowq.quantize_rows(module.weight, "int4")
+    with pytest.raises(TypeError, match=r"module's \.table"):
+        rowq.embedding_bag(module.weight, [1], [0], mode="sum")
