@@ -1,5 +1,6 @@
 """Makes the rest of a model follow the tables that it is tied to."""
 
+import functools
 import warnings
 from typing import Any, NamedTuple
 
@@ -8,13 +9,27 @@ from torch import Tensor, nn
 
 from .._table import Table
 from ._modules import _Table
-from ._packing import pack_like
+from ._packing import check_like, have_same_rows, pack_like, to_tensors
 from ._settings import Settings, Unsupported, carry_over, check_exact
 from ._ties import Holder, Swap, identify
-from ._weight import read_weight, refuse_write
+from ._weight import read_weight, refuse_write, to_plain
 
 #: The floats that a head decodes at a time stay in the cache until they are used.
 _BLOCK_VALUES = 1 << 19
+
+
+def _stands_for(table: _Table, weight: Tensor | Table, is_from_floats: bool) -> bool:
+    """Whether a head that has loaded `weight` may read `table` instead."""
+    if table.rows.is_meta:
+        return False
+    if isinstance(weight, Tensor) and not is_from_floats:
+        # Floats beside packed rows are those of a model whose head was not quantized.
+        values = to_plain(read_weight(table))
+        return not weight.is_meta and weight.to(values).equal(values)
+    try:
+        return have_same_rows(pack_like(table.table, weight), table.table)
+    except ValueError:
+        return False
 
 
 class TiedLinear(nn.Module):
@@ -64,24 +79,31 @@ class TiedLinear(nn.Module):
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         """A float model's state dict has the head's weight, as may a converted one's."""
         *_, errors = rest
-        if self._parameters["weight"] is None and (key := prefix + "weight") in state:
-            table = self._tied
-            try:
-                rows = pack_like(table.table, state[key])
-            except ValueError as error:
-                errors.append(f"{key}: {error}")
-                return
-            pairs = zip(rows.arrays().values(), table._list_tensors())
-            if not table.rows.is_meta and all(new.to(own.device).equal(own) for new, own in pairs):
-                del state[key]
-            else:
-                warnings.warn(
-                    f"{key} differs from its table, so it is no longer tied", stacklevel=2
-                )
-                if not isinstance(state[key], Tensor):
-                    state[key] = rows.dequantize()
-                self._parameters["weight"] = nn.Parameter(torch.empty_like(read_weight(table)))
+        if self._parameters["weight"] is not None or (key := prefix + "weight") not in state:
+            super()._load_from_state_dict(state, prefix, *rest)
+            return
+        table = self._tied
+        try:
+            weight = check_like(table.table, state[key])
+            if isinstance(weight, Table):
+                state[key] = to_tensors(weight).dequantize()
+        except ValueError as error:
+            errors.append(f"{key}: {error}")
+            return
+        # The table may load later, or not at all. Until it has, only the floats are right.
+        self._parameters["weight"] = nn.Parameter(torch.empty_like(read_weight(table)))
         super()._load_from_state_dict(state, prefix, *rest)
+        settle = functools.partial(self._tie_if_same, key, weight)
+        if prefix:
+            table._call_when_loaded(errors, settle)
+        else:
+            settle(False)
+
+    def _tie_if_same(self, key: str, weight: Tensor | Table, is_from_floats: bool) -> None:
+        if _stands_for(self._tied, weight, is_from_floats):
+            self._parameters["weight"] = None
+        else:
+            warnings.warn(f"{key} differs from its table, so it is no longer tied", stacklevel=2)
 
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, format={self._tied.format!r}"
@@ -115,6 +137,12 @@ def _make_head(holder: Holder, weight: Tensor, table: nn.Module | None) -> nn.Mo
     return carry_over(module, TiedLinear(table, module.bias)).train(module.training)
 
 
+def _wrap_like(tensor: Tensor, values: Tensor | None) -> Tensor | None:
+    if values is not None and isinstance(tensor, nn.Parameter):
+        return nn.Parameter(values, tensor.requires_grad)
+    return values
+
+
 def follow(results: dict[int, nn.Module], settings: Settings) -> Followers:
     """Adds the heads to `results`, which has each visited module's replacement by its id.
 
@@ -134,8 +162,11 @@ def follow(results: dict[int, nn.Module], settings: Settings) -> Followers:
             if (is_gone and holder.key == "weight") or (id(holder.container), holder.key) in done:
                 continue
             done.add((id(holder.container), holder.key))
+            own = settings.take_other_table(holder, source)
             if not settings.is_kept_float(holder.module_name, module):
                 try:
+                    if own is not None:
+                        raise Unsupported("the tables hold other rows for it, which it takes")
                     if id(module) not in results or is_gone:
                         raise Unsupported("its module cannot be swapped")
                     results[id(module)] = _make_head(holder, weight, results.get(id(source)))
@@ -152,13 +183,14 @@ def follow(results: dict[int, nn.Module], settings: Settings) -> Followers:
                             "the logits of a language model: measure the loss, or use int8"
                         )
                     continue
-            if id(tensor) not in filled:
-                values = settings.find_values(tensor)
-                if values is not None and isinstance(tensor, nn.Parameter):
-                    values = nn.Parameter(values, tensor.requires_grad)
-                filled[id(tensor)] = values
-            if filled[id(tensor)] is not None:
+            if own is not None:
+                values = _wrap_like(tensor, settings.ties.cut(own, holder, tensor))
+            elif id(tensor) in filled:
+                values = filled[id(tensor)]
+            else:
+                values = filled[id(tensor)] = _wrap_like(tensor, settings.find_values(tensor))
+            if values is not None:
                 if isinstance(holder.container, tuple) or is_gone:
                     raise ValueError(f"{holder.name} is tied to {origin}, but cannot be replaced")
-                followers.swaps.append(Swap(holder.container, holder.key, filled[id(tensor)]))
+                followers.swaps.append(Swap(holder.container, holder.key, values))
     return followers

@@ -1,7 +1,7 @@
 """Modules that hold packed tables."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -140,6 +140,16 @@ class _Packed(nn.Module):
         super()._load_from_state_dict(state, prefix, *rest)
 
 
+class _Load(NamedTuple):
+    """How far a call of `load_state_dict` has come with a table."""
+
+    #: The list that PyTorch hands to each module, which tells one call from the next.
+    errors: list[str]
+    #: What waits for the table's new rows, or None once it has them.
+    waiting: list[Callable[[bool], None]] | None
+    is_from_floats: bool = False
+
+
 class _Table(_Packed):
     """One table."""
 
@@ -147,6 +157,7 @@ class _Table(_Packed):
     _has_weight = False
     #: What `table` is built from, if `format` and `align` do not say it all.
     _description: dict[str, Any] | None = None
+    _load: _Load | None = None
 
     def __init__(
         self,
@@ -213,6 +224,24 @@ class _Table(_Packed):
         if not self._has_weight or prefix + "weight" not in state:
             return None
         return pack_like(self.table, state.pop(prefix + "weight"))
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        *_, errors = rest
+        is_from_floats = isinstance(state.get(prefix + "weight"), Tensor)
+        super()._load_from_state_dict(state, prefix, *rest)
+        before, self._load = self._load, _Load(errors, None, is_from_floats)
+        if before is not None and before.errors is errors:
+            for call in before.waiting or ():
+                call(is_from_floats)
+
+    def _call_when_loaded(self, errors: list[str], call: Callable[[bool], None]) -> None:
+        """Tells `call` whether the load that has `errors` quantized floats for this table."""
+        if self._load is None or self._load.errors is not errors:
+            self._load = _Load(errors, [])
+        if self._load.waiting is None:
+            call(self._load.is_from_floats)
+        else:
+            self._load.waiting.append(call)
 
     def _decode(self, indices: Tensor) -> Tensor:
         return self._look_up(indices, None, None, None, "none", False, None)

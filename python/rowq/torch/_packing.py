@@ -141,20 +141,34 @@ def _pack_again(table: PackedRows, weight: Tensor) -> PackedRows:
     return pack(weight, table.format, row.align, group)
 
 
-def pack_like(table: PackedRows, weight: object) -> PackedRows:
-    """`weight`, which is floats or a table, in tensors that can take the place of `table`'s."""
+def check_like(table: PackedRows, weight: object) -> Tensor | Table:
+    """`weight`, if it is floats or a table, in the shape of `table`."""
     if not isinstance(weight, Tensor | Table):
         raise ValueError(f"expected a tensor or packed rows, got {type(weight).__name__}")
     if tuple(weight.shape) != tuple(table.shape):
         raise ValueError(f"expected the shape {list(table.shape)}, got {list(weight.shape)}")
+    if isinstance(weight, Tensor) and not weight.is_floating_point():
+        raise ValueError(f"expected floats, got {weight.dtype}")
+    return weight
+
+
+def pack_like(table: PackedRows, weight: object) -> PackedRows:
+    """`weight`, which is floats or a table, in tensors that can take the place of `table`'s."""
+    weight = check_like(table, weight)
     if isinstance(weight, Tensor):
-        if not weight.is_floating_point():
-            raise ValueError(f"expected floats, got {weight.dtype}")
         weight = _pack_again(table, weight.float() if weight.dtype == torch.float64 else weight)
     rows = to_tensors(weight)
     if rows.row_format != (expected := table._as_packed().row_format):
         raise ValueError(f"expected {expected}, got {rows.row_format}")
     return rows
+
+
+def have_same_rows(first: Table, second: Table) -> bool:
+    if first is second:
+        return True
+    one, other = to_tensors(first), to_tensors(second)
+    pairs = zip(one.arrays().values(), other.arrays().values())
+    return one.row_format == other.row_format and all(a.to(b.device).equal(b) for a, b in pairs)
 
 
 def copy_into(table: PackedRows, source: PackedRows) -> None:

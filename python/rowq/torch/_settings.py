@@ -11,8 +11,8 @@ from .. import ir
 from .._dtypes import FLOATS, name_of, to_choice
 from .._packed import PackedRows
 from .._table import Table
-from ._packing import check_writable, pack, to_device
-from ._ties import Ties, identify, join
+from ._packing import check_writable, have_same_rows, pack, to_device
+from ._ties import Holder, Ties, identify, join
 
 
 class Unsupported(Exception):
@@ -92,6 +92,25 @@ class Settings:
                 self._taken.add(other.name)
                 return self.ties.cut(self._tables[other.name], other, tensor)
         return None
+
+    def take_other_table(self, holder: Holder, source: nn.Module) -> Table | None:
+        """The table for a weight that is tied to that of `source`, unless it has the same rows."""
+        weight: Any = source.weight
+        if identify(holder.tensor) != identify(weight):
+            return None
+        keys = [
+            other.name
+            for other in self.ties.find_overlaps(weight)
+            if other.container is holder.container and other.key == holder.key
+            if other.name in self._tables
+        ]
+        if not keys:
+            return None
+        self._taken.update(keys)
+        table = self._tables[keys[0]]
+        if table.shape != weight.shape:
+            raise ValueError(f"{keys[0]} is {list(weight.shape)}, but its table is {table!r}")
+        return None if have_same_rows(table, self.given[source]) else table
 
     def get_rows(self, name: str, module: nn.Embedding | nn.EmbeddingBag) -> Table:
         """The rows for a float module that `is_chosen`."""

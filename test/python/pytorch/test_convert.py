@@ -139,8 +139,8 @@ def test_tables_are_not_ignored():
     table = rowq.quantize_rows(normal(30, 8), "int4")
     with pytest.raises(ValueError, match=r"no module takes the tables \['model.words.weight'\]"):
         convert(Model(), tables={"model.words.weight": table})
-    with pytest.warns(rowq.torch.ConversionWarning, match=r"takes the tables \['head.weight'\]"):
-        names = ("words.weight", "again.weight", "head.weight")
+    with pytest.warns(rowq.torch.ConversionWarning, match=r"takes the tables \['tail.weight'\]"):
+        names = ("words.weight", "again.weight", "head.weight", "tail.weight")
         rowq.torch.convert(Model(), tables=dict.fromkeys(names, table))
     with pytest.raises(ValueError, match="tables holds no PackedRows"):
         convert(Model(), tables=Model().state_dict())

@@ -172,3 +172,55 @@ def test_state_dicts_with_a_float_head():
     assert model.state_dict().keys() == state.keys()
     model.head.weight = model.words.weight
     assert_equal(model(TOKENS), LOGITS)
+
+
+def tied_pair(is_head_first):
+    words, head = nn.Embedding(8, 16), nn.Linear(16, 8, bias=False)
+    head.weight = words.weight
+    parts = [("words", words), ("head", head)]
+    return nn.ModuleDict(parts[::-1] if is_head_first else parts)
+
+
+@pytest.mark.parametrize("is_head_first", [True, False])
+def test_a_float_head_beside_packed_rows_is_kept(is_head_first):
+    saved = convert(tied_pair(is_head_first), {"head": None, "*": "int8"})
+    model, x = convert(tied_pair(is_head_first)), normal(3, 16)
+    model.load_state_dict(saved.state_dict() | {"head.weight": saved.words.weight.clone()})
+    assert not list(model.parameters())
+    with pytest.warns(UserWarning, match="head.weight differs from its table"):
+        model.load_state_dict(saved.state_dict())
+    assert_equal(model.head(x), saved.head(x))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("is_head_first", [True, False])
+@pytest.mark.parametrize("assign", [True, False])
+def test_a_float_tied_model_loads_and_stays_tied(is_head_first, assign):
+    model = convert(tied_pair(is_head_first))
+    for source in (tied_pair(is_head_first), tied_pair(is_head_first)):
+        model.load_state_dict(source.state_dict(), assign=assign)
+        assert not list(model.parameters())
+        assert model.head.weight.equal(table(source.words.weight).dequantize())
+        model = pickle.loads(pickle.dumps(model))
+
+
+def test_a_head_loads_without_its_table():
+    model, other = convert(Tied(values=W)), convert(Tied(values=W))
+    with pytest.warns(UserWarning, match="differs from its table"):
+        model.load_state_dict({"head.weight": 2 * W}, strict=False)
+    with pytest.warns(UserWarning, match="differs from its table"):
+        other.head.load_state_dict({"weight": 2 * W})
+    assert_equal(model(TOKENS), 2 * LOGITS)
+    assert_equal(other(TOKENS), 2 * LOGITS)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_checkpoint_with_a_table_for_each_name():
+    model = convert(Tied(), tables={"words.weight": table(), "head.weight": table()})
+    assert not list(model.parameters())
+    assert_equal(model(TOKENS), LOGITS)
+    tables = {"words.weight": table(), "head.weight": table(2 * W)}
+    with pytest.warns(Warned, match="head.weight is tied .* other rows for it"):
+        model = rowq.torch.convert(Tied(), tables=tables)
+    assert_equal(model(TOKENS), 2 * LOGITS)
+    assert_equal(convert(Tied(), {"head": None}, tables=tables)(TOKENS), 2 * LOGITS)
