@@ -107,7 +107,7 @@ def _warn(rows: Array, row: RowFormat) -> None:
     part, article = ("row", "the") if row.is_plain else ("block", "a")
     warning = UnderflowWarning(
         f"{article} float16 scale of {row.name} row {rows[0]}{others} underflows, so each such "
-        f"{part} decodes to a constant: scale the values up, or use int8, whose scale is float32"
+        f"{part} decodes to a constant: scale the values up"
     )
     warning.rows = rows
     level, frame = 1, sys._getframe()

@@ -113,8 +113,7 @@ def _warn_underflow(entry: Entry, format: str, rows: NDArray[np.int64]) -> None:
     others = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
     warning = UnderflowWarning(
         f"{entry.source.path}: in row {rows[0]}{others} of {entry.name!r}, a float16 scale of "
-        f"{format} underflows, so values that differ decode to a constant: scale them up, or use "
-        "int8, whose scale is float32"
+        f"{format} underflows, so values that differ decode to a constant: scale them up"
     )
     warning.rows = rows
     warnings.warn(warning, stacklevel=4)
