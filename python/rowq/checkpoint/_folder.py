@@ -12,14 +12,17 @@ _INDEX = ".index.json"
 _CHOICES = (
     r"model\.safetensors",
     r"model\.safetensors\.index\.json",
+    r"pytorch_model\.bin",
+    r"pytorch_model\.bin\.index\.json",
     r".*\.safetensors\.index\.json",
     r".*\.safetensors",
-    r"pytorch_model\.bin",
     r".*\.(bin|pt|pth)\.index\.json",
     r".*\.(bin|pt|pth|ckpt)",
     r".*\.np[yz]",
     r".*\.gguf",
 )
+#: The Trainer of transformers saves its settings beside a model.
+_SETTINGS = "training_args.bin"
 _SHARD = re.compile(r"-\d+-of-(\d+)(\.(?!gguf)\w+)$")
 GGUF_PART = re.compile(
     r"(?P<stem>.*)-(?P<number>\d{5})-of-(?P<count>\d{5})\.gguf", re.I | re.A | re.S
@@ -64,7 +67,7 @@ class Folder:
         return self._path / name
 
     def find_checkpoint(self) -> Path:
-        names = self._list()
+        names = {key: found for key, found in self._list().items() if key != _SETTINGS}
         for pattern in _CHOICES:
             found = [name for key in names if re.fullmatch(pattern, key) for name in names[key]]
             found = _drop_later_parts(found)

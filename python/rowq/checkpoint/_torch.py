@@ -80,6 +80,8 @@ def read(file: File, *, can_map: bool) -> Contents:
         import torch
     except ImportError:
         raise CheckpointError("was written by torch.save: install PyTorch to read it") from None
+    # PyTorch takes a path with this ending for safetensors, and can map only a path.
+    can_map = can_map and not file.path.name.endswith(".safetensors")
     try:
         given = file.path if can_map else file.open()
         root = torch.load(given, map_location="cpu", weights_only=True, mmap=can_map)

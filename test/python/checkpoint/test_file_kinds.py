@@ -231,3 +231,25 @@ def test_f6_tensors_are_left_out():
     Path("in").write_bytes(len(text).to_bytes(8, "little") + text + b"\0\0\0\7")
     with pytest.warns(CheckpointWarning, match=r"left out 'six: F6_E2M3\[4\]'"):
         assert rowq.load("in") == {"one": 7}
+
+
+@pytest.mark.parametrize("name", ["pytorch_model.bin", "pytorch_model-00001-of-00002.bin"])
+def test_a_model_outranks_its_adapter(torch, name):
+    torch.save({"w": torch.from_numpy(TABLE)}, name)
+    if "-of-" in name:
+        Path("pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": {"w": name}}))
+    rowq.save({"lora": TABLE}, "adapter_model.safetensors")
+    assert list(rowq.load(".")) == ["w"]
+
+
+def test_training_settings_are_no_checkpoint(torch):
+    torch.save(argparse.Namespace(rate=1), "training_args.bin")
+    with pytest.raises(CheckpointError, match="holds no safetensors file"):
+        rowq.load(".")
+    torch.save({"w": torch.from_numpy(TABLE)}, "last.pt")
+    assert list(rowq.load(".")) == ["w"]
+
+
+def test_torch_save_under_the_name_of_safetensors(torch):
+    torch.save({"w": torch.from_numpy(TABLE)}, "m.safetensors")
+    assert_same_bits(rowq.load("m.safetensors")["w"], TABLE)
