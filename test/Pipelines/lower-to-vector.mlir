@@ -3,7 +3,8 @@
 // RUN:     --implicit-check-not=vector.load --implicit-check-not=vector.store
 
 // Every allocation and vector access is listed. Each function allocates its
-// result, and nothing inside its kernel.
+// result, and nothing inside its kernel. A bag loads in two loops, of which the
+// second is for long bags.
 
 !list = tensor<?xi32>
 
@@ -17,6 +18,8 @@
 // CHECK-DAG:         vector.load %arg0[%{{.*}}, %c0] : memref<?x12xi8>, vector<8xi8>
 // CHECK-COUNT-2:     math.fma {{.*}} : vector<8xf32>
 // CHECK:           vector.interleave %[[SUMS]]#{{.}}, %[[SUMS]]#
+// CHECK:           scf.for {{.*}} step %c256
+// CHECK-COUNT-2:     vector.load
 // CHECK:           vector.store {{.*}} vector<16xf32>
 // CHECK:         return %[[OUT]]
 func.func @accumulators(%rows: tensor<?x12xi8>, %i: !list, %o: !list) -> tensor<?x16xf32> {
@@ -44,6 +47,8 @@ func.func @accumulators(%rows: tensor<?x12xi8>, %i: !list, %o: !list) -> tensor<
 // CHECK:           %[[ROW:.*]] = arith.index_cast{{.*}} %[[INDEX]]
 // CHECK:           memref.prefetch %arg0[%[[ROW]], %c0], read, locality<3>
 // CHECK:         vector.load
+// CHECK:       scf.for {{.*}} step %c256
+// CHECK:         vector.load
 // CHECK:       vector.store
 func.func @prefetch(%table: tensor<?x8xf32>, %i: !list, %o: !list) -> tensor<?x8xf32> {
   %0 = rowq.embedding_bag <sum> %table indices(%i) offsets(%o)
@@ -61,6 +66,8 @@ func.func @prefetch(%table: tensor<?x8xf32>, %i: !list, %o: !list) -> tensor<?x8
 // CHECK:         arith.addi {{.*}} : vector<16xi16>
 // CHECK-NOT:     math.fma
 // CHECK:       arith.mulf {{.*}} : vector<16xf32>
+// CHECK:       scf.for {{.*}} step %c256
+// CHECK:         vector.load
 // CHECK:       vector.store
 func.func @one_scale(%codes: tensor<?x16xi8>, %scale: tensor<f32>, %i: !list, %o: !list)
     -> tensor<?x16xf32> {
@@ -77,6 +84,8 @@ func.func @one_scale(%codes: tensor<?x16xi8>, %scale: tensor<f32>, %i: !list, %o
 // CHECK:         vector.load %arg0[%[[ROW:.*]], %c0] : memref<?x13xf32>, vector<8xf32>
 // CHECK:         vector.load %arg0[%[[ROW]], %c8] : memref<?x13xf32>, vector<4xf32>
 // CHECK:         memref.load %arg0[%[[ROW]], %c12]
+// CHECK:       scf.for {{.*}} step %c256
+// CHECK-COUNT-2: vector.load
 // CHECK:       vector.store {{.*}}, %c0] {{.*}} vector<8xf32>
 // CHECK:       vector.store {{.*}}, %c8] {{.*}} vector<4xf32>
 // CHECK:       memref.store {{.*}}, %c12]
@@ -93,6 +102,8 @@ func.func @odd_width(%table: tensor<?x13xf32>, %i: !list, %o: !list) -> tensor<?
 // CHECK:       scf.for {{.*}} -> ({{[^<]*}}vector<8xf32>, vector<8xf32>)
 // CHECK:         vector.load %arg0[%[[ROW:.*]], %c0] : memref<?x13xf32>, vector<8xf32>
 // CHECK:         vector.load %arg0[%[[ROW]], %c5] : memref<?x13xf32>, vector<8xf32>
+// CHECK:       scf.for {{.*}} step %c256
+// CHECK-COUNT-2: vector.load
 // CHECK:       vector.store {{.*}}, %c0] {{.*}} vector<8xf32>
 // CHECK:       vector.store {{.*}}, %c5] {{.*}} vector<8xf32>
 func.func @overlapping_tail(%table: tensor<?x13xf32>, %i: !list, %o: !list) -> tensor<?x13xf32> {

@@ -65,6 +65,31 @@ def test_error_is_at_most_twice_pytorchs(format, is_weighted, place):
             assert error(ours, values, ids, weights) <= allowed, (kind, length)
 
 
+@pytest.mark.parametrize("mode", ["sum", "mean"])
+@pytest.mark.parametrize("format", ["int8", "int4", "int16"])
+@pytest.mark.parametrize("centre", [0.02, 3.3])
+def test_like_values_do_not_drift(centre, format, mode, place):
+    """One running f32 sum of these rows is wrong in its fourth digit."""
+    values = centre * (1 + draw("normal") / 1000)
+    if format == "int16":
+        table = rowq.dynamic_quantize(values, dtype=format, block="tensor")
+    else:
+        table = rowq.quantize_rows(values, format)
+    ids = np.random.default_rng(0).integers(0, ROWS, 200_001)
+    counts = np.bincount(ids, minlength=ROWS) * (np.arange(ROWS) != 7)
+    exact = counts @ table.dequantize().astype(np.float64) / (counts.sum() if mode == "mean" else 1)
+    found = rowq.embedding_bag(place(table), ids[None], mode=mode, padding_idx=7)
+    np.testing.assert_allclose(np.asarray(found)[0], exact, rtol=3e-5)
+
+
+def test_a_bad_index_in_a_long_bag_is_reported(place):
+    ids = np.zeros((1, 5000), np.int32)
+    ids[0, 3000] = 123_456
+    table = place(rowq.quantize_rows(draw("normal"), "int8"))
+    with pytest.raises(IndexError, match="123456"):
+        np.asarray(rowq.embedding_bag(table, ids, mode="sum"))
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])
 @pytest.mark.parametrize("block", ["tensor", "token", 16])
 def test_zero_points_do_not_cancel(block, dtype, place):

@@ -34,6 +34,8 @@ func.func @skip(%t: !floats, %i: !matrix) -> !floats {
 }
 
 // CHECK-LABEL: @unchecked
+// CHECK:       %[[IS_SHORT:.*]] = arith.cmpi slt, %{{.*}}, %c2048
+// CHECK-NEXT:  scf.if %[[IS_SHORT]]
 // CHECK-NOT:   scf.if
 // CHECK:       return
 func.func @unchecked(%t: !floats, %i: !matrix) -> !floats {
@@ -54,13 +56,28 @@ func.func @row_map(%t: !floats, %i: !matrix, %map: !list) -> !floats {
 
 // Padding does not count, and an empty bag divides by one.
 // CHECK-LABEL: @mean
-// CHECK:       %[[LOOP:.*]]:{{.}} = scf.for
-// CHECK:         arith.cmpi {{eq|ne}}, %{{.*}}, %c5
-// CHECK:       %[[COUNT:.*]] = arith.subi %{{.*}}, %[[LOOP]]#
+// CHECK:       %[[POOLED:.*]]:3 = scf.if
+// CHECK:         scf.for
+// CHECK:           arith.cmpi {{eq|ne}}, %{{.*}}, %c5
+// CHECK:       %[[COUNT:.*]] = arith.subi %{{.*}}, %[[POOLED]]#
 // CHECK:       arith.maxsi %[[COUNT]], %c1
 // CHECK:       arith.divf %in
 func.func @mean(%t: !floats, %i: !matrix) -> !floats {
   %0 = rowq.embedding_bag <mean> %t indices(%i) padding_idx 5 {rowq_kernel.tiling = #tiling}
+      : (!floats, !matrix) -> !floats
+  return %0 : !floats
+}
+
+// A long bag is summed in parts, each of which starts from zero.
+// CHECK-LABEL: @long_bag
+// CHECK:       arith.cmpi slt, %{{.*}}, %c2048
+// CHECK:       } else {
+// CHECK:         scf.for {{.*}} step %c256 iter_args(%[[TOTAL:.*]] = %
+// CHECK-SAME:        [[ZEROS:[^)]*]])
+// CHECK:           %[[PART:.*]] = scf.for {{.*}} step %c1 iter_args(%{{.*}} = %[[ZEROS]])
+// CHECK:           linalg.generic {{.*}} ins(%[[TOTAL]], %[[PART]] :
+func.func @long_bag(%t: !floats, %i: !matrix) -> !floats {
+  %0 = rowq.embedding_bag <sum> %t indices(%i) bounds <unchecked> {rowq_kernel.tiling = #tiling}
       : (!floats, !matrix) -> !floats
   return %0 : !floats
 }

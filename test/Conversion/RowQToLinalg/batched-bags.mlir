@@ -3,7 +3,8 @@
 // RUN:     --implicit-check-not=math.fma
 
 // A batch is one kernel with code for each distinct format, however many tables
-// have it. Here that is one fma for 8-bit codes, and two for 4-bit ones.
+// have it. Here that is one fma for 8-bit codes and two for 4-bit ones, and as
+// many again for long bags.
 
 #tiling = #rowq_kernel.tiling<vector = 16>
 #a = #rowq.row_format<int8, columns = 8>
@@ -12,7 +13,7 @@
 
 // CHECK-LABEL:   @two_tables
 // CHECK:         scf.forall (
-// CHECK-COUNT-3:   math.fma
+// CHECK-COUNT-6:   math.fma
 func.func @two_tables(%bytes: tensor<?xi8>, %extents: tensor<2x2xi64>, %i: !list, %o: !list)
     -> tensor<?x24xf32> {
   %0 = rowq.batched_embedding_bag <sum> tables(%bytes) extents(%extents) formats [#a, #b]
@@ -28,7 +29,7 @@ func.func @two_tables(%bytes: tensor<?xi8>, %extents: tensor<2x2xi64>, %i: !list
 // CHECK-DAG:     arith.constant dense<[0, 1, 3, 5, 6, 7, 8, 10]>
 // CHECK:         scf.forall (
 // CHECK:           rowq_kernel.report 6
-// CHECK-COUNT-3:   math.fma
+// CHECK-COUNT-6:   math.fma
 func.func @eight_tables(%bytes: tensor<?xi8>, %extents: tensor<8x2xi64>, %i: !list, %o: !list)
     -> tensor<?x88xf32> {
   %0 = rowq.batched_embedding_bag <sum> tables(%bytes) extents(%extents)
@@ -43,7 +44,7 @@ func.func @eight_tables(%bytes: tensor<?xi8>, %extents: tensor<8x2xi64>, %i: !li
 // CHECK:         scf.forall (
 // CHECK:           scf.index_switch %{{.*}} -> tensor<?xi8>
 // CHECK-COUNT-2:   case
-// CHECK:           math.fma
+// CHECK-COUNT-2:   math.fma
 func.func @separate_tables(%t: tensor<?x16xi8>, %u: tensor<?x16xi8>, %v: tensor<?x16xi8>,
     %i: !list, %o: !list) -> tensor<?x24xf32> {
   %0 = rowq.batched_embedding_bag <sum> tables(%t, %u, %v) formats [#a, #a, #a] features [0, 1, 2]

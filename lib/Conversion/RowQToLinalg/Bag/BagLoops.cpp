@@ -29,6 +29,8 @@ public:
 private:
   /// The loop over indices carries these, and then the accumulator's state.
   enum : uint8_t { SawBad, NumPadding, NumCounters };
+  /// A sum of `kLongBag` rows or more is made of parts of `kPartRows`.
+  static constexpr int64_t kLongBag = 2048, kPartRows = 256;
 
   int64_t getRowBytes() const {
     return TableReader::getBytesPerRow(table.getLayout());
@@ -51,6 +53,10 @@ private:
                   Value end, ValueRange state);
   Values addInGroups(Accumulator &accumulator, Value begin, Value end,
                      Values state);
+  Values poolAtOnce(Accumulator &accumulator, Value begin, Value end,
+                    ArrayRef<Piece> pieces, Values state);
+  Values sumInParts(Accumulator &accumulator, Value begin, Value end,
+                    ArrayRef<Piece> pieces, Values state);
 
   TileBuilder &b;
   const Lookup &lookup;
@@ -236,11 +242,6 @@ Values BagLoops::addGroup(Accumulator &accumulator, int64_t size, Value first,
 /// short bags do not pay for a whole group.
 Values BagLoops::addInGroups(Accumulator &accumulator, Value begin, Value end,
                              Values state) {
-  // With no row to stand in, nothing is valid, and the report looks for why.
-  Value isEmpty = b.eq(table.getNumRows(), 0);
-  end = b.select(isEmpty, begin, end);
-  state[SawBad] = b.convert(isEmpty, b.getI32Type(), /*isUnsigned=*/true);
-
   int64_t size = b.getTiling().getRows(), half = size / 2;
   state.push_back(begin);
   state = b.loop(
@@ -262,23 +263,74 @@ Values BagLoops::addInGroups(Accumulator &accumulator, Value begin, Value end,
   return state;
 }
 
+/// Takes the counters, and gives them with an f32 tile for each piece.
+Values BagLoops::poolAtOnce(Accumulator &accumulator, Value begin, Value end,
+                            ArrayRef<Piece> pieces, Values state) {
+  state.append(accumulator.start());
+  if (b.getTiling().getRows() > 1) {
+    state = addInGroups(accumulator, begin, end, state);
+  } else if (b.getTiling().getPairs() && accumulator.gainsFromPairs()) {
+    state = addInPairs(accumulator, begin, end, pieces, state);
+  } else {
+    state = addSingly(accumulator, begin, end, pieces, state);
+  }
+  Values result = ValueRange(state).take_front(NumCounters);
+  result.append(accumulator.finish(ValueRange(state).drop_front(NumCounters)));
+  return result;
+}
+
+/// Like `poolAtOnce`. Rows of like values round a large sum the same way each
+/// time, so a long bag is summed in parts. The totals take registers, which a
+/// GPU makes up for with fewer rows in flight.
+Values BagLoops::sumInParts(Accumulator &accumulator, Value begin, Value end,
+                            ArrayRef<Piece> pieces, Values state) {
+  for (Piece piece : pieces)
+    state.push_back(b.splat(b.constant(b.getF32Type(), 0), piece.width));
+  int64_t size = llvm::divideCeilSigned(b.getTiling().getRows(), 2);
+  return b.loop(begin, end, kPartRows, state, [&](Value first, ValueRange in) {
+    Value last = b.min(b.add(first, kPartRows), end);
+    Values part = in.take_front(NumCounters);
+    part.append(accumulator.start());
+    if (b.getTiling().getRows() == 1)
+      part = addSingly(accumulator, first, last, pieces, part);
+    else
+      part = b.loop(first, last, size, part, [&](Value at, ValueRange sums) {
+        return addGroup(accumulator, size, at, last, sums);
+      });
+    Values next = ValueRange(part).take_front(NumCounters);
+    Values tiles = accumulator.finish(ValueRange(part).drop_front(NumCounters));
+    for (auto [total, tile] : llvm::zip(in.drop_front(NumCounters), tiles))
+      next.push_back(b.map(
+          {total, tile}, [&](ArrayRef<Value> v) { return b.add(v[0], v[1]); }));
+    return next;
+  });
+}
+
 Values BagLoops::pool(Value begin, Value end, ArrayRef<Piece> pieces) {
   auto accumulator =
       Accumulator::create(b, mode, lookup.weights != nullptr, table, pieces);
   Values state = {b.constant(b.getI32Type(), 0), b.index(0)};
-  state.append(accumulator->start());
+  Value last = end;
   if (b.getTiling().getRows() > 1) {
-    state = addInGroups(*accumulator, begin, end, state);
-  } else if (b.getTiling().getPairs() && accumulator->gainsFromPairs()) {
-    state = addInPairs(*accumulator, begin, end, pieces, state);
-  } else {
-    state = addSingly(*accumulator, begin, end, pieces, state);
+    // With no row to stand in, nothing is valid, and the report looks for why.
+    Value isEmpty = b.eq(table.getNumRows(), 0);
+    last = b.select(isEmpty, begin, end);
+    state[SawBad] = b.convert(isEmpty, b.getI32Type(), /*isUnsigned=*/true);
   }
+  auto atOnce = [&] {
+    return poolAtOnce(*accumulator, begin, last, pieces, state);
+  };
+  auto inParts = [&] {
+    return sumInParts(*accumulator, begin, last, pieces, state);
+  };
+  state = mode == Pooling::Sum || mode == Pooling::Mean
+              ? b.branch(b.lt(b.sub(last, begin), kLongBag), atOnce, inParts)
+              : atOnce();
   if (lookup.bounds == Bounds::Error)
     b.when(b.gt(state[SawBad], 0),
            [&] { lookup.report(b, begin, end, table.getNumRows()); });
 
-  Values tiles = accumulator->finish(ValueRange(state).drop_front(NumCounters));
+  Values tiles = ValueRange(state).drop_front(NumCounters);
   if (mode != Pooling::Mean)
     return tiles;
   Value count = b.max(b.sub(b.sub(end, begin), state[NumPadding]), 1);
