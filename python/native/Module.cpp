@@ -211,6 +211,7 @@ NB_MODULE(_native, module) {
   deviceError = PyErr_NewExceptionWithDoc(
       "rowq.DeviceError", "A GPU or its driver is missing or has failed.",
       PyExc_RuntimeError, nullptr);
+  nb::setattr(diagnosticError, "records", nb::tuple());
   module.attr("DiagnosticError") = diagnosticError;
   module.attr("DeviceError") = deviceError;
 
