@@ -52,6 +52,8 @@ static size_t measureToken(StringRef rest) {
     return 2;
   if (!isSigil(first) && !isWordPart(first))
     return 1;
+  if (rest.starts_with("0x") && rest.size() > 2 && llvm::isHexDigit(rest[2]))
+    return 2 + rest.drop_front(2).take_while(llvm::isHexDigit).size();
   // A number ends before a letter, as in `2floordiv`.
   if (llvm::isDigit(first))
     return rest.take_while(llvm::isDigit).size();
@@ -153,6 +155,10 @@ Error Scanner::visit(StringRef token) {
     if (++inner.operators > kMaxAffineOperators)
       return makeExcess("the number of operators in an affine expression",
                         kMaxAffineOperators);
+  } else if (llvm::isDigit(first)) {
+    // Reading a number takes time that grows with the square of its length.
+    if (static_cast<int64_t>(token.size()) > kMaxIntegerDigits)
+      return makeExcess("the length of an integer", kMaxIntegerDigits);
   } else if (first == '#' || first == '!') {
     Alias used = aliases.lookup(token);
     if (defined)

@@ -54,6 +54,8 @@ NESTED = {
     "dialect types": (lambda n: holding("!llvm.array<1 x " * n + "i1" + ">" * n), 500, 100_000),
     "literals": (lambda n: holding(f"dense<{'[' * n}1{']' * n}> : tensor<{'1x' * n}i8>"), 9, 9000),
     "names": (lambda n: IDENTITY + " loc(" + '"a"(' * n + "unknown" + ")" * n + ")", 4000, 100_000),
+    "integers": (lambda n: holding("9" * n + " : i4096"), 1000, 10_000_000),
+    "hexadecimal": (lambda n: holding("0x" + "f" * n + " : i4096"), 500, 10_000_000),
     "sums": (lambda n: affine(" + ".join(["d0", "d1"] * n)), 100, 100_000),
     "negations": (lambda n: affine("- " * n + "d0"), 200, 1_000_000),
     "parentheses": (lambda n: affine("(" * n + "d0" + ")" * n), 4000, 100_000),
@@ -280,6 +282,17 @@ def test_a_chain_of_affine_ops_is_not_composed():
         expected = expected // 2 + expected % 3 + 50
     f = rowq.compile(f"func.func @f(%v0: index) -> index {{ {body} return %v60 : index }}")
     assert f(1000) == expected
+
+
+@capped
+def test_a_chain_that_doubles_a_tensor():
+    wide = "tensor<?xf32>"
+    body = "".join(
+        f"%v{k + 1} = tensor.concat dim(0) %v{k}, %v{k} : ({wide}, {wide}) -> {wide}\n"
+        for k in range(40)
+    )
+    f = rowq.compile(f"func.func @f(%v0: {wide}) -> {wide} {{ {body} return %v40 : {wide} }}")
+    assert f(X[:0]).shape == (0,)
 
 
 def splat(type, value="1.5"):

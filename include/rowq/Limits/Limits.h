@@ -29,6 +29,7 @@ inline constexpr int64_t kMaxRegionDepth = 256;
 inline constexpr int64_t kMaxAttributeDepth = 4096;
 /// For one type, attribute or location, with shared parts counted at each use.
 inline constexpr int64_t kMaxAttributeParts = 1 << 22;
+inline constexpr int64_t kMaxIntegerDigits = 1024;
 inline constexpr int64_t kMaxAffineOperators = 256;
 inline constexpr int64_t kMaxAffineDivisionDepth = 8;
 inline constexpr int64_t kMaxCallDepth = 256;

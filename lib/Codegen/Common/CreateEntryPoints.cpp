@@ -110,7 +110,7 @@ static void resolveSizesInOrder(func::FuncOp func) {
   };
   for (Operation &op : llvm::make_early_inc_range(func.front())) {
     resolve(op);
-    if (!isa<ShapeRelationOpInterface, linalg::LinalgOp>(op))
+    if (!isa<ShapeRelationOpInterface, linalg::LinalgOp, tensor::ConcatOp>(op))
       continue;
     ScalarBuilder b(&op);
     Operation *before = op.getPrevNode();
