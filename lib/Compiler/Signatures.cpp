@@ -40,7 +40,7 @@ static bool isMadeUnsigned(OpResult result) {
       .Case([&](DynamicQuantizeOp op) {
         return isFirst && isKeptUnsigned(op.getCode());
       })
-      .Case([](ScaledEmbeddingBagOp op) {
+      .Case<ScaledEmbeddingBagOp, ScaledMatmulOp>([](auto op) {
         return op.getOutCode() && isKeptUnsigned(*op.getOutCode());
       })
       .Default(false);

@@ -112,13 +112,15 @@ static LogicalResult verifyWidth(function_ref<InFlightDiagnostic()> emitError,
                      << kMost << ", found " << value;
 }
 
-LogicalResult TilingAttr::verify(
-    function_ref<InFlightDiagnostic()> emitError, int64_t vector, int64_t lanes,
-    int64_t unroll, bool overlap, int64_t rows, bool pairs, bool narrowSums,
-    int64_t line, int64_t prefetch, int64_t farPrefetch, int64_t cached,
-    int64_t shortRow, int64_t resultPrefetch, int64_t resultBytes,
-    int64_t grain, int64_t rowCost, int64_t bagCost, int64_t parts,
-    int64_t leastSteps, int64_t perThread, int64_t pipelineRows) {
+LogicalResult
+TilingAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t vector,
+                   int64_t lanes, int64_t unroll, bool overlap, int64_t rows,
+                   bool pairs, bool narrowSums, int64_t line, int64_t prefetch,
+                   int64_t farPrefetch, int64_t cached, int64_t shortRow,
+                   int64_t resultPrefetch, int64_t resultBytes, int64_t grain,
+                   int64_t rowCost, int64_t bagCost, int64_t parts,
+                   int64_t leastSteps, int64_t perThread, int64_t pipelineRows,
+                   ProductAttr product) {
   const std::tuple<StringRef, int64_t, int64_t, int64_t> ranges[] = {
       {"unroll", unroll, 1, 64},
       {"rows", rows, 1, 32},
@@ -141,6 +143,41 @@ LogicalResult TilingAttr::verify(
       return failure();
   return success(succeeded(verifyWidth(emitError, "vector", vector)) &&
                  succeeded(verifyWidth(emitError, "lanes", lanes)));
+}
+
+LogicalResult ProductAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                  int64_t sums, bool integers, int64_t byteBits,
+                                  int64_t singleRows, int64_t rows,
+                                  int64_t queries, int64_t panelFrom,
+                                  int64_t panelRows, int64_t panelVectors,
+                                  int64_t panelColumns, int64_t taskQueries,
+                                  int64_t fanIn) {
+  const std::tuple<StringRef, int64_t, int64_t, int64_t> ranges[] = {
+      {"sums", sums, integers ? 2 : 1, 16},
+      {"byte_bits", byteBits, 0, 8},
+      {"single_rows", singleRows, 1, 16},
+      {"rows", rows, 1, 16},
+      {"queries", queries, 1, 16},
+      {"panel_from", panelFrom, 0, INT32_MAX},
+      {"panel_rows", panelRows, 1, 16},
+      {"panel_vectors", panelVectors, 1, 4},
+      {"panel_columns", panelColumns, 32, 256},
+      {"task_queries", taskQueries, panelFrom ? sums * panelVectors : 1, 256},
+      {"fan_in", fanIn, 2, 65536}};
+  for (auto [name, value, least, most] : ranges)
+    if (failed(verifyRange(emitError, name, value, least, most)))
+      return failure();
+  const std::pair<StringRef, int64_t> widths[] = {
+      {"sums", sums},
+      {"single_rows", singleRows},
+      {"rows", rows},
+      {"panel_vectors", panelVectors},
+      {"panel_columns", panelColumns},
+      {"task_queries", taskQueries}};
+  for (auto [name, value] : widths)
+    if (failed(verifyWidth(emitError, name, value)))
+      return failure();
+  return success();
 }
 
 LogicalResult TasksAttr::verify(function_ref<InFlightDiagnostic()> emitError,
@@ -197,4 +234,30 @@ LogicalResult InterleaveOp::verify() {
     return success();
   return emitOpError() << "expected the result " << whole << ", found "
                        << getType();
+}
+
+LogicalResult ShuffleOp::verify() {
+  auto emitError = [&] { return emitOpError(); };
+  int64_t available = getLow().getType().getNumElements() +
+                      getHigh().getType().getNumElements();
+  for (int64_t position : getMask())
+    if (failed(verifyRange(emitError, "mask", position, 0, available - 1)))
+      return failure();
+  if (getType().getNumElements() == getMaskAttr().size())
+    return success();
+  return emitOpError() << "expected a result of " << getMaskAttr().size()
+                       << " elements, found " << getType();
+}
+
+LogicalResult DotOp::verify() {
+  auto codes = cast<ShapedType>(getCodes().getType());
+  auto sums = cast<ShapedType>(getSums().getType());
+  if (codes.hasStaticShape() && codes.getRank() == 1 &&
+      codes.getNumElements() * codes.getElementTypeBitWidth() % 32 == 0 &&
+      sums == codes.clone({codes.getNumElements() *
+                           codes.getElementTypeBitWidth() / 32},
+                          sums.getElementType()))
+    return success();
+  return emitOpError() << "expected a sum for each word of " << codes
+                       << ", found " << sums;
 }

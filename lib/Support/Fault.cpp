@@ -67,6 +67,10 @@ llvm::StringRef mlir::rowq::getMessageTemplate(Fault fault) {
   case Fault::SizeOverflow:
     return "a tensor is too large: with size {1} in dimension {0}, its bytes "
            "cannot be counted in 63 bits";
+  case Fault::TooFewRows:
+    return "k is {0}, but the table has only {1} rows";
+  case Fault::TooManyRows:
+    return "the table has {0} rows, and top-k ranks fewer than 2^32";
   }
   return "unknown fault";
 }

@@ -71,6 +71,10 @@ static StringRef getStatusName(Fault fault) {
     return "NegativeSize";
   case Fault::SizeOverflow:
     return "SizeOverflow";
+  case Fault::TooFewRows:
+    return "TooFewRows";
+  case Fault::TooManyRows:
+    return "TooManyRows";
   }
   llvm_unreachable("unknown fault");
 }

@@ -25,11 +25,49 @@ def Kernel_Dialect : Dialect {
     `#rowq_kernel.tasks`. Inside it, a *tile* is a static one-dimensional
     tensor, which becomes a vector. The iterations of an `scf.for` with
     `rowq_kernel.across_lanes` are independent, and on a GPU are dealt out to
-    the lanes of the task.
+    the lanes of the task. An f32 that such a loop carries is a sum from zero,
+    and afterwards every lane has the total.
   }];
   let useDefaultAttributePrinterParser = 1;
   let discardableAttrs = (ins "::mlir::Attribute":$tiling,
                               "::mlir::UnitAttr":$across_lanes);
+}
+
+def Kernel_ProductAttr : AttrDef<Kernel_Dialect, "Product"> {
+  let mnemonic = "product";
+  let summary = "How queries are scored against a table";
+  let description = [{
+    A part of `#rowq_kernel.tiling`. A few queries are scored by *dots*, whose
+    vectors lie along a row. Many are scored by *panels*, whose vectors lie
+    across the queries.
+
+    - `sums`: the partial sums in one accumulator, which is a register.
+    - `integers`: whether a rounded query is multiplied as integers.
+    - `byte_bits`: the most bits in a code that is then multiplied as a byte.
+    - `single_rows`: the rows in one round of dots with a single query.
+    - `rows`, `queries`: the size of a round with several.
+    - `panel_from`: the fewest queries that panels are used for, or 0 for never.
+    - `panel_rows`, `panel_vectors`: the rows, and the vectors of queries, whose
+      sums a panel keeps in registers.
+    - `panel_columns`: how much of those rows it decodes at a time.
+    - `task_queries`: the most queries in a task.
+    - `fan_in`: how many lists of best rows are merged into one at a time.
+  }];
+  let parameters = (ins
+    DefaultValuedParameter<"int64_t", "8">:$sums,
+    DefaultValuedParameter<"bool", "false">:$integers,
+    DefaultValuedParameter<"int64_t", "0">:$byte_bits,
+    DefaultValuedParameter<"int64_t", "1">:$single_rows,
+    DefaultValuedParameter<"int64_t", "1">:$rows,
+    DefaultValuedParameter<"int64_t", "1">:$queries,
+    DefaultValuedParameter<"int64_t", "0">:$panel_from,
+    DefaultValuedParameter<"int64_t", "1">:$panel_rows,
+    DefaultValuedParameter<"int64_t", "1">:$panel_vectors,
+    DefaultValuedParameter<"int64_t", "256">:$panel_columns,
+    DefaultValuedParameter<"int64_t", "64">:$task_queries,
+    DefaultValuedParameter<"int64_t", "65536">:$fan_in);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
 }
 
 def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
@@ -72,7 +110,8 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
     - `row_cost`, `bag_cost`: the bytes that reaching a row counts for, and the
       rows that writing a bag does.
     - `parts`: the most tasks for one feature of a batch, or for the extremes of
-      a whole tensor. Each of the latter has at least `least_steps` steps.
+      a whole tensor. Each of the latter has at least `least_steps` steps. It is
+      also the most lists of best rows that a top-k keeps for a query.
     - `per_thread`: the tasks that one more thread is worth starting for.
     - `pipeline_rows`: if not 0, a task of so many rows works out each row's
       scale while it writes the row before.
@@ -98,7 +137,8 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
     DefaultValuedParameter<"int64_t", "65536">:$parts,
     DefaultValuedParameter<"int64_t", "1">:$least_steps,
     DefaultValuedParameter<"int64_t", "1">:$per_thread,
-    DefaultValuedParameter<"int64_t", "0">:$pipeline_rows);
+    DefaultValuedParameter<"int64_t", "0">:$pipeline_rows,
+    OptionalParameter<"ProductAttr">:$product);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }
@@ -160,6 +200,38 @@ def Kernel_InterleaveOp
   let results = (outs Kernel_Tile:$result);
   let assemblyFormat =
       "$even `,` $odd attr-dict `:` type($even) `to` type($result)";
+  let hasVerifier = 1;
+}
+
+def Kernel_ShuffleOp : Kernel_Op<"shuffle",
+    [Pure, AllElementTypesMatch<["low", "high", "result"]>]> {
+  let summary = "`vector.shuffle` for tiles";
+  let arguments =
+      (ins Kernel_Tile:$low, Kernel_Tile:$high, DenseI64ArrayAttr:$mask);
+  let results = (outs Kernel_Tile:$result);
+  let assemblyFormat = [{
+    $low `,` $high $mask attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_DotOp : Kernel_Op<"dot",
+    [Pure, AllTypesMatch<["codes", "query"]>, AllTypesMatch<["sums", "result"]>]> {
+  let summary = "Adds the products in each 32-bit word to that word's sum";
+  let description = [{
+    Works on tiles or vectors of i8 or i16. The query is signed and is never the
+    least value of its type. The codes are unsigned, and have at most `bits`
+    bits, which is at most 8.
+  }];
+  let arguments = (ins ValueSemanticsContainerOf<[I8, I16]>:$codes,
+      ValueSemanticsContainerOf<[I8, I16]>:$query,
+      ValueSemanticsContainerOf<[I32]>:$sums,
+      ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<8>]>:$bits);
+  let results = (outs ValueSemanticsContainerOf<[I32]>:$result);
+  let assemblyFormat = [{
+    $codes `,` $query `,` $sums `bits` $bits attr-dict
+    `:` type($codes) `into` type($sums)
+  }];
   let hasVerifier = 1;
 }
 

@@ -36,7 +36,9 @@ enum class Fault : int32_t {
   LoopOverflow,     // upper bound, step
   NegativeSize,     // dimension, size
   SizeOverflow,     // dimension, size
-  Last = SizeOverflow,
+  TooFewRows,       // k, number of rows
+  TooManyRows,      // number of rows
+  Last = TooManyRows,
 };
 
 /// The message for `fault`, with {0}, {1} and {2} in place of its details.

@@ -302,7 +302,7 @@ struct SelectTiling : rowq::impl::SelectTilingPassBase<SelectTiling> {
                       t.prefetch, t.farPrefetch, t.cached, t.shortRow,
                       t.resultPrefetch, t.resultBytes, t.grain, t.rowCost,
                       t.bagCost, t.parts, t.leastSteps, t.perThread,
-                      t.pipelineRows));
+                      t.pipelineRows, /*product=*/{}));
     });
   }
 };

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Checks.h"
+#include "Operands.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
@@ -16,17 +16,6 @@ static ParseResult checkWeightedMode(Operation *op, Pooling mode) {
   return op->emitOpError()
          << "expected the sum or mean mode with weights, found "
          << stringifyPooling(mode);
-}
-
-/// `table` has one element per column.
-static ParseResult checkPlainTable(Operation *op, Value table) {
-  if (checkRank(op, "a table", table, 2))
-    return failure();
-  int64_t columns = getTensorType(table).getDimSize(1);
-  if (ShapedType::isStatic(columns) && columns >= 1 && columns <= kMaxColumns)
-    return success();
-  return op->emitOpError() << "expected a table with a static width from 1 to "
-                           << kMaxColumns << ", found " << table.getType();
 }
 
 template <typename BagOp>
@@ -103,137 +92,10 @@ static ResultShapes getResultShapes(ScaledEmbeddingBagOp op) {
   return {getPooledShape(op, op.getColumns())};
 }
 
-int64_t ScaledEmbeddingBagOp::getColumns() {
-  return getFormatAttr() ? getFormatAttr().getColumns()
-                         : getTable().getType().getDimSize(1);
-}
-
-static ParseResult checkTable(ScaledEmbeddingBagOp op) {
-  Value table = op.getTable();
-  if (op.getFormat().has_value() == op.getCode().has_value())
-    return op.emitOpError() << "expected one of 'format' and 'code', found "
-                            << (op.getCode() ? "both" : "neither");
-  if (RowFormatAttr format = op.getFormatAttr())
-    return failure(checkRank(op, "a table", table, 2) ||
-                   checkPackedRows(op, "a table", table, format));
-  return failure(
-      checkPlainTable(op, table) ||
-      checkElementType(op, "a table", table,
-                       getStorageType(op.getContext(), *op.getCode())));
-}
-
-/// Whether the format of `op` names the tensors that its operands give.
-static bool isDescribed(ScaledEmbeddingBagOp op) {
-  return op.getFormat() && !op.getFormatAttr().getPlain();
-}
-
-/// The groups in a row, if they are counted here and not by a relation. None
-/// can tie the bytes of a packed row to a scale, or allow a short last group.
-static std::optional<int64_t> getStaticGroups(ScaledEmbeddingBagOp op) {
-  OptionalSizes block = op.getBlock();
-  if (!block || block->back() == kWholeDim ||
-      (!op.getFormat() && op.getColumns() % block->back() == 0))
-    return std::nullopt;
-  return llvm::divideCeilSigned(op.getColumns(), block->back());
-}
-
-static ParseResult checkDescribedParams(ScaledEmbeddingBagOp op) {
-  RowFormatAttr format = op.getFormatAttr();
-  if (op.getBlock())
-    return op.emitOpError() << "expected no block, because " << format
-                            << " says what its parameters cover";
-  for (auto [place, operand] : {std::pair(Place::ZeroPoint, op.getZeroPoint()),
-                                std::pair(Place::Bias, op.getBias())})
-    if (!format.getLayout().getSeparate(place) != !operand)
-      return op.emitOpError()
-             << "expected " << (operand ? "no" : "a") << " '"
-             << stringifyPlace(place) << "' operand for " << format;
-  return checkSeparate(op, format, op.describeTables().front().separate);
-}
-
-/// The operands of `op` have the types that `rowq.dequantize` takes.
-static ParseResult checkAffineTypes(ScaledEmbeddingBagOp op) {
-  if (op.getScales().size() > 1)
-    return op.emitOpError()
-           << "expected one scale, found " << op.getScales().size();
-  auto check = [&](StringRef name, Value param, auto fits) -> ParseResult {
-    if (!param || fits(getTensorType(param).getElementType()))
-      return success();
-    return op.emitOpError()
-           << "expected " << name << ", found " << param.getType();
-  };
-  return failure(
-      check(
-          "a scale of f64, f32, f16 or bf16", op.getScale(),
-          llvm::IsaPred<Float64Type, Float32Type, Float16Type, BFloat16Type>) ||
-      check(
-          "a zero point of integers, f32, f16 or bf16", op.getZeroPoint(),
-          llvm::IsaPred<IntegerType, Float32Type, Float16Type, BFloat16Type>) ||
-      check("a bias of f32, f16 or bf16", op.getBias(),
-            llvm::IsaPred<Float32Type, Float16Type, BFloat16Type>));
-}
-
-static ParseResult checkTableParams(ScaledEmbeddingBagOp op) {
-  if (isDescribed(op))
-    return checkDescribedParams(op);
-  Value scale = op.getScale();
-  Value zeroPoint = op.getZeroPoint();
-  OptionalSizes block = op.getBlock();
-  if (!scale) {
-    if (zeroPoint || op.getBias() || block)
-      return op.emitOpError(
-          "expected a scale with a zero point, a bias or a block");
-    return success();
-  }
-  RowFormatAttr format = op.getFormatAttr();
-  if (format && format.hasScale())
-    return op.emitOpError() << "expected no scale operand, because the rows of "
-                            << format << " hold their own";
-  if (checkQuantizedCode(op, format ? format.getCode() : *op.getCode()) ||
-      checkAffineTypes(op))
-    return failure();
-  if (op.getBias()) {
-    if (zeroPoint || block)
-      return op.emitOpError("expected no zero point or block with a bias");
-    return failure(checkRank(op, "a scale", scale, 1) ||
-                   checkRank(op, "a bias", op.getBias(), 1));
-  }
-  if (!block && getRank(scale) == 1)
-    return checkBlockParams(op, ArrayRef<int64_t>{1}, /*rank=*/1, scale,
-                            zeroPoint);
-  if (checkBlockParams(op, block, /*rank=*/2, scale, zeroPoint))
-    return failure();
-  std::optional<int64_t> groups = getStaticGroups(op);
-  return groups ? checkWidth(op, "a scale", scale, *groups) : success();
-}
-
-static ParseResult checkOutput(ScaledEmbeddingBagOp op) {
-  std::optional<CodeType> code = op.getOutCode();
-  if (code) {
-    if (!op.getOutScale())
-      return op.emitOpError("expected an output scale with 'quantize'");
-    return failure(
-        checkCodes(op, "a result", op.getResult(), *code) ||
-        checkQuantization(op, *code, op.getOutZeroPoint(), op.getOutRange()) ||
-        checkRank(op, "an output scale", op.getOutScale(), 0) ||
-        checkRank(op, "an output zero point", op.getOutZeroPoint(), 0));
-  }
-  if (op.getOutScale() || op.getOutZeroPoint() || op.getOutRange() ||
-      op.getOutFormula() != Formula::Reciprocal)
-    return op.emitOpError("expected 'quantize' with an output scale, zero "
-                          "point, range or formula");
-  if (!isa<Float32Type, Float16Type, BFloat16Type>(
-          op.getType().getElementType()))
-    return op.emitOpError()
-           << "expected 'quantize' or an f32, f16 or bf16 result, found "
-           << op.getType();
-  return success();
-}
-
 LogicalResult ScaledEmbeddingBagOp::verify() {
   if (checkRequired(*this, "table", getODSOperands(0)) ||
-      checkRequired(*this, "indices", getODSOperands(4)) || checkTable(*this) ||
-      checkTableParams(*this) || checkLookup(*this) || checkOutput(*this))
+      checkRequired(*this, "indices", getODSOperands(4)) ||
+      TableOperands(*this).check() || checkLookup(*this) || checkOutput(*this))
     return failure();
   return verifyShapes(*this, getResultShapes(*this));
 }
@@ -241,19 +103,7 @@ LogicalResult ScaledEmbeddingBagOp::verify() {
 void ScaledEmbeddingBagOp::getDimRelations(
     SmallVectorImpl<DimRelation> &relations) {
   relateLookup(relations, *this);
-  if (isDescribed(*this))
-    return relateSeparate(relations, describeTables().front());
-  if (!getScale())
-    return;
-  SmallVector<int64_t, 2> block;
-  if (getRank(getScale()) == 1)
-    block.push_back(1);
-  else if (DenseI64ArrayAttr sizes = getBlockAttr())
-    llvm::append_range(
-        block, sizes.asArrayRef().drop_back(getStaticGroups(*this) ? 1 : 0));
-  relateBlocks(relations, block, getTable(), getScale(), getZeroPoint());
-  if (getBias())
-    relateLeadingDims(relations, getBias(), getScale());
+  TableOperands(*this).relate(relations);
 }
 
 LogicalResult

@@ -7,7 +7,9 @@ rowq_add_library(RowQDialect
   Layout.cpp
   LayoutVerifier.cpp
   MulOps.cpp
+  Operands.cpp
   Presets.cpp
+  ProductOps.cpp
   RowFormatSyntax.cpp
   RowQAttrs.cpp
   RowQDialect.cpp

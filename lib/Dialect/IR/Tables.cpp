@@ -8,7 +8,7 @@
 // plain floats. This is the one place that turns each into a description, so
 // that nothing after it asks which way it was.
 
-#include "Checks.h"
+#include "Operands.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -61,32 +61,42 @@ SmallVector<TableRef, 1> EmbeddingBagOp::describeTables() {
            /*isPacked=*/false}};
 }
 
-SmallVector<TableRef, 1> ScaledEmbeddingBagOp::describeTables() {
-  RowFormatAttr format = getFormatAttr();
-  TableRef table{format, getTable(), /*isPacked=*/format != nullptr,
-                 getScales(), getRoundTable().value_or(Type())};
-  for (Value param : {getZeroPoint(), getBias()})
+TableRef TableOperands::describe() const {
+  TableRef result{format, table, /*isPacked=*/format != nullptr, scales,
+                  roundTable};
+  for (Value param : {zeroPoint, bias})
     if (param)
-      table.separate.push_back(param);
+      result.separate.push_back(param);
   if (format && (format.hasScale() || !format.getPlain()))
-    return {table};
+    return result;
 
-  CodeType code = format ? format.getCode() : *getCode();
   Layout layout =
-      format ? format.getLayout() : describeElements(code, getColumns());
-  if (Value scale = getScale())
-    layout.scale = {describeParam(scale, Place::Scale, false, getBlock())};
-  if (Value zero = getZeroPoint()) {
-    bool isUnsignedZero =
-        isUnsigned(code) &&
-        getElementTypeOrSelf(zero) == getStorageType(getContext(), code);
+      format ? format.getLayout() : describeElements(getCode(), getColumns());
+  if (scale)
+    layout.scale = {describeParam(scale, Place::Scale, false, block)};
+  if (zeroPoint) {
+    bool isUnsignedZero = isUnsigned(getCode()) &&
+                          getElementTypeOrSelf(zeroPoint) ==
+                              getStorageType(op->getContext(), getCode());
     layout.zero = {
-        describeParam(zero, Place::ZeroPoint, isUnsignedZero, getBlock())};
+        describeParam(zeroPoint, Place::ZeroPoint, isUnsignedZero, block)};
   }
-  if (Value bias = getBias())
+  if (bias)
     layout.bias = {describeParam(bias, Place::Bias)};
-  table.format = RowFormatAttr::get(getContext(), layout);
-  return {table};
+  result.format = RowFormatAttr::get(op->getContext(), layout);
+  return result;
+}
+
+SmallVector<TableRef, 1> ScaledEmbeddingBagOp::describeTables() {
+  return {TableOperands(*this).describe()};
+}
+
+SmallVector<TableRef, 1> ScaledMatmulOp::describeTables() {
+  return {TableOperands(*this).describe()};
+}
+
+SmallVector<TableRef, 1> ScaledTopKOp::describeTables() {
+  return {TableOperands(*this).describe()};
 }
 
 SmallVector<TableRef, 1> BatchedEmbeddingBagOp::describeTables() {

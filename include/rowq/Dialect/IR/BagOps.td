@@ -10,7 +10,6 @@
 include "rowq/Dialect/IR/RowQOpBase.td"
 
 defvar RowQ_DefaultBounds = DefaultValuedAttr<RowQ_BoundsAttr, "Bounds::Error">;
-def RowQ_NarrowFloatAttr : TypeAttrOf<AnyTypeOf<[F16, BF16]>>;
 
 // Which rows form each bag, and how they combine.
 defvar RowQ_LookupArguments = (ins
@@ -105,38 +104,12 @@ def RowQ_ScaledEmbeddingBagOp
            tensor<f32>, tensor<i32>) -> tensor<?x64xi8>
     ```
   }];
-  let arguments = !con(
-    (ins RowQ_CodesOrFloats:$table, Variadic<RowQ_Params>:$scales,
-         Optional<RowQ_Params>:$zero_point, Optional<RowQ_Params>:$bias,
-         OptionalAttr<RowQ_RowFormatAttr>:$format,
-         OptionalAttr<RowQ_CodeTypeAttr>:$code,
-         OptionalAttr<DenseI64ArrayAttr>:$block,
-         OptionalAttr<RowQ_NarrowFloatAttr>:$round_table),
-    RowQ_LookupArguments,
-    (ins Optional<RowQ_Scales>:$out_scale,
-         Optional<RowQ_ZeroPoints>:$out_zero_point,
-         OptionalAttr<RowQ_NarrowFloatAttr>:$round_result,
-         OptionalAttr<RowQ_CodeTypeAttr>:$out_code,
-         OptionalAttr<DenseI64ArrayAttr>:$out_range,
-         DefaultValuedAttr<RowQ_FormulaAttr, "Formula::Reciprocal">:$out_formula));
+  let arguments =
+      !con(RowQ_TableArguments, RowQ_LookupArguments, RowQ_OutputArguments);
   let results = (outs RowQ_CodesOrFloats:$result);
-  let syntax = !strconcat([{
-    $mode $table (`format` $format^)? (`code` $code^)?
-    (`scale` `(` $scales^ `)`)? (`zero_point` `(` $zero_point^ `)`)?
-    (`bias` `(` $bias^ `)`)? (`block` custom<Block>($block)^)?
-    (`round_table` $round_table^)?
-  }], RowQ_LookupFormat, [{
-    (`round_result` $round_result^)? (`quantize` $out_code^)?
-    (` ` `(` $out_scale^ (`,` $out_zero_point^)? `)`)?
-    (`range` $out_range^)? (`formula` $out_formula^)?
-  }]);
-  let extraClassDeclaration = [{
-    /// The first of `scale(...)`, or null.
-    ::mlir::Value getScale() {
-      return getScales().empty() ? nullptr : getScales().front();
-    }
-    int64_t getColumns();
-  }];
+  let syntax = !strconcat("$mode", RowQ_TableFormat, RowQ_LookupFormat,
+                          RowQ_OutputFormat);
+  let extraClassDeclaration = RowQ_TableMethods;
 }
 
 def RowQ_BatchedEmbeddingBagOp

@@ -40,6 +40,10 @@ namespace mlir::rowq {
 
 inline constexpr int64_t kMaxRank = 8;
 inline constexpr int64_t kMaxFeatures = 65536;
+/// The most rows that `rowq.scaled_topk` ranks.
+inline constexpr int64_t kMaxRankedRows = UINT32_MAX;
+/// The columns of a query that are rounded with one scale.
+inline constexpr int64_t kQueryBlock = 32;
 
 /// The smallest and largest code, both included.
 struct CodeRange {

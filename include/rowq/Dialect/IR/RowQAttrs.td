@@ -55,6 +55,23 @@ def RowQ_Bounds : RowQ_Enum<"Bounds", "what a bad index does", [
   I32EnumCase<"Unchecked", 2, "unchecked">]>;
 def RowQ_BoundsAttr : RowQ_EnumAttr<RowQ_Bounds, "bounds">;
 
+def RowQ_Precision : RowQ_Enum<"Precision", "what a query is rounded to", [
+  I32EnumCase<"Float32", 0, "float32">, I32EnumCase<"Int16", 1, "int16">,
+  I32EnumCase<"Int8", 2, "int8">]>;
+def RowQ_PrecisionAttr : RowQ_EnumAttr<RowQ_Precision, "precision">;
+
+def RowQ_Activation : RowQ_Enum<"Activation", "a function of each result", [
+  I32EnumCase<"None", 0, "none">, I32EnumCase<"Relu", 1, "relu">,
+  I32EnumCase<"Sigmoid", 2, "sigmoid">, I32EnumCase<"Tanh", 3, "tanh">,
+  I32EnumCase<"Silu", 4, "silu">, I32EnumCase<"Gelu", 5, "gelu">,
+  I32EnumCase<"GeluTanh", 6, "gelu_tanh">]>;
+def RowQ_ActivationAttr : RowQ_EnumAttr<RowQ_Activation, "activation">;
+
+def RowQ_Metric : RowQ_Enum<"Metric", "how a row is scored against a query", [
+  I32EnumCase<"Dot", 0, "dot">, I32EnumCase<"Cosine", 1, "cosine">,
+  I32EnumCase<"L2", 2, "l2">]>;
+def RowQ_MetricAttr : RowQ_EnumAttr<RowQ_Metric, "metric">;
+
 def RowQ_RowFormatAttr : AttrDef<RowQ_Dialect, "RowFormat"> {
   let mnemonic = "row_format";
   let summary = "How the bytes of a table become values";

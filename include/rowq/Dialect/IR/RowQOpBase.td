@@ -43,5 +43,44 @@ def RowQ_Params : RankedTensorOf<[I8, I16, I32, I64, F8E4M3FN, F8E5M2,
                                   F64, F32, F16, BF16]>;
 def RowQ_RowParams : RankedTensorOf<[F32, F16]>;
 def RowQ_Indices : RankedTensorOf<[I32, I64]>;
+def RowQ_NarrowFloatAttr : TypeAttrOf<AnyTypeOf<[F16, BF16]>>;
+
+// Any table, as `rowq.scaled_embedding_bag` documents it.
+defvar RowQ_TableArguments = (ins
+  RowQ_CodesOrFloats:$table, Variadic<RowQ_Params>:$scales,
+  Optional<RowQ_Params>:$zero_point, Optional<RowQ_Params>:$bias,
+  OptionalAttr<RowQ_RowFormatAttr>:$format,
+  OptionalAttr<RowQ_CodeTypeAttr>:$code,
+  OptionalAttr<DenseI64ArrayAttr>:$block,
+  OptionalAttr<RowQ_NarrowFloatAttr>:$round_table);
+defvar RowQ_TableFormat = [{
+  $table (`format` $format^)? (`code` $code^)?
+  (`scale` `(` $scales^ `)`)? (`zero_point` `(` $zero_point^ `)`)?
+  (`bias` `(` $bias^ `)`)? (`block` custom<Block>($block)^)?
+  (`round_table` $round_table^)?
+}];
+defvar RowQ_TableMethods = [{
+  /// The first of `scale(...)`, or null.
+  ::mlir::Value getScale() {
+    return getScales().empty() ? nullptr : getScales().front();
+  }
+  int64_t getColumns() {
+    return getFormatAttr() ? getFormatAttr().getColumns()
+                           : getTable().getType().getDimSize(1);
+  }
+}];
+
+// How an f32 value becomes an element of the result.
+defvar RowQ_OutputArguments = (ins
+  Optional<RowQ_Scales>:$out_scale, Optional<RowQ_ZeroPoints>:$out_zero_point,
+  OptionalAttr<RowQ_NarrowFloatAttr>:$round_result,
+  OptionalAttr<RowQ_CodeTypeAttr>:$out_code,
+  OptionalAttr<DenseI64ArrayAttr>:$out_range,
+  DefaultValuedAttr<RowQ_FormulaAttr, "Formula::Reciprocal">:$out_formula);
+defvar RowQ_OutputFormat = [{
+  (`round_result` $round_result^)? (`quantize` $out_code^)?
+  (` ` `(` $out_scale^ (`,` $out_zero_point^)? `)`)?
+  (`range` $out_range^)? (`formula` $out_formula^)?
+}];
 
 #endif // ROWQ_DIALECT_IR_ROWQOPBASE_TD

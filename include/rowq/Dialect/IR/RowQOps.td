@@ -10,6 +10,7 @@
 include "rowq/Dialect/IR/AffineOps.td"
 include "rowq/Dialect/IR/BagOps.td"
 include "rowq/Dialect/IR/MulOps.td"
+include "rowq/Dialect/IR/ProductOps.td"
 include "rowq/Dialect/IR/RowwiseOps.td"
 
 #endif // ROWQ_DIALECT_IR_ROWQOPS_TD
