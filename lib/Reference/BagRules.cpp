@@ -159,26 +159,8 @@ static void compute(EmbeddingBagOp op, Frame &frame) {
   poolAll(op, [&](float value) { return encodeFloat(type, value); }, frame);
 }
 
-static float roundIfGiven(std::optional<Type> type, float value) {
-  return type ? static_cast<float>(roundTo(*type, value)) : value;
-}
-
 static void compute(ScaledEmbeddingBagOp op, Frame &frame) {
-  Array scale = frame.get(op.getOutScale());
-  Array zeroPoint = frame.get(op.getOutZeroPoint());
-  std::optional<Quantizer> quantizer;
-  if (std::optional<CodeType> type = op.getOutCode()) {
-    Code code(op.getContext(), *type);
-    code.checkZeroPoints(zeroPoint, frame);
-    quantizer.emplace(code, op.getOutRange(), op.getOutFormula());
-  }
-  Type type = op.getType().getElementType();
-  auto encode = [&](float pooled) {
-    float value = roundIfGiven(op.getRoundResult(), pooled);
-    return quantizer ? (*quantizer)(value, scale, zeroPoint, 0)
-                     : encodeFloat(type, value);
-  };
-  poolAll(op, encode, frame);
+  poolAll(op, OutputEncoder(op, frame), frame);
 }
 
 //===----------------------------------------------------------------------===//

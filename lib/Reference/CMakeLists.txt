@@ -8,6 +8,7 @@ rowq_add_library(RowQReference
   Interpreter.cpp
   LinalgRules.cpp
   MulRules.cpp
+  ProductRules.cpp
   Recipes.cpp
   RowwiseRules.cpp
   Table.cpp

@@ -128,6 +128,13 @@ uint64_t Quantizer::operator()(float x, const Array &scales,
       std::clamp(rounded, static_cast<double>(min), static_cast<double>(max)));
 }
 
+uint64_t OutputEncoder::operator()(float value) const {
+  if (roundType)
+    value = static_cast<float>(roundTo(roundType, value));
+  return quantizer ? (*quantizer)(value, scale, zeroPoint, 0)
+                   : encodeFloat(resultType, value);
+}
+
 float reference::dequantize(const Code &code, uint64_t bits,
                             const Array &scales, const Array &zeroPoints,
                             int64_t block) {

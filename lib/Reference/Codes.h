@@ -59,6 +59,32 @@ private:
   Formula formula;
 };
 
+/// Turns an f32 into an element of the result, as the `RowQ_OutputArguments` of
+/// an op say.
+class OutputEncoder {
+public:
+  /// Reports a zero point that is out of range.
+  template <typename OpT>
+  OutputEncoder(OpT op, Frame &frame)
+      : scale(frame.get(op.getOutScale())),
+        zeroPoint(frame.get(op.getOutZeroPoint())),
+        roundType(op.getRoundResult().value_or(Type())),
+        resultType(op.getType().getElementType()) {
+    if (std::optional<CodeType> type = op.getOutCode()) {
+      Code code(op.getContext(), *type);
+      code.checkZeroPoints(zeroPoint, frame);
+      quantizer.emplace(code, op.getOutRange(), op.getOutFormula());
+    }
+  }
+
+  uint64_t operator()(float value) const;
+
+private:
+  Array scale, zeroPoint;
+  Type roundType, resultType;
+  std::optional<Quantizer> quantizer;
+};
+
 /// The arithmetic of `rowq.dequantize`.
 float dequantize(const Code &code, uint64_t bits, const Array &scales,
                  const Array &zeroPoints, int64_t block);

@@ -48,6 +48,7 @@ void populateAffineRules(RuleSet &rules);
 void populateBagRules(RuleSet &rules);
 void populateElementwiseRules(RuleSet &rules);
 void populateMulRules(RuleSet &rules);
+void populateProductRules(RuleSet &rules);
 void populateRowwiseRules(RuleSet &rules);
 void populateTensorRules(RuleSet &rules);
 

@@ -41,6 +41,7 @@ public:
     populateBagRules(rules);
     populateElementwiseRules(rules);
     populateMulRules(rules);
+    populateProductRules(rules);
     populateRowwiseRules(rules);
     populateTensorRules(rules);
   }
