@@ -1,4 +1,4 @@
-"""Quantized tables and the lookups that read them, compiled with MLIR."""
+"""Quantized tables and the lookups and products that read them, compiled with MLIR."""
 
 from . import _native, checkpoint, ir
 from ._affine import Quantized, choose_qparams, dynamic_quantize, quantize
@@ -11,6 +11,7 @@ from ._mul import mul
 from ._native import DeviceError
 from ._packed import PackedRows, RowCodes
 from ._places import synchronize
+from ._products import linear, topk
 from ._rows import pack_rows, quantize_rows
 from ._table import Table
 from ._threads import get_num_threads, set_num_threads
@@ -43,6 +44,7 @@ __all__ = [
     "embedding_bag",
     "get_num_threads",
     "ir",
+    "linear",
     "load",
     "mul",
     "pack_rows",
@@ -52,4 +54,5 @@ __all__ = [
     "set_num_threads",
     "synchronize",
     "to_device",
+    "topk",
 ]

@@ -1,6 +1,7 @@
 """Affine quantization: codes with a scale and zero point per tensor or per block."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,18 @@ def _choose_qparams(options: Any, x: ir.Value) -> list[ir.Value]:
     return [codes, *params]
 
 
+def run_reshaped(run: Callable[[Array], object], seen: Shape, shape: Shape, out: Array) -> Array:
+    """Fills `out`, which must have `shape`, with a kernel whose result has the shape `seen`."""
+    check_out(out)
+    if shape_of(out) != shape:
+        raise ValueError(f"out must be an array of the shape {shape}, got {shape_of(out)}")
+    dense = out if place_of(out).is_dense(out) else place_of(out).copy(out, name_of(out.dtype))
+    run(flatten(dense) if len(seen) == 1 else dense.reshape(seen))
+    if dense is not out:
+        out[...] = dense
+    return out
+
+
 def run_flat(
     op: Kernel, options: Any, operands: tuple[Any, ...], shape: Shape, out: Array = None
 ) -> Array:
@@ -80,16 +93,7 @@ def run_flat(
     if out is None:
         result = op.run(options, operands)
         return result if len(shape) == 1 else result.reshape(*shape or ((),))
-    check_out(out)
-    if shape_of(out) != shape:
-        raise ValueError(f"out must be an array of the shape {shape}, got {shape_of(out)}")
-    if place_of(out).is_dense(out):
-        op.run(options, operands, flatten(out))
-    else:
-        scratch = place_of(out).copy(out, name_of(out.dtype))
-        op.run(options, operands, flatten(scratch))
-        out[...] = scratch
-    return out
+    return run_reshaped(functools.partial(op.run, options, operands), (-1,), shape, out)
 
 
 def _run_blocked(op: Kernel, data: Array, params: Params, options: Any, out: Array) -> Array:

@@ -64,7 +64,7 @@ def _check_fits(values: Array, role: Role, dtype: str) -> None:
     if limits and values.size:
         for value in (int(values.min()), int(values.max())):
             if not limits[0] <= value <= limits[1]:
-                error = IndexError if role.name == "indices" else ValueError
+                error = IndexError if role.name in ("indices", "rows") else ValueError
                 raise error(f"{role.name} holds {value}, which does not fit {dtype}")
 
 

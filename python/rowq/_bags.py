@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from ._affine import Quantized
-from ._arrays import adopt
 from ._dtypes import CODES, DTypeLike, to_dtype, to_integer
 from ._lookup import ROW_MAP, LookupOptions, find_shape, look_up
 from ._packed import PackedRows
@@ -20,27 +19,12 @@ from ._params import (
     to_zero_point,
 )
 from ._places import Array, place_of
-from ._table import FLOAT_TABLE, Layout, Storage, Table, new_record
+from ._table import new_record
 from ._tracers import eager
-
-TableLike = Table | Array
+from ._traversal import TableLike, find_storage
 
 #: The default, which a tiny call knows at a glance.
 _NO_ZERO_POINT = 0
-
-
-def _find_storage(table: TableLike) -> Storage:
-    if isinstance(table, Table):
-        storage = table._storage
-    else:
-        values = adopt(table, FLOAT_TABLE)
-        storage = Storage(Layout((values.shape or (0,))[-1]), values)
-    if storage.data.ndim != 2 or not storage.layout.columns:
-        shape = table.shape if isinstance(table, Table) else shape_of(storage.data)
-        raise ValueError(
-            f"table must have 2 dimensions and rows of 1 column or more, got the shape {shape}"
-        )
-    return storage
 
 
 def _check_padding(padding_idx: int, data: Array, row_map: Array) -> int:
@@ -78,7 +62,7 @@ def embedding_bag(
     "unchecked". The result is float32 by default. With `out_scale` it is a `Quantized`,
     int8 by default.
     """
-    storage = table._storage if type(table) is PackedRows else _find_storage(table)
+    storage = table._storage if type(table) is PackedRows else find_storage(table)
     if padding_idx is not None:
         padding_idx = _check_padding(padding_idx, storage.data, row_map)
     out_zero = None

@@ -7,17 +7,10 @@ from typing import NamedTuple
 
 from . import ir
 from ._arrays import Role, check_kept
-from ._lookup import (
-    INDICES,
-    OFFSETS,
-    WEIGHTS,
-    check_pooling,
-    check_sizes,
-    check_vector,
-    lookup_kernel,
-)
+from ._lookup import INDICES, OFFSETS, WEIGHTS, check_pooling, check_sizes, lookup_kernel
 from ._packed import PackedRows
 from ._places import Array, Place, place_of
+from ._traversal import check_vector
 from ._wrapping import to_bytes
 from .ir import Field, RowFormat
 

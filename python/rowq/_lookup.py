@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from . import ir
-from ._affine import CODES_ROLE
 from ._arrays import Role, adopt, floats, integers
-from ._calls import Kernel, declare, run_any
-from ._dtypes import FLOATS, ITEM_SIZE, DTypeLike, to_choice, to_dtype
+from ._calls import Kernel
+from ._dtypes import FLOATS, DTypeLike, to_choice, to_dtype
 from ._native import dispatch
-from ._params import SCALE, ZERO_POINT, Block, declare_params, find_known_blocks, find_likely_blocks
+from ._params import SCALE, ZERO_POINT
 from ._places import Array
 from ._table import Layout as Layout
 from ._table import Storage
+from ._traversal import TABLE_ROLES, check_vector, declare_table, run_on_table
 from .ir._padding import PADDING_MARK, mark_padding
 
 #: Pickles of version 0.1 look here for `Layout`, and for `Storage` by this name.
@@ -33,11 +33,6 @@ class LookupOptions(NamedTuple):
     out_formula: str = "reciprocal"
 
 
-#: One for each array of a `Storage`. Tables have checked their parameters; numbers are float64.
-TABLE_ROLES = (
-    Role("table", CODES_ROLE.dtypes + FLOATS),
-    *(Role(name, ("float64", *ITEM_SIZE), is_optional=True) for name in Storage._fields[2:]),
-)
 INDICES = integers("indices")
 OFFSETS = integers("offsets")
 WEIGHTS = floats("per_sample_weights", is_differentiable=True).optional()
@@ -91,29 +86,12 @@ def check_sizes(
         ) from None
 
 
-def check_vector(value: ir.Value | None, name: str) -> None:
-    if value is not None and value.rank != 1:
-        raise ValueError(f"{name} must have 1 dimension, got {value.rank}")
-
-
 def _check_bags(mode: str, indices: ir.Value, offsets: ir.Value | None) -> None:
     if offsets is not None:
         check_vector(offsets, "offsets")
         check_vector(indices, "with offsets, indices")
     elif mode != "none" and indices.rank != 2:
         raise ValueError(f"without offsets, indices must have 2 dimensions, got {indices.rank}")
-
-
-def declare_separate(format: ir.RowFormat, *params: ir.Value | None) -> list[ir.Value]:
-    """Declares the parameters of a `Storage`, and gives them in the order of `format`."""
-    named = dict(zip(Storage._fields[2:], params))
-    tensors = []
-    for field in format.separate:
-        if (tensor := named[field.name]) is None or tensor.rank != field.rank:
-            raise ValueError(f"{format.preset} rows need a {field.name} of {field.rank} dimensions")
-        tensor.shape = (1 if field.height is None else None, field.width)[: field.rank]
-        tensors.append(tensor)
-    return tensors
 
 
 @lookup_kernel(
@@ -133,18 +111,13 @@ def _lookup(
     out_scale: ir.Value | None,
     out_zero_point: ir.Value | None,
 ) -> ir.Value:
-    layout, padding_idx, dtype = options.layout, options.padding_idx, options.dtype
-    if table.rank != 2:
-        raise ValueError(f"table must have 2 dimensions, got {table.rank}")
+    padding_idx, dtype = options.padding_idx, options.dtype
+    stored = declare_table(options.layout, table, (scale, zero_point, bias, tensor_scale))
     check_pooling(options.mode, weights, indices)
     _check_bags(options.mode, indices, offsets)
     check_vector(row_map, "row_map")
     if out_scale is None:
         dtype = to_dtype(dtype or "float32", "without out_scale, out_dtype", FLOATS).name
-    declare(table, layout.format.row_bytes if layout.format else layout.columns, layout.dtype)
-    if layout.format:
-        declare_separate(layout.format, scale, zero_point, bias, tensor_scale)
-    declare_params(layout.block, layout.columns, scale, zero_point)
     if padding_idx is not None and padding_idx < 0:
         indices, padding_idx = mark_padding(indices, row_map or table, padding_idx), PADDING_MARK
     return ir.scaled_embedding_bag(
@@ -152,12 +125,7 @@ def _lookup(
         indices,
         offsets,
         mode=options.mode,
-        format=layout.format,
-        scale=scale,
-        zero_point=zero_point,
-        bias=bias,
-        tensor_scale=tensor_scale,
-        block=layout.block,
+        **stored,
         weights=weights,
         row_map=row_map,
         include_last_offset=bool(options.include_last_offset) and offsets is not None,
@@ -169,22 +137,6 @@ def _lookup(
         out_range=options.out_range,
         out_formula=options.out_formula,
     )
-
-
-def _run_blocked(options: LookupOptions, operands: tuple[Any, ...], out: Any) -> Any:
-    """`_lookup.run`, for a table with a scale per block."""
-    layout, data, counts = options.layout, operands[0], tuple(operands[1].shape)
-    shape = (data.shape[0], layout.columns)
-    blocks = find_likely_blocks(shape, counts, layout.block)
-    if not blocks:
-        return _lookup.run(options, operands, out)
-
-    def to_options(block: Block) -> LookupOptions:
-        is_own = block is layout.block
-        return options if is_own else options._replace(layout=layout._replace(block=block))
-
-    likely, others = [*map(to_options, blocks)], map(to_options, find_known_blocks(shape, counts))
-    return run_any(_lookup, operands, likely, others, lambda o, y: _lookup.run(o, operands, y), out)
 
 
 def look_up(
@@ -199,7 +151,7 @@ def look_up(
     out: Array = None,
 ) -> Array:
     """Runs the lookup in `storage`, whose layout is that of `options`."""
-    layout, data, scale, zero, bias, factor = storage
+    _, data, scale, zero, bias, factor = storage
     # fmt: off
     operands = (data, scale, zero, bias, factor, indices, offsets, weights, row_map, out_scale,
                 out_zero_point)
@@ -208,7 +160,7 @@ def look_up(
         # What `run` would do first. Its frame would slow a tiny call.
         if out is None and (result := dispatch(_lookup._calls, options, operands, ())) is not None:
             return result
-        return (_run_blocked if layout.block else _lookup.run)(options, operands, out)
+        return run_on_table(_lookup, options, operands, out)
     except ValueError:
         check_sizes(indices, offsets, weights, options.include_last_offset)
         raise

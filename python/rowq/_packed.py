@@ -11,11 +11,12 @@ from ._affine import CODES_ROLE, Quantized
 from ._arrays import Role, adopt, adopt_beside, check_kept, floats, is_literal
 from ._calls import declare, kernel
 from ._dtypes import DTYPES, FLOATS, DTypeLike, name_of, to_dtype
-from ._lookup import TABLE_ROLES, LookupOptions, declare_separate, look_up
+from ._lookup import LookupOptions, look_up
 from ._params import cover, has_short_group, shape_of, to_scale, to_zero_point
 from ._places import Array, Shape, place_of
 from ._table import Layout, Storage, Table, new_record
 from ._tracers import eager
+from ._traversal import TABLE_ROLES, declare_separate
 from ._wrapping import BYTES, check_width, needs_reading, read_arrays, split_buffer, to_bytes
 from .ir import RowFormat
 

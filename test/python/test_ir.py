@@ -38,6 +38,12 @@ def test_every_op_has_a_builder():
     ir.mul(ir.mul_scalar(codes, *params, params[0]), (codes, *params), *params, relu=True)
     ir.embedding_bag(table, indices, mode="none")
     ir.scaled_embedding_bag(packed, indices, indices, mode="max", format=INT8)
+    assert ir.scaled_matmul(packed, x, format=INT8, rows=indices, activation="relu").shape == (6, 5)
+    best = ir.scaled_topk(packed, codes, 2, format=INT8, query_scale=params[0], metric="l2")
+    assert [(value.dtype, value.shape) for value in best] == [
+        ("float32", (6, 2)),
+        ("int64", (6, 2)),
+    ]
     pooled = ir.batched_embedding_bag(
         [packed], [indices], [indices], mode="sum", formats=[INT8], features=[0, 0],
         include_last_offset=True,

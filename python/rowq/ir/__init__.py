@@ -14,12 +14,16 @@ from ._bags import BOUNDS, MODES, batched_embedding_bag, embedding_bag, scaled_e
 from ._builder import Function, Value
 from ._format import Field, Preset, RowFormat, list_presets
 from ._module import STAGES, CompileError, Diagnostic, Module
+from ._products import ACTIVATIONS, METRICS, PRECISIONS, scaled_matmul, scaled_topk
 from ._rowwise import dequantize_rowwise, pack_rows, quantize_rowwise, repack_rows, unpack_rows
 
 __all__ = [
+    "ACTIVATIONS",
     "BOUNDS",
     "FORMULAS",
+    "METRICS",
     "MODES",
+    "PRECISIONS",
     "SCHEMES",
     "STAGES",
     "CompileError",
@@ -44,5 +48,7 @@ __all__ = [
     "quantize_rowwise",
     "repack_rows",
     "scaled_embedding_bag",
+    "scaled_matmul",
+    "scaled_topk",
     "unpack_rows",
 ]

@@ -2,20 +2,9 @@
 
 from collections.abc import Sequence
 
-from .._dtypes import DTypeLike, to_choice, to_dtype, to_integer
-from ._affine import formula_clause
-from ._builder import (
-    Block,
-    Shape,
-    Value,
-    block_clause,
-    clause,
-    code_of,
-    flag,
-    join,
-    range_clause,
-    refine,
-)
+from .._dtypes import DTypeLike, to_choice, to_integer
+from ._builder import Block, Shape, Value, clause, flag, join, refine
+from ._clauses import spell_output, spell_table
 from ._format import RowFormat
 
 MODES = ("sum", "mean", "max", "none")
@@ -28,10 +17,6 @@ def _mode(mode: str) -> str:
 
 def _bounds_clause(bounds: str) -> str:
     return f" bounds <{to_choice(bounds, 'bounds', BOUNDS)}>"
-
-
-def _type_clause(keyword: str, dtype: DTypeLike) -> str:
-    return "" if dtype is None else f" {keyword} {to_dtype(dtype, keyword).mlir}"
 
 
 def _count_bags(offsets: Shape, include_last_offset: bool, features: int = 1) -> Shape:
@@ -108,22 +93,15 @@ def scaled_embedding_bag(
 
     Each tensor of `format.separate` is the operand of its name.
     """
-    scales = join(scale, tensor_scale) or None
+    stored = (table, scale, tensor_scale, zero_point, bias)
     selection = (indices, offsets, weights, row_map)
     lookup, bags = _lookup(selection, mode, include_last_offset, padding_idx, bounds)
     syntax = (
-        f"rowq.scaled_embedding_bag {_mode(mode)} {table}"
-        + (f" code {code_of(table.dtype)}" if format is None else f" format {format}")
-        + f"{clause('scale({})', scales)}{clause('zero_point({})', zero_point)}"
-        f"{clause('bias({})', bias)}{block_clause(block)}"
-        f"{_type_clause('round_table', round_table)}{lookup}"
-        f"{_type_clause('round_result', round_result)}"
+        f"rowq.scaled_embedding_bag {_mode(mode)} {spell_table(stored, format, block, round_table)}"
+        + lookup
+        + spell_output(round_result, dtype, out_scale, out_zero_point, out_range, out_formula)
     )
-    if out_scale is not None:
-        syntax += f" quantize {code_of(dtype)} ({join(out_scale, out_zero_point)})"
-    syntax += range_clause(out_range) + formula_clause(out_formula)
-    params = (scale, tensor_scale, zero_point, bias)
-    operands = (table, *params, *selection, out_scale, out_zero_point)
+    operands = (*stored, *selection, out_scale, out_zero_point)
     columns = table.shape[-1:] if format is None else (format.columns,)
     return table.function.append(syntax, operands, (dtype, bags + columns))[0]
 
