@@ -40,13 +40,13 @@ def load_table(model: str) -> torch.Tensor:
 
 def tokenize(model: str, text: Path) -> tuple[torch.Tensor, torch.Tensor]:
     """The tokens of all lines, and where each line starts."""
-    source = Path(find_file(model, "tokenizer.json")).read_text()
-    encode = Tokenizer.from_str(source).compile().encode
+    tokenizer = Tokenizer.from_str(Path(find_file(model, "tokenizer.json")).read_text())
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
     indices: list[int] = []
     offsets = []
     for line in text.read_text().splitlines():
-        encoding = encode(line.strip(), add_special_tokens=False, padding=None, truncation=None)
-        if tokens := list(encoding.ids):
+        if tokens := tokenizer.encode(line.strip(), add_special_tokens=False).ids:
             offsets.append(len(indices))
             indices += tokens
     if not indices:
