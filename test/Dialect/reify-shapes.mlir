@@ -158,3 +158,25 @@ func.func @batched_embedding_bag(%t: tensor<?x16xi8>, %i: tensor<?xi32>, %o: ten
   %size = tensor.dim %0, %dim : tensor<?x24xf32>
   return %size : index
 }
+
+// CHECK-LABEL: @scaled_matmul(
+// CHECK: %[[SIZE:.*]] = tensor.dim %arg2, %c0
+// CHECK-NEXT: return %[[SIZE]]
+func.func @scaled_matmul(%t: tensor<?x8xf32>, %x: tensor<8xf32>, %rows: tensor<?xi32>) -> index {
+  %0 = rowq.scaled_matmul %t code <f32> query(%x) rows(%rows)
+      : (tensor<?x8xf32>, tensor<8xf32>, tensor<?xi32>) -> tensor<?xf32>
+  %dim = arith.constant 0 : index
+  %size = tensor.dim %0, %dim : tensor<?xf32>
+  return %size : index
+}
+
+// CHECK-LABEL: @scaled_topk(
+// CHECK: %[[SIZE:.*]] = tensor.dim %arg1, %c1
+// CHECK-NEXT: return %[[SIZE]]
+func.func @scaled_topk(%t: tensor<?x8xf32>, %x: tensor<2x?x8xf32>) -> index {
+  %0:2 = rowq.scaled_topk <dot> 3 %t code <f32> query(%x)
+      : (tensor<?x8xf32>, tensor<2x?x8xf32>) -> (tensor<2x?x3xf32>, tensor<2x?x3xi64>)
+  %dim = arith.constant 1 : index
+  %size = tensor.dim %0#1, %dim : tensor<2x?x3xi64>
+  return %size : index
+}

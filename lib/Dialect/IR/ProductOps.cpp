@@ -122,6 +122,9 @@ LogicalResult ScaledTopKOp::verify() {
   if (rows > kMaxRankedRows)
     return emitOpError() << "expected a table of at most " << kMaxRankedRows
                          << " rows, found " << rows;
+  if (rows == 0)
+    return emitOpError() << "expected a table with rows to rank, found "
+                         << getTable().getType();
   int64_t most = ShapedType::isStatic(rows) ? rows : kMaxRankedRows;
   if (k < 1 || k > most)
     return emitOpError() << "expected k from 1 to " << most << ", found " << k;

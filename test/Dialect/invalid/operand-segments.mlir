@@ -47,3 +47,23 @@ func.func @scaled_without_indices(%t: tensor<?x8xi8>, %s: tensor<f32>) {
       : (tensor<?x8xi8>, tensor<f32>) -> tensor<?x8xf32>
   return
 }
+
+// -----
+
+func.func @matmul_without_query(%t: tensor<?x8xf32>, %r: tensor<?xi32>) {
+  // expected-error @below {{expected one operand as the query, found 0}}
+  %0 = "rowq.scaled_matmul"(%t, %r) <{code = #rowq.code<f32>, operandSegmentSizes =
+      array<i32: 1, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0>}>
+      : (tensor<?x8xf32>, tensor<?xi32>) -> tensor<?x?xf32>
+  return
+}
+
+// -----
+
+func.func @topk_without_table(%s: tensor<f32>, %x: tensor<8xf32>) {
+  // expected-error @below {{expected one operand as the table, found 0}}
+  %0:2 = "rowq.scaled_topk"(%s, %x) <{code = #rowq.code<f32>, k = 1, metric = #rowq.metric<dot>,
+      operandSegmentSizes = array<i32: 0, 1, 0, 0, 1, 0, 0>}>
+      : (tensor<f32>, tensor<8xf32>) -> (tensor<1xf32>, tensor<1xi64>)
+  return
+}
