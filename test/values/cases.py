@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from . import data, known, layouts
+from . import data, known, known_products, layouts
 from .choices import Choices
 from .data import CODES, FLOATS, FORMULAS, FP8_CODES, INTEGER_CODES, LAYOUTS, ROWWISE
 from .gen_affine import (
@@ -26,6 +26,7 @@ from .gen_affine import (
 from .gen_bags import BOUNDS, MODES, bag, batched_bag, fields_bag, fields_batch
 from .gen_layouts import WRITABLE, dequantize_fields, quantize_blocks
 from .gen_mixed import STEPS, chain, several
+from .gen_products import ACTIVATIONS, METRICS, PRECISIONS, QUERY_CODES, matmul, topk
 from .gen_rowwise import dequantize_rowwise, pack_rows, quantize_rowwise, repack_rows, unpack_rows
 from .gen_tables import SCALINGS
 from .program import Program
@@ -51,7 +52,7 @@ class Case:
 
 def case(generator, rounds=6, **pins):
     name = "-".join([generator.__name__, *(f"{key}={value}" for key, value in pins.items())])
-    if generator.__module__ == known.__name__:
+    if generator.__module__ in (known.__name__, known_products.__name__):
         rounds = 1
     return [Case(generator, name, tuple(range(rounds)), pins)]
 
@@ -98,6 +99,12 @@ KNOWN = [
     *sweep(known.fp8_boundaries, code=FP8_CODES),
     *case(known.fp4_boundaries),
     *sweep(known.narrow_floats, element=["f16", "bf16"]),
+    *sweep(known_products.linear, line=known_products.LINEAR),
+    *sweep(known_products.rounded_query, precision=PRECISIONS[1:]),
+    *case(known_products.query_codes),
+    *case(known_products.activations),
+    *sweep(known_products.ranking, metric=METRICS),
+    *case(known_products.too_few_rows),
 ]
 
 AFFINE = [
@@ -168,6 +175,27 @@ FIELDS = [
     *case(chain, columns=64, steps=2, step0="rowwise", step0_in_blocks=True, step1="lookup"),
 ]
 
+# With a dynamic number of queries, three rounds in a row have one, a few and many.
+DYNAMIC = {"rank": 2, "static_queries": False, "query_code": None}
+ROUNDED = {"precision": ["int8", "int16"], **DYNAMIC}
+PRODUCTS = [
+    *sweep(matmul, table=TABLES, query=FLOATS, precision="float32", **DYNAMIC),
+    *sweep(matmul, table="rowwise", format=["int8", "int4", "int2"], columns=[96, 67], **ROUNDED),
+    *sweep(matmul, preset=["q8_0", "q4_0", "q4_k"], blocks=3, precision="float32", **DYNAMIC),
+    *sweep(matmul, preset=["q4_0", "q6_k", "q8_0", "iq4_nl", "q5_1"], blocks=3, **ROUNDED),
+    *sweep(matmul, fields=True, invented=True, formula=["bias", "zero"]),
+    *sweep(matmul, query_code=QUERY_CODES, table=["affine", "rowwise"], rank=[2, 1, 3]),
+    *sweep(matmul, candidates=data.INDICES, addend=["f32", "bf16"], table=["rowwise", "affine"]),
+    *sweep(matmul, activation=ACTIVATIONS[1:], table="rowwise", static_queries=True, rank=2),
+    *sweep(matmul, quantized=True, out_code=["u8", "e4m3"], table="plain"),
+    *sweep(matmul, by_hand=True, fields=[False, True], **ROUNDED),
+    *sweep(topk, metric=METRICS, table="rowwise", precision="float32", k=[10, 1, 3], **DYNAMIC),
+    *sweep(topk, metric=METRICS, preset=["q4_0", "q8_0", "q2_k"], blocks=2, **ROUNDED),
+    *sweep(topk, metric=METRICS, by_hand=True, repeats=True, table="affine", k=[3, 17], **DYNAMIC),
+    *sweep(topk, metric=METRICS, query_code=["u8", "e4m3"], table="float", rank=[1, 3]),
+    *case(topk, metric="dot", also_matmul=True, table="rowwise", **DYNAMIC),
+]
+
 MIXED = [
     *sweep(chain, step0=STEPS, steps=3),
     *sweep(several, parts=[2, 3]),
@@ -184,6 +212,9 @@ FAULTS = [
     *sweep(batched_bag, bad_offset=True, form=["tbe", "separate"]),
     *sweep(batched_bag, bad_extent=True, form="tbe", one_buffer=True, bounds=BOUNDS, rounds=12),
     *case(fields_batch, bad_extent=True, form="tbe", tables=1, t0_preset="mxfp4,scale", rounds=24),
+    *sweep(matmul, bad_candidate=True, candidates=data.INDICES, table="rowwise", rank=[2, 1]),
+    *case(matmul, bad_query_zero_point=True, query_code="u8", query_zero_point="i32", rank=2),
+    *case(topk, bad_k=True, static_rows=False, table="rowwise", k=5),
     *case(quantize_blocks, bad_row=True, preset="mxfp4", rank=2, rounds=12),
     *case(quantize, bad_zero_point=True, code="u8", zero_point="i32", granularity="token"),
     *case(mul, bad_rhs_zero_point=True, code="i4", rhs_zero_point="i8"),
@@ -206,6 +237,9 @@ LARGE = [
     *case(fields_bag, preset="q4_k", blocks=16, bags=40, mode="sum", rounds=1),
     *case(fields_bag, preset="mxfp4,scale", columns=4099, mode="sum", rounds=1),
     *case(quantize_blocks, preset="q5_0", blocks=129, rank=2, size0=60, rounds=1),
+    *case(matmul, table="rowwise", columns=200, rows=3001, rounds=3, candidates=None, **DYNAMIC),
+    *case(matmul, table="rowwise", columns=8195, rows=19, rounds=3, **DYNAMIC),
+    *case(topk, table="rowwise", columns=100, rows=9001, k=40, rounds=3, **DYNAMIC),
     *case(mul, rank=1, columns=300001, rounds=1),
 ]
 
@@ -229,6 +263,10 @@ TAILS = [
 
 # Only with --all-cases.
 EVERY_MODE = grid(fields_bag, preset=layouts.PRESETS, mode=MODES, round_table="f32")
+EVERY_PRODUCT = [
+    *grid(matmul, preset=layouts.PRESETS, precision=PRECISIONS, round_table="f32", **DYNAMIC),
+    *grid(matmul, table="rowwise", format=["int8", "int4"], columns=ENDS, **DYNAMIC),
+]
 
 # What the fuzzer draws from.
 GENERATORS = [
@@ -238,11 +276,12 @@ GENERATORS = [
     *[mul, mul_scalar, float_mul, several],
     *[fields_bag] * 6,
     *[dequantize_fields, dequantize_fields, fields_batch, quantize_blocks],
+    *[matmul, matmul, topk] * 3,
 ]
 
 
-def random_case(seed):
-    return Case(random.Random(seed).choice(GENERATORS), seed)
+def random_case(seed, generators=GENERATORS):
+    return Case(random.Random(seed).choice(generators), seed)
 
 
 # NVIDIA's compilers got these wrong, for CUDA and for Vulkan.
@@ -261,8 +300,8 @@ STRIDED = [Case(chain, 15500), Case(chain, 19902), Case(chain, 20260)]
 # A bad offset gives one table's indices to a smaller one.
 STRAY = [Case(batched_bag, 880023)]
 RANDOM = [*map(random_case, range(40)), *MISCOMPILED, *STRIDED, *STRAY]
-MAIN = AFFINE + ROWS + BAGS + FIELDS + MIXED + FAULTS + LARGE
-CASES = KNOWN + MAIN + TAILS + EVERY_MODE + RANDOM
+MAIN = AFFINE + ROWS + BAGS + FIELDS + PRODUCTS + MIXED + FAULTS + LARGE
+CASES = KNOWN + MAIN + TAILS + EVERY_MODE + EVERY_PRODUCT + RANDOM
 
 
 def quick_cases(share, phase):

@@ -38,7 +38,10 @@ def compare(actual, expected, tolerance):
         agree = agree | (np.isnan(a) & np.isnan(b))
     allowed = np.broadcast_to(tolerance(b) if tolerance else 0, b.shape)
     if tolerance:
-        agree = agree | (a == b) | (abs(a - b) <= allowed)
+        is_near = np.where(
+            np.isinf(allowed), np.isfinite(b) | ~np.isfinite(a), abs(a - b) <= allowed
+        )
+        agree = agree | (a == b) | is_near
     if not agree.all():
         at = tuple(map(int, np.argwhere(~agree)[0])) if agree.ndim else ()
         raise AssertionError(
@@ -61,6 +64,8 @@ def check_outcome(program, outcome, reference):
             compare(actual, expected, result.tolerance)
         except AssertionError as error:
             raise AssertionError(f"result {index} {error}") from None
+    for check_results in program.checks:
+        check_results(*outcome)
 
 
 def check_misfit(program, rng, function, interpreter):

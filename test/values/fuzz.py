@@ -5,7 +5,7 @@ import pathlib
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from .cases import random_case
+from .cases import GENERATORS, random_case
 from .reduce import as_lit_test, shrink
 from .targets import why_unavailable
 from .worker import Worker
@@ -21,7 +21,7 @@ def run_seeds(seeds, options, failures):
         if seed > options.seed and (seed - options.seed) % 500 == 0:
             print(f"at seed {seed}, after {len(failures)} failures", flush=True)
         for target in options.targets:
-            case = random_case(seed)
+            case = random_case(seed, options.only)
             if not (failure := worker.check(case, target)):
                 continue
             path = options.output / f"{target.replace(':', '-')}-{seed}.mlir"
@@ -37,12 +37,20 @@ def run_seeds(seeds, options, failures):
     return count
 
 
+def named(text):
+    names, known = text.split(","), {generator.__name__ for generator in GENERATORS}
+    if unknown := set(names) - known:
+        raise argparse.ArgumentTypeError(f"{min(unknown)} is not one of {', '.join(sorted(known))}")
+    return [generator for generator in GENERATORS if generator.__name__ in names]
+
+
 def main():
     parser = argparse.ArgumentParser(prog="scripts/fuzz", description=__doc__)
     add = parser.add_argument
     add("--programs", type=int, default=1000, help="how many (default: 1000)")
     add("--seed", type=int, default=0, help="the first program's; the others count up from it")
     add("--targets", type=lambda text: text.split(","), default=["cpu"], help="such as cpu,vulkan")
+    add("--only", type=named, default=GENERATORS, help="these generators, such as matmul,topk")
     add("--jobs", type=int, default=1, help="processes to use")
     add("--max-failures", type=int, default=20, help="stop after this many (default: 20)")
     add("--no-shrink", dest="shrink", action="store_false", help="keep failures as they are")

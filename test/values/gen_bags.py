@@ -3,11 +3,11 @@
 import itertools
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
-from . import data, gen_affine, gen_layouts, gen_tables
-from .data import COUNTS, FLOATS, FP8_CODES, INDICES, Format, storage
+from . import data, gen_layouts, gen_tables
+from .data import COUNTS, FLOATS, INDICES, Format
+from .gen_outputs import Output, after_rounding
 from .layouts import Layout
 from .program import DTYPES, Dynamic, clause, like, listed
 
@@ -66,18 +66,9 @@ def sum_error(magnitudes, rows, weights, spans, mode):
     weights = np.ones(len(rows)) if weights is None else abs(weights.data.astype(float).ravel())
     for bag, (start, end) in enumerate(spans):
         used = start + np.flatnonzero((rows[start:end] >= 0) & (rows[start:end] < len(magnitudes)))
-        errors[bag] = 2.0**-24 * (weights[used] @ (magnitudes[rows[used]] @ [len(used) + 5, 5]))
+        errors[bag] = 2.0**-24 * (weights[used] @ (magnitudes[rows[used]] @ [len(used) + 5, 5, 0]))
         errors[bag] /= max(len(used), 1) if mode == "mean" else 1
     return errors
-
-
-def after_rounding(error, values, element):
-    """How far apart two numbers can be that differed by `error` and were then rounded."""
-    if element in (None, "f32"):
-        return error
-    info = ml_dtypes.finfo(DTYPES[element])
-    step = float(info.eps) * (np.nan_to_num(abs(values)) + error) + float(info.smallest_subnormal)
-    return error + np.where(error > 0, step, 0)
 
 
 @dataclass
@@ -140,47 +131,20 @@ def bag(p, c, pick_table=gen_tables.pick_table):
     lookup = pick_lookup(p, c, mode, table.magnitudes, flavour)
     shape = (*lookup.shape, table.magnitudes.shape[1])
 
-    # f16 would overflow on 16- and 32-bit codes, and a sum of infinities has no error bound.
-    code = c.answers.get(f"{c.prefix}code", "i8")
-    is_wide = code in data.INTEGER_CODES and data.bits(code) > 8 and lookup.error is not None
-    narrow = ["bf16"] if is_wide else ["f16", "bf16"]
+    narrow = gen_tables.narrow_types(c, is_summed=lookup.error is not None)
     table_type = c.pick("round_table", ["f32"] * 4 + narrow)
-    rounded = c.pick("output", ["f32"] * 2 + narrow)
-    is_quantized = c.flag("quantized", 4)
-    if is_quantized:
-        code, scale, operands, options = gen_affine.pick_quantization(p, c, prefix="out_")
-
+    output = Output(p, c, narrow)
     if table.build and c.flag("unfused"):
         text = f"rowq.embedding_bag <{mode}> {table.build(table_type)} {lookup.clauses}"
-        result = p.op(text, (shape, "f32" if c.flag("cast_result") else rounded))
-        result = p.convert(result, rounded)
-        if is_quantized:
-            text = f"rowq.quantize <{code}> {result}, {operands} {options}"
-            result = p.op(text, (shape, storage(code)))
+        result = output.after(
+            p.op(text, (shape, "f32" if c.flag("cast_result") else output.rounded))
+        )
     else:
         text = f"rowq.scaled_embedding_bag <{mode}> {table.operands}"
         text += f" {clause('round_table {}', table_type != 'f32' and table_type)} {lookup.clauses}"
-        element = rounded
-        if is_quantized or c.flag("cast_result", 4):
-            text += f" {clause('round_result {}', rounded != 'f32' and rounded)}"
-            element = "f32"
-        if is_quantized:
-            text += f" quantize <{code}> ({operands}) {options}"
-            element = storage(code)
-        result = p.op(text, (shape, element))
-
-    def tolerance(expected):
-        if not is_quantized:
-            return after_rounding(lookup.error, expected, rounded)
-        # In codes. Values that saturate may differ by more before they do, but not after.
-        error = lookup.error / float(scale.data)
-        if code in FP8_CODES:
-            error = after_rounding(error, expected, rounded)
-            return after_rounding(error, expected, storage(code))
-        span = np.ptp(data.code_range(code))
-        return np.where(error > 0, 1 + after_rounding(error, span, rounded) + span * 2.0**-22, 0)
-
-    p.returns(result, tolerance=None if lookup.error is None else tolerance)
+        clauses, element = output.fused()
+        result = p.op(f"{text} {clauses}", (shape, element))
+    p.returns(result, tolerance=None if lookup.error is None else output.tolerance(lookup.error))
 
 
 def fields_bag(p, c):

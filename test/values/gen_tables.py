@@ -1,4 +1,4 @@
-"""Generates the tables that bags read, in every way that one can be stored."""
+"""Generates the tables that bags and products read, in every way that one can be stored."""
 
 import functools
 from dataclasses import dataclass
@@ -19,7 +19,8 @@ SCALINGS = ["tensor", "row", "group", "column"]
 class Table:
     # What `rowq.scaled_embedding_bag` takes.
     operands: str
-    # For each element, abs(value) and abs(scale * code) + abs(bias), which bound a sum's error.
+    # For each element, what bounds a sum's error: abs(value), its size, which is
+    # abs(scale * code) + abs(bias), and the size of the largest code in its place.
     magnitudes: np.ndarray
     # Adds ops that build the table in a given float type, where there are such ops.
     build: object = None
@@ -47,10 +48,18 @@ def random_scales(c, shape, element, flavour):
     return random_floats(c, shape, element, flavour)
 
 
-def magnitudes(codes, scale=1, bias=0):
+def largest_code(code):
+    """0 for codes that are never multiplied as integers."""
+    if code in INTEGER_CODES:
+        return max(map(abs, data.code_range(code)))
+    return data.E2M1.max() if code == "e2m1" else 0
+
+
+def magnitudes(codes, largest=0, scale=1, bias=0):
     codes, scale, bias = (np.asarray(part).astype(np.float64) for part in (codes, scale, bias))
     product, bias = np.nan_to_num(codes * scale), np.nan_to_num(bias)
-    return np.stack([abs(product + bias), abs(product) + abs(bias)], -1)
+    widest = np.maximum(abs(product), abs(np.nan_to_num(largest * scale)))
+    return np.stack([abs(product + bias), abs(product) + abs(bias), widest + abs(bias)], -1)
 
 
 def random_rows(c, format, rows, flavour):
@@ -58,7 +67,8 @@ def random_rows(c, format, rows, flavour):
     codes = random_codes(c, (rows, format.columns), format.code, flavour)
     makers = [random_scales, random_floats][: format.num_params]
     params = [make(c, (rows,), format.param, flavour) for make in makers]
-    return codes, params, magnitudes(codes, *(param[:, None] for param in params))
+    sizes = magnitudes(codes, largest_code(format.code), *(param[:, None] for param in params))
+    return codes, params, sizes
 
 
 def float_table(p, c, rows, flavour):
@@ -93,11 +103,14 @@ def rowwise_table(p, c, rows, flavour):
 
 def stored_magnitudes(stored):
     codes, zero, scale, bias = stored.layout.terms(stored.entries)
-    return magnitudes(codes, scale, bias - scale * zero.astype(np.float64))
+    field, largest = stored.layout.codes, largest_code(stored.layout.codes.number)
+    if field.is_integer and field.bits <= 8:
+        largest = abs(field.numbers(np.arange(2**field.bits))).max()
+    return magnitudes(codes, largest, scale, bias - scale * zero.astype(np.float64))
 
 
-def fields_table(p, c, flavour):
-    layout, rows = gen_layouts.pick_layout(c, needs_scale=False), c.size("rows", HEIGHTS)
+def fields_table(p, c, flavour, heights=HEIGHTS):
+    layout, rows = gen_layouts.pick_layout(c, needs_scale=False), c.size("rows", heights)
     stored = gen_layouts.Stored.random(c, layout, rows, flavour)
     values = stored.inputs(p, rows)
     build = functools.partial(gen_layouts.dequantize_values, p, layout, values)
@@ -154,25 +167,35 @@ def affine_table(p, c, rows, flavour):
         return p.op(text, ((rows, columns), element))
 
     operands += f" scale({scale}) {clause('zero_point({})', zero)} {'' if is_flat else block}"
-    return Table(operands, magnitudes(codes, scales, -scales * zeros), None if is_flat else build)
+    sizes = magnitudes(codes, largest_code(code), scales, -scales * zeros)
+    return Table(operands, sizes, None if is_flat else build)
 
 
 def biased_table(p, c, rows, flavour):
-    codes, _, operands, _ = stored_codes(p, c, rows, c.pick("columns", data.WIDTHS), flavour)
+    codes, code, operands, _ = stored_codes(p, c, rows, c.pick("columns", data.WIDTHS), flavour)
     elements = c.pick("scale", data.SCALES), c.pick("bias", FLOATS)
     scale = p.input(random_scales(c, (rows,), elements[0], flavour), elements[0], (rows,))
     bias = p.input(random_floats(c, (rows,), elements[1], flavour), elements[1], (rows,))
-    sizes = magnitudes(codes, scale.data[:, None], bias.data[:, None])
+    sizes = magnitudes(codes, largest_code(code), scale.data[:, None], bias.data[:, None])
     return Table(f"{operands} scale({scale}) bias({bias})", sizes)
 
 
 def plain_table(p, c, rows, flavour):
     columns = c.pick("columns", data.WIDTHS)
-    codes, _, operands, _ = stored_codes(p, c, rows, columns, flavour, data.BARE + data.FLOAT_ROWS)
-    return Table(operands, magnitudes(codes))
+    names = data.BARE + data.FLOAT_ROWS
+    codes, code, operands, _ = stored_codes(p, c, rows, columns, flavour, names)
+    return Table(operands, magnitudes(codes, largest_code(code)))
 
 
-def pick_table(p, c, flavour):
+def narrow_types(c, is_summed=True):
+    """The types that the table just picked, or a result made from it, may be rounded to."""
+    # f16 would overflow on 16- and 32-bit codes, and a sum of infinities has no error bound.
+    code = c.answers.get(f"{c.prefix}code", "i8")
+    is_wide = code in INTEGER_CODES and data.bits(code) > 8
+    return ["bf16"] if is_wide and is_summed else ["f16", "bf16"]
+
+
+def pick_table(p, c, flavour, heights=HEIGHTS):
     make = {
         "float": float_table,
         "rowwise": rowwise_table,
@@ -180,4 +203,4 @@ def pick_table(p, c, flavour):
         "biased": biased_table,
         "plain": plain_table,
     }[c.pick("table", KINDS)]
-    return make(p, c, c.size("rows", HEIGHTS), flavour)
+    return make(p, c, c.size("rows", heights), flavour)

@@ -51,6 +51,7 @@ class Result:
     # Without it, the interpreter decides.
     expected: object = None
     # Takes the expected elements to the differences allowed. Without it, all bits must agree.
+    # An infinite difference allows anything, except a finite number for one that is not.
     tolerance: object = None
 
 
@@ -70,6 +71,8 @@ class Program:
         self.ops = []
         # The exception that a call must raise, and a part of its message.
         self.error = None
+        # Each takes all the results, and asserts what a comparison of elements cannot.
+        self.checks = []
         self._values = {}
 
     def _add(self, shape, element, data=None):

@@ -75,7 +75,7 @@ def as_lit_test(case, target, failure):
             checks = [f"CHECK: error: {reference}"]
         else:
             allowed = [
-                np.max(result.tolerance(widen(array)), initial=0)
+                np.nan_to_num(result.tolerance(widen(array)), posinf=0).max(initial=0)
                 for result, array in zip(program.results, reference)
                 if result.tolerance
             ]
