@@ -5,7 +5,8 @@ from typing import Any
 
 from ._affine import Quantized
 from ._dtypes import CODES, DTypeLike, to_dtype, to_integer
-from ._lookup import ROW_MAP, LookupOptions, find_shape, look_up
+from ._lookup import LOOKUP_CALLS, ROW_MAP, LookupOptions, check_sizes, find_shape, run_lookup
+from ._native import dispatch
 from ._packed import PackedRows
 from ._params import (
     Params,
@@ -84,13 +85,21 @@ def embedding_bag(
     ):
         raise ValueError("out_zero_point, out_range and out_formula need out_scale")
 
+    # A tiny call has no time for a named tuple or another frame. Equal tuples find the same kernel.
+    layout, data, scale, zero, bias, factor = storage
     # fmt: off
-    options = new_record(LookupOptions, (storage[0], mode, include_last_offset, padding_idx,
-                                          bounds, out_dtype, out_range, out_formula))
+    options = (layout, mode, include_last_offset, padding_idx, bounds, out_dtype, out_range,
+               out_formula)
+    operands = (data, scale, zero, bias, factor, indices, offsets, per_sample_weights, row_map,
+                out_scale, out_zero)
     # fmt: on
-    result = look_up(
-        storage, options, indices, offsets, per_sample_weights, row_map, out_scale, out_zero, out
-    )
+    try:
+        result = dispatch(LOOKUP_CALLS, options, operands, ()) if out is None else None
+    except ValueError:
+        check_sizes(indices, offsets, per_sample_weights, include_last_offset)
+        raise
+    if result is None:
+        result = run_lookup(new_record(LookupOptions, options), operands, out)
     if out_scale is None:
         return result
     params = Params(out_scale, out_zero, None)

@@ -8,7 +8,6 @@ from . import ir
 from ._arrays import Role, adopt, floats, integers
 from ._calls import Kernel
 from ._dtypes import FLOATS, DTypeLike, to_choice, to_dtype
-from ._native import dispatch
 from ._params import SCALE, ZERO_POINT
 from ._places import Array
 from ._table import Layout as Layout
@@ -139,6 +138,19 @@ def _lookup(
     )
 
 
+#: For callers that try `dispatch` themselves.
+LOOKUP_CALLS = _lookup._calls
+
+
+def run_lookup(options: LookupOptions, operands: tuple[Any, ...], out: Array) -> Array:
+    try:
+        return run_on_table(_lookup, options, operands, out)
+    except ValueError:
+        indices, offsets, weights = operands[len(TABLE_ROLES) : -3]
+        check_sizes(indices, offsets, weights, options.include_last_offset)
+        raise
+
+
 def look_up(
     storage: Storage,
     options: LookupOptions,
@@ -146,21 +158,9 @@ def look_up(
     offsets: Array = None,
     weights: Array = None,
     row_map: Array = None,
-    out_scale: Any = None,
-    out_zero_point: Any = None,
     out: Array = None,
 ) -> Array:
-    """Runs the lookup in `storage`, whose layout is that of `options`."""
+    """Runs the lookup in `storage`, whose layout is that of `options`, for a result of floats."""
     _, data, scale, zero, bias, factor = storage
-    # fmt: off
-    operands = (data, scale, zero, bias, factor, indices, offsets, weights, row_map, out_scale,
-                out_zero_point)
-    # fmt: on
-    try:
-        # What `run` would do first. Its frame would slow a tiny call.
-        if out is None and (result := dispatch(_lookup._calls, options, operands, ())) is not None:
-            return result
-        return run_on_table(_lookup, options, operands, out)
-    except ValueError:
-        check_sizes(indices, offsets, weights, options.include_last_offset)
-        raise
+    operands = (data, scale, zero, bias, factor, indices, offsets, weights, row_map, None, None)
+    return run_lookup(options, operands, out)
