@@ -6,6 +6,7 @@ rowq_add_library(RowQCodegen
   Common/CopyStridedOperands.cpp
   Common/CreateEntryPoints.cpp
   Common/DecomposeOps.cpp
+  Common/ExpandDots.cpp
   Common/ExpandFloats.cpp
   Common/ExpandKernelOps.cpp
   Common/ExpandLookups.cpp

@@ -29,6 +29,12 @@ struct Machine {
   int64_t cachedBytes = 0;
   /// How many rows ahead to prefetch into the first level, and into the second.
   int64_t nearRows = 0, farRows = 0;
+  /// The vector registers.
+  int64_t registers = 16;
+  /// Whether there is an instruction for dots of 16-bit integers, and the most
+  /// bits that a code may have in one for bytes.
+  bool hasDots = false;
+  int64_t byteDotBits = 0;
 
   // GPUs.
 

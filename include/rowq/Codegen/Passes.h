@@ -44,6 +44,13 @@ void populateExpandFp8Patterns(RewritePatternSet &patterns);
 /// selects and shifts, on scalars and vectors.
 void populateExpandLookupPatterns(RewritePatternSet &patterns);
 
+/// Adds a pattern of the lowest benefit that spells `rowq_kernel.dot` on
+/// vectors in shuffles and 32-bit arithmetic.
+void populateExpandDotPatterns(RewritePatternSet &patterns);
+
+/// Adds the patterns for a target on which each task has one thread.
+void populateSingleLanePatterns(RewritePatternSet &patterns);
+
 } // namespace mlir::rowq
 
 #endif // ROWQ_CODEGEN_PASSES_H

@@ -185,6 +185,12 @@ def Kernel_PrefetchOp : Kernel_Op<"prefetch", [MemoryEffects<[MemWrite]>]> {
   let hasVerifier = 1;
 }
 
+def Kernel_FirstLaneOp : Kernel_Op<"first_lane", [NoMemoryEffect]> {
+  let summary = "Holds in just one of the threads that share a task";
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict";
+}
+
 def Kernel_ReinterpretOp : Kernel_Op<"reinterpret", [Pure]> {
   let summary = "Regroups the little-endian bytes of a tile of integers";
   let arguments = (ins Kernel_Tile:$source);
@@ -219,9 +225,8 @@ def Kernel_DotOp : Kernel_Op<"dot",
     [Pure, AllTypesMatch<["codes", "query"]>, AllTypesMatch<["sums", "result"]>]> {
   let summary = "Adds the products in each 32-bit word to that word's sum";
   let description = [{
-    Works on tiles or vectors of i8 or i16. The query is signed and is never the
-    least value of its type. The codes are unsigned, and have at most `bits`
-    bits, which is at most 8.
+    Works on tiles or vectors of i8 or i16. The query is signed. The codes are
+    unsigned and have at most `bits` bits, which is at most 8.
   }];
   let arguments = (ins ValueSemanticsContainerOf<[I8, I16]>:$codes,
       ValueSemanticsContainerOf<[I8, I16]>:$query,

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/OpenMP/OpenMPDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -26,8 +27,13 @@ static constexpr StringLiteral kMaxThreadsSymbol = "omp_get_max_threads";
 static void moveBody(ScalarBuilder &b, scf::ForallOp forall, Value task) {
   forall.getTerminator().erase();
   forall.getInductionVar(0).replaceAllUsesWith(task);
+  Value stack;
+  if (!forall.getOps<memref::AllocaOp>().empty())
+    stack = LLVM::StackSaveOp::create(b, b.getType<LLVM::LLVMPointerType>());
   b.getInsertionBlock()->getOperations().splice(
       b.getInsertionPoint(), forall.getBody()->getOperations());
+  if (stack)
+    LLVM::StackRestoreOp::create(b, stack);
 }
 
 static void runInLoop(scf::ForallOp forall) {

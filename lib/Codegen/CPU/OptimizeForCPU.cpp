@@ -8,6 +8,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
@@ -63,6 +64,55 @@ struct LookUpByShuffle : OpRewritePattern<kernel::LookupOp> {
   StringRef intrinsic;
 };
 
+/// Takes a dot of one register to VNNI, or else to multiplications of pairs.
+struct DotOnX86 : OpRewritePattern<kernel::DotOp> {
+  DotOnX86(MLIRContext *context, const Target &cpu)
+      : OpRewritePattern(context), hasAVX512(cpu.hasFeature("avx512bw")),
+        hasWideVNNI(cpu.hasFeature("avx512vnni")),
+        hasVNNI(hasWideVNNI || cpu.hasFeature("avxvnni")) {}
+
+  LogicalResult matchAndRewrite(kernel::DotOp op,
+                                PatternRewriter &rewriter) const override {
+    auto type = dyn_cast<VectorType>(op.getType());
+    bool isWide = type && type.getNumElements() == 16 && hasAVX512;
+    if (!isWide && (!type || type.getNumElements() != 8))
+      return rewriter.notifyMatchFailure(op, "not on a whole register");
+    bool isFused = isWide ? hasWideVNNI : hasVNNI;
+    bool isOfBytes = getElementTypeOrSelf(op.getCodes()).isInteger(8);
+    if (!isFused && isOfBytes && op.getBits() == 8)
+      return rewriter.notifyMatchFailure(op, "a pair would saturate");
+
+    ScalarBuilder b(op, rewriter.getListener());
+    auto call = [&](const Twine &name, Type result, ValueRange operands) {
+      return LLVM::CallIntrinsicOp::create(
+                 b, result, b.getStringAttr("llvm.x86." + name), operands)
+          .getResult(0);
+    };
+    Value x = op.getCodes(), y = op.getQuery();
+    if (isFused) {
+      rewriter.replaceOp(
+          op, call(Twine(isOfBytes ? "avx512.vpdpbusd" : "avx512.vpdpwssd") +
+                       (isWide ? ".512" : ".256"),
+                   type, {op.getSums(), x, y}));
+      return success();
+    }
+    if (isOfBytes) {
+      auto halves =
+          VectorType::get({2 * type.getNumElements()}, b.getI16Type());
+      x = call(isWide ? "avx512.pmaddubs.w.512" : "avx2.pmadd.ub.sw", halves,
+               {x, y});
+      y = b.constant(halves, 1);
+    }
+    rewriter.replaceOp(
+        op, b.add(op.getSums(),
+                  call(isWide ? "avx512.pmaddw.d.512" : "avx2.pmadd.wd", type,
+                       {x, y})));
+    return success();
+  }
+
+  bool hasAVX512, hasWideVNNI, hasVNNI;
+};
+
 /// A branch that carries vectors skips a bag's row. Saying that this is rare
 /// keeps the loop over rows in a straight line.
 struct ExpectValidRows : OpRewritePattern<scf::IfOp> {
@@ -98,7 +148,11 @@ struct OptimizeForCPU : rowq::impl::OptimizeForCPUPassBase<OptimizeForCPU> {
                                     "llvm.x86.ssse3.pshuf.b.128");
     if (cpu->hasFeature("neon"))
       patterns.add<LookUpByShuffle>(&getContext(), "llvm.aarch64.neon.tbl1");
+    if (cpu->hasFeature("avx2"))
+      patterns.add<DotOnX86>(&getContext(), *cpu);
     populateExpandLookupPatterns(patterns);
+    populateExpandDotPatterns(patterns);
+    populateSingleLanePatterns(patterns);
     walkAndApplyPatterns(getOperation(), std::move(patterns));
   }
 };

@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
@@ -46,6 +47,35 @@ static void expand(kernel::InterleaveOp op) {
     Value even = tensor::ExtractOp::create(b, op.getEven(), half);
     Value odd = tensor::ExtractOp::create(b, op.getOdd(), half);
     return b.select(b.eq(b.rem(at, 2), 0), even, odd);
+  });
+}
+
+static void expand(kernel::ShuffleOp op) {
+  ScalarBuilder b(op);
+  int64_t split = op.getLow().getType().getNumElements();
+  Values elements = llvm::map_to_vector(op.getMask(), [&](int64_t at) -> Value {
+    return tensor::ExtractOp::create(b, at < split ? op.getLow() : op.getHigh(),
+                                     b.index(at < split ? at : at - split));
+  });
+  op->replaceAllUsesWith(tensor::FromElementsOp::create(b, elements));
+  op.erase();
+}
+
+static void expand(kernel::DotOp op) {
+  generate(op, [&](ScalarBuilder &b, Value word) {
+    int64_t perWord =
+        32 / getElementTypeOrSelf(op.getCodes()).getIntOrFloatBitWidth();
+    Value sum = tensor::ExtractOp::create(b, op.getSums(), word);
+    for (int64_t i : llvm::seq(perWord)) {
+      auto read = [&](Value tile, bool isUnsigned) {
+        return b.convert(
+            tensor::ExtractOp::create(b, tile, b.add(b.mul(word, perWord), i)),
+            b.getI32Type(), isUnsigned);
+      };
+      Value code = read(op.getCodes(), true);
+      sum = b.add(sum, b.mul(code, read(op.getQuery(), false)));
+    }
+    return sum;
   });
 }
 
@@ -90,18 +120,29 @@ static void expand(tensor::ExpandShapeOp op) {
   op.erase();
 }
 
+static LogicalResult beFirstLane(kernel::FirstLaneOp op,
+                                 PatternRewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<arith::ConstantIntOp>(op, 1, /*width=*/1);
+  return success();
+}
+
+void rowq::populateSingleLanePatterns(RewritePatternSet &patterns) {
+  patterns.add(beFirstLane);
+}
+
 namespace {
 struct ExpandKernelOps : rowq::impl::ExpandKernelOpsPassBase<ExpandKernelOps> {
   void runOnOperation() override {
     convertReportsToAsserts(getOperation());
     RewritePatternSet lookups(&getContext());
     populateExpandLookupPatterns(lookups);
+    populateSingleLanePatterns(lookups);
     walkAndApplyPatterns(getOperation(), std::move(lookups));
     getOperation()->walk([](tensor::ExpandShapeOp op) { expand(op); });
     getOperation()->walk([](Operation *op) {
       TypeSwitch<Operation *>(op)
-          .Case<kernel::InterleaveOp, kernel::ReinterpretOp>(
-              [](auto typed) { expand(typed); })
+          .Case<kernel::DotOp, kernel::InterleaveOp, kernel::ReinterpretOp,
+                kernel::ShuffleOp>([](auto typed) { expand(typed); })
           .Case([](kernel::PrefetchOp prefetch) { prefetch.erase(); })
           .Case([](scf::ForallOp forall) {
             if (kernel::getTasks(forall))

@@ -13,6 +13,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Pass/PassManager.h"
 #include "rowq/Codegen/Passes.h"
+#include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
 
 namespace mlir::rowq {
@@ -72,6 +73,19 @@ static void turnResultsIntoArguments(func::FuncOp func) {
   func.setType(b.getFunctionType(body.getArgumentTypes(), {}));
 }
 
+/// Gives each task one copy of each of its static temporaries, whatever loop
+/// they are in.
+static void moveToStack(Block &task) {
+  task.walk([&](memref::AllocOp alloc) {
+    if (!alloc.getType().hasStaticShape())
+      return;
+    auto b = OpBuilder::atBlockBegin(&task);
+    alloc->replaceAllUsesWith(memref::AllocaOp::create(
+        b, alloc.getLoc(), alloc.getType(), alloc.getAlignmentAttr()));
+    alloc.erase();
+  });
+}
+
 namespace {
 struct PlaceBuffers : rowq::impl::PlaceBuffersPassBase<PlaceBuffers> {
   void runOnOperation() override {
@@ -79,6 +93,9 @@ struct PlaceBuffers : rowq::impl::PlaceBuffersPassBase<PlaceBuffers> {
     for (auto func : module.getOps<func::FuncOp>())
       if (func->hasAttr(kEntryAttr))
         turnResultsIntoArguments(func);
+
+    for (Operation *op : kernel::getKernels(module))
+      moveToStack(op->getRegion(0).front());
 
     // Most modules allocate nothing now, and are spared the time.
     auto isTemporary = [](memref::AllocOp) { return WalkResult::interrupt(); };

@@ -56,7 +56,8 @@ static Value toTile(OpBuilder &b, Value vector) {
 /// The vector that `tile` was made from, or null.
 static Value getWrittenVector(Value tile) {
   auto written = tile.getDefiningOp<vector::TransferWriteOp>();
-  if (written && written.getBase().getDefiningOp<tensor::EmptyOp>())
+  if (written && written.getBase().getDefiningOp<tensor::EmptyOp>() &&
+      written.getShapedType().getRank() == 1)
     return written.getVector();
   return Value();
 }
@@ -105,6 +106,19 @@ static Value vectorizeOp(IRRewriter &b, Operation *op) {
         Value even = toVector(b, interleave.getEven());
         Value odd = toVector(b, interleave.getOdd());
         return toTile(b, vector::InterleaveOp::create(b, loc, even, odd));
+      })
+      .Case([&](kernel::ShuffleOp shuffle) {
+        Value low = toVector(b, shuffle.getLow());
+        Value high = toVector(b, shuffle.getHigh());
+        return toTile(
+            b, vector::ShuffleOp::create(b, loc, low, high, shuffle.getMask()));
+      })
+      .Case([&](kernel::DotOp dot) {
+        Value codes = toVector(b, dot.getCodes());
+        Value query = toVector(b, dot.getQuery());
+        Value sums = toVector(b, dot.getSums());
+        return toTile(b, kernel::DotOp::create(b, loc, codes, query, sums,
+                                               dot.getBits()));
       })
       .Case([&](tensor::FromElementsOp tile) {
         if (tile.getType().getRank() != 1)

@@ -10,6 +10,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
@@ -26,6 +27,17 @@ using namespace mlir;
 using namespace mlir::rowq;
 
 static bool isVector(Value value) { return isa<VectorType>(value.getType()); }
+
+/// Whether `value`, out of a loop across lanes, is to be summed over them.
+static bool isSum(Value value) {
+  return !isa<MemRefType>(value.getType()) &&
+         getElementTypeOrSelf(value).isF32();
+}
+
+static bool isAcrossLanes(Operation *op) {
+  return op->hasAttr(
+      kernel::KernelDialect::AcrossLanesAttrHelper::getNameStr());
+}
 
 /// Whether all elements of the result of `op` are the same.
 static bool isSplat(Operation *op) {
@@ -61,7 +73,10 @@ private:
   }
   void offsetByLane(Operation *access, Value vector,
                     MutableOperandRange indices);
+  Value combineLanes(ScalarBuilder &b, vector::CombiningKind kind, Value own,
+                     int64_t shares);
   void reduceAcrossLanes(vector::ReductionOp op);
+  void sumAcrossLanes(Value sum);
 
   gpu::LaunchOp launch;
   int64_t lanes, subgroupSize;
@@ -69,6 +84,8 @@ private:
   llvm::EquivalenceClasses<Value> groups;
   DenseMap<Value, int64_t> sharesOfGroup;
   Values vectors;
+  /// The results of loops that were dealt out, of which each lane has a part.
+  Values partialSums;
 };
 } // namespace
 
@@ -85,6 +102,8 @@ Values VectorSplitter::dealOutLoops() {
     loop.setLowerBound(
         b.add(loop.getLowerBound(), b.mul(lane, loop.getStep())));
     loop.setStep(b.mul(loop.getStep(), lanes));
+    llvm::append_range(partialSums,
+                       llvm::make_filter_range(loop.getResults(), isSum));
     loop.walk([&](Operation *op) {
       llvm::append_range(whole,
                          llvm::make_filter_range(op->getResults(), isVector));
@@ -144,14 +163,13 @@ void VectorSplitter::offsetByLane(Operation *access, Value vector,
             b.mul(share, cast<VectorType>(vector.getType()).getNumElements())));
 }
 
-void VectorSplitter::reduceAcrossLanes(vector::ReductionOp op) {
-  ScalarBuilder b(op);
-  int64_t shares = getShares(op.getVector());
+/// Combines the scalar `own` of each of `shares` lanes, for all of them.
+Value VectorSplitter::combineLanes(ScalarBuilder &b, vector::CombiningKind kind,
+                                   Value own, int64_t shares) {
   auto combine = [&](Value x, Value y) {
-    return y ? vector::makeArithReduction(b, b.getLoc(), op.getKind(), x, y)
-             : x;
+    return y ? vector::makeArithReduction(b, b.getLoc(), kind, x, y) : x;
   };
-  Value result = vector::ReductionOp::create(b, op.getKind(), op.getVector());
+  Value result = own;
   for (int64_t step = 1; step < std::min(shares, subgroupSize); step *= 2)
     result =
         combine(result, gpu::ShuffleOp::create(b, result, step, subgroupSize,
@@ -174,8 +192,36 @@ void VectorSplitter::reduceAcrossLanes(vector::ReductionOp op) {
       result = combine(memref::LoadOp::create(b, partial, b.index(i)), result);
     gpu::BarrierOp::create(b);
   }
-  op.replaceAllUsesWith(combine(result, op.getAcc()));
+  return result;
+}
+
+void VectorSplitter::reduceAcrossLanes(vector::ReductionOp op) {
+  ScalarBuilder b(op);
+  Value result =
+      combineLanes(b, op.getKind(),
+                   vector::ReductionOp::create(b, op.getKind(), op.getVector()),
+                   getShares(op.getVector()));
+  if (op.getAcc())
+    result = vector::makeArithReduction(b, b.getLoc(), op.getKind(), result,
+                                        op.getAcc());
+  op.replaceAllUsesWith(result);
   op.erase();
+}
+
+void VectorSplitter::sumAcrossLanes(Value sum) {
+  auto uses = llvm::to_vector(llvm::make_pointer_range(sum.getUses()));
+  ScalarBuilder b(sum.getDefiningOp());
+  b.setInsertionPointAfterValue(sum);
+  Values elements = {sum};
+  if (isVector(sum))
+    elements = vector::ToElementsOp::create(b, sum).getElements();
+  for (Value &element : elements)
+    element = combineLanes(b, vector::CombiningKind::ADD, element, lanes);
+  Value total = isVector(sum)
+                    ? vector::FromElementsOp::create(b, sum.getType(), elements)
+                    : elements.front();
+  for (OpOperand *use : uses)
+    use->set(total);
 }
 
 void VectorSplitter::run() {
@@ -207,6 +253,8 @@ void VectorSplitter::run() {
     else if (auto reduction = dyn_cast<vector::ReductionOp>(op))
       reduceAcrossLanes(reduction);
   });
+  for (Value sum : partialSums)
+    sumAcrossLanes(sum);
 }
 
 /// Whether to recompute `op` in a kernel rather than pass its result. That
@@ -223,7 +271,13 @@ static LogicalResult distribute(scf::ForallOp forall, int64_t subgroupSize,
     return forall.emitOpError("must be bufferized first");
   int64_t lanes = kernel::getTasks(forall).getLanes();
   bool reduces =
-      forall.walk([](vector::ReductionOp) { return WalkResult::interrupt(); })
+      forall
+          .walk([](Operation *op) {
+            bool meets =
+                isa<vector::ReductionOp>(op) ||
+                (isAcrossLanes(op) && llvm::any_of(op->getResults(), isSum));
+            return meets ? WalkResult::interrupt() : WalkResult::advance();
+          })
           .wasInterrupted();
   int64_t threads =
       reduces && lanes > subgroupSize ? lanes : std::max(lanes, workgroupSize);
@@ -250,6 +304,11 @@ static LogicalResult distribute(scf::ForallOp forall, int64_t subgroupSize,
   guard.thenBlock()->getOperations().splice(guard.thenBlock()->begin(),
                                             forall.getBody()->getOperations());
   forall.erase();
+  launch.walk([&](kernel::FirstLaneOp op) {
+    b.setInsertionPoint(op);
+    op.replaceAllUsesWith(b.eq(b.rem(launch.getThreadIds().x, lanes), 0));
+    op.erase();
+  });
   if (failed(sinkOperationsIntoLaunchOp(launch, isWorthSinking)))
     return failure();
   if (lanes > 1)

@@ -331,6 +331,7 @@ struct OptimizeForGPU : rowq::impl::OptimizeForGPUPassBase<OptimizeForGPU> {
     if (isPTX)
       patterns.add<LookUpByPermute>(&getContext());
     populateExpandLookupPatterns(patterns);
+    populateExpandDotPatterns(patterns);
     // No vendor's math library is linked.
     populateMathPolynomialApproximationPatterns(patterns);
     math::populateExpansionPatterns(patterns, {"rsqrt", "powf", "fpowi"});

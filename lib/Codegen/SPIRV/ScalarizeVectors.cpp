@@ -103,6 +103,13 @@ static Values scalarize(ScalarBuilder &b, Operation *op,
         return llvm::map_to_vector(llvm::seq(count),
                                    [&](int64_t i) { return in[i % 2][i / 2]; });
       })
+      .Case([&](vector::ShuffleOp shuffle) {
+        return llvm::map_to_vector(shuffle.getMask(), [&](int64_t at) {
+          // Any element will do for poison.
+          size_t i = std::max<int64_t>(at, 0), split = in[0].size();
+          return i < split ? in[0][i] : in[1][i - split];
+        });
+      })
       .Case([&](vector::ReductionOp reduction) {
         Value result;
         for (ValueRange elements : in)

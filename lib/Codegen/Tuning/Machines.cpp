@@ -19,6 +19,15 @@ static Machine describeCPU(const Target &target) {
                                                   : Machine{128, 8};
   machine.cachedBytes = 2 << 20;
   machine.nearRows = 32;
+  if (target.hasFeature("avx512bw") || target.hasFeature("neon"))
+    machine.registers = 32;
+  if (target.hasFeature("avx2")) {
+    // Without VNNI, two products must fit in 16 bits.
+    bool hasVNNI =
+        target.hasFeature(machine.vectorBits == 512 ? "avx512vnni" : "avxvnni");
+    machine.hasDots = true;
+    machine.byteDotBits = hasVNNI ? 8 : 7;
+  }
   if (target.hasFeature("avx2") && !target.hasFeature("sse4a")) {
     // Intel's cores follow far more misses in the second level than the first.
     machine.nearRows = 8;

@@ -35,7 +35,7 @@ FailureOr<Target> rowq::parseTarget(Operation *op, StringRef text) {
 namespace {
 /// What the rules need to know of an op.
 struct Work {
-  enum class Kind : uint8_t { Stream, Widen, Reduce, Pool };
+  enum class Kind : uint8_t { Stream, Widen, Reduce, Pool, Score };
   Kind kind = Kind::Stream;
   /// The width of a row, or of the widest; 0 if that is not known.
   int64_t columns = 0;
@@ -58,6 +58,15 @@ struct Work {
   int64_t superBlock = 0;
 };
 
+/// The parameters of `ProductAttr`.
+struct ProductTiling {
+  int64_t sums = 1;
+  bool integers = false;
+  int64_t byteBits = 0, singleRows = 1, rows = 1, queries = 1;
+  int64_t panelFrom = 0, panelRows = 1, panelVectors = 1, panelColumns = 256;
+  int64_t taskQueries = 64, fanIn = 65536;
+};
+
 /// The parameters of `TilingAttr`.
 struct Tiling {
   int64_t vector = 8, lanes = 1, unroll = 1;
@@ -68,10 +77,11 @@ struct Tiling {
   int64_t resultPrefetch = 0, resultBytes = 0;
   int64_t grain = 0, rowCost = 0, bagCost = 1, parts = 0, leastSteps = 1;
   int64_t perThread = 1, pipelineRows = 0;
+  ProductTiling product;
 };
 } // namespace
 
-static Work describeBag(TableOpInterface op, Pooling mode) {
+static Work describeTable(TableOpInterface op, Work::Kind kind) {
   auto getCodeBytes = [](const TableRef &table) {
     const Layout &layout = table.format.getLayout();
     return llvm::divideCeil(layout.columns * layout.codes.getBits(), 8);
@@ -82,8 +92,7 @@ static Work describeBag(TableOpInterface op, Pooling mode) {
         return getCodeBytes(x) < getCodeBytes(y);
       })->format.getLayout();
   const Field &codes = layout.codes;
-  Work work{Work::Kind::Pool, layout.columns, codes.getBits(),
-            mode == Pooling::None};
+  Work work{kind, layout.columns, codes.getBits()};
   bool hasOneScale = !layout.scale.empty() &&
                      layout.scale[0].height == kWholeDim &&
                      layout.scale[0].group == kWholeDim;
@@ -112,7 +121,14 @@ static Work describe(Operation *op) {
 
   return TypeSwitch<Operation *, Work>(op)
       .Case<EmbeddingBagOp, ScaledEmbeddingBagOp, BatchedEmbeddingBagOp>(
-          [](auto bag) { return describeBag(bag, bag.getMode()); })
+          [](auto bag) {
+            Work work = describeTable(bag, Work::Kind::Pool);
+            work.isGather = bag.getMode() == Pooling::None;
+            return work;
+          })
+      .Case<ScaledMatmulOp, ScaledTopKOp>([](auto product) {
+        return describeTable(product, Work::Kind::Score);
+      })
       .Case([&](QuantizeRowwiseOp quantize) {
         const Layout &layout = quantize.getFormat().getLayout();
         Work work{Work::Kind::Reduce, layout.columns, widest};
@@ -205,6 +221,34 @@ static void selectForCPUBag(Tiling &tiling, const Work &work,
   tiling.resultBytes = 16 * machine.lineBytes;
 }
 
+static void selectForCPUProduct(Tiling &tiling, const Work &work,
+                                const Machine &machine) {
+  int64_t floats = machine.vectorBits / 32;
+  tiling.vector =
+      std::max<int64_t>(floats, work.worksInBytes ? 16 : 8) * work.strands;
+  if (work.run > 0)
+    tiling.vector = std::min(tiling.vector, work.run);
+  // A step is a line of codes, or a block whose scales unpack together.
+  int64_t step = std::max(floorToPowerOf2(8 * machine.lineBytes / work.bits),
+                          work.superBlock);
+  step = std::min(step, floorToPowerOf2(work.columns));
+  tiling.unroll = std::clamp<int64_t>(step / tiling.vector, 1, 32);
+  tiling.prefetch = 64;
+  tiling.parts = 64;
+
+  ProductTiling &product = tiling.product;
+  product.sums = floats;
+  product.integers = machine.hasDots;
+  product.byteBits = machine.byteDotBits;
+  // Half of the registers accumulate in dots, and three quarters in panels.
+  product.singleRows = 4;
+  product.queries = 4;
+  product.rows = machine.registers / 2 / product.queries;
+  product.panelVectors = 2;
+  product.panelRows = machine.registers * 3 / 4 / product.panelVectors;
+  product.panelFrom = floats * product.panelVectors * 3 / 4;
+}
+
 static void selectForCPU(Tiling &tiling, const Work &work,
                          const Machine &machine) {
   tiling.overlap = true;
@@ -212,6 +256,8 @@ static void selectForCPU(Tiling &tiling, const Work &work,
   tiling.grain = 256 * 1024;
   if (work.kind == Work::Kind::Pool)
     return selectForCPUBag(tiling, work, machine);
+  if (work.kind == Work::Kind::Score)
+    return selectForCPUProduct(tiling, work, machine);
 
   // Packing works on bytes, of which a register holds four times as many.
   int64_t floats = machine.vectorBits / 32;
@@ -256,10 +302,28 @@ static void selectForGPUBag(Tiling &tiling, const Work &work,
   }
 }
 
+static void selectForGPUProduct(Tiling &tiling, const Work &work,
+                                const Machine &machine) {
+  // A subgroup takes a few rows, and each lane a load of each at a time; or
+  // less, if that is what it takes to give every lane a step.
+  tiling.lanes = machine.subgroupSize;
+  tiling.vector = std::clamp<int64_t>(
+      floorToPowerOf2(std::min(machine.vectorBits / work.bits,
+                               work.columns / tiling.lanes)),
+      8, 32);
+  tiling.parts = 4096;
+  ProductTiling &product = tiling.product;
+  product.singleRows = product.rows = 4;
+  product.queries = product.taskQueries = 8;
+  product.fanIn = 16;
+}
+
 static void selectForGPU(Tiling &tiling, const Work &work,
                          const Machine &machine) {
   if (work.kind == Work::Kind::Pool)
     return selectForGPUBag(tiling, work, machine);
+  if (work.kind == Work::Kind::Score)
+    return selectForGPUProduct(tiling, work, machine);
 
   tiling.lanes = machine.subgroupSize;
   // The widest element moves a whole load a lane, several times over.
@@ -295,6 +359,12 @@ struct SelectTiling : rowq::impl::SelectTilingPassBase<SelectTiling> {
       Work work = describe(op);
       Tiling t = selectCommon(work);
       (isCPU ? selectForCPU : selectForGPU)(t, work, machine);
+      kernel::ProductAttr product;
+      if (const ProductTiling &p = t.product; work.kind == Work::Kind::Score)
+        product = kernel::ProductAttr::get(
+            &getContext(), p.sums, p.integers, p.byteBits, p.singleRows, p.rows,
+            p.queries, p.panelFrom, p.panelRows, p.panelVectors, p.panelColumns,
+            p.taskQueries, p.fanIn);
       op->setAttr(name,
                   kernel::TilingAttr::get(
                       &getContext(), t.vector, t.lanes, t.unroll, t.overlap,
@@ -302,7 +372,7 @@ struct SelectTiling : rowq::impl::SelectTilingPassBase<SelectTiling> {
                       t.prefetch, t.farPrefetch, t.cached, t.shortRow,
                       t.resultPrefetch, t.resultBytes, t.grain, t.rowCost,
                       t.bagCost, t.parts, t.leastSteps, t.perThread,
-                      t.pipelineRows, /*product=*/{}));
+                      t.pipelineRows, product));
     });
   }
 };

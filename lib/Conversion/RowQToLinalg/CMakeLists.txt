@@ -8,6 +8,15 @@ rowq_add_library(RowQToLinalg
   Epilogue.cpp
   Formulas.cpp
   IterationSpace.cpp
+  Product/Dots.cpp
+  Product/FloatDots.cpp
+  Product/IntegerCodes.cpp
+  Product/IntegerDots.cpp
+  Product/Matmul.cpp
+  Product/Panels.cpp
+  Product/Queries.cpp
+  Product/Scorer.cpp
+  Product/TopK.cpp
   RowQToLinalg.cpp
   Rowwise.cpp
   Table/BlockRecipes.cpp

@@ -169,9 +169,7 @@ Value rowq::dequantize(ScalarBuilder &b, CodeType code, Value stored,
   return b.mul(x, b.toF32(scale));
 }
 
-/// Takes the bits of an f32 to an integer that sorts as the float does, with
-/// NaNs at both ends. It is its own inverse.
-static Value toSortable(ScalarBuilder &b, Value bits) {
+Value rowq::toSortable(ScalarBuilder &b, Value bits) {
   return b.bitXor(bits, b.bitAnd(b.shrSigned(bits, 31), INT32_MAX));
 }
 

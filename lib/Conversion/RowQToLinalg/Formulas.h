@@ -15,6 +15,10 @@ namespace mlir::rowq {
 /// Whether `zeroPoint`, a tensor or an element of one, is read as unsigned.
 bool isUnsignedZeroPoint(Value zeroPoint, CodeType code);
 
+/// Builds a kernel that reports any element of `zeroPoints`, which may be null,
+/// outside the range of `code`; or nothing, if there can be none.
+void checkZeroPoints(TileBuilder &b, Value zeroPoints, CodeType code);
+
 /// Rounds `x`, which is less than 2^22 in magnitude, to nearest even. The low
 /// 16 bits of the i32 result are that integer's.
 Value roundToLowBits(ScalarBuilder &b, Value x);
@@ -45,6 +49,10 @@ Value widenFloat(ScalarBuilder &b, Number number, Value stored);
 /// The arithmetic of `rowq.dequantize`, on scalars. The zero point may be null.
 Value dequantize(ScalarBuilder &b, CodeType code, Value stored, Value scale,
                  Value zeroPoint);
+
+/// Takes the bits of an f32 to an integer that sorts as the float does, with
+/// NaNs at both ends. It is its own inverse.
+Value toSortable(ScalarBuilder &b, Value bits);
 
 /// The least and greatest of some floats as f32, with -0 less than +0. If there
 /// is a NaN among them, then at least one of the two is NaN.

@@ -33,9 +33,8 @@ Values lower(TileBuilder &b, EmbeddingBagOp op, ValueRange outputs);
 Values lower(TileBuilder &b, ScaledEmbeddingBagOp op, ValueRange outputs);
 Values lower(TileBuilder &b, BatchedEmbeddingBagOp op, ValueRange outputs);
 
-/// Builds a kernel that reports any element of `zeroPoints`, which may be null,
-/// outside the range of `code`; or nothing, if there can be none.
-void checkZeroPoints(TileBuilder &b, Value zeroPoints, CodeType code);
+Values lower(TileBuilder &b, ScaledMatmulOp op, ValueRange outputs);
+Values lower(TileBuilder &b, ScaledTopKOp op, ValueRange outputs);
 
 } // namespace mlir::rowq
 

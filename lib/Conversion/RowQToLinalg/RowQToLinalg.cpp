@@ -53,6 +53,7 @@ void rowq::populateRowQToLinalgPatterns(RewritePatternSet &patterns) {
                Lower<DynamicQuantizeOp>, Lower<QuantizeRowwiseOp>,
                Lower<DequantizeRowwiseOp>, Lower<PackRowsOp>,
                Lower<UnpackRowsOp>, Lower<RepackRowsOp>, Lower<EmbeddingBagOp>,
-               Lower<ScaledEmbeddingBagOp>, Lower<BatchedEmbeddingBagOp>>(
+               Lower<ScaledEmbeddingBagOp>, Lower<BatchedEmbeddingBagOp>,
+               Lower<ScaledMatmulOp>, Lower<ScaledTopKOp>>(
       patterns.getContext());
 }

@@ -110,6 +110,11 @@ Value TileBuilder::reshapeLike(Value view, Value like) {
       tensor::getMixedSizes(*this, getLoc(), like));
 }
 
+Value TileBuilder::createMatrix(Term rows, Term columns, Type element) {
+  return tensor::EmptyOp::create(
+      *this, getAsOpFoldResult({index(rows), index(columns)}), element);
+}
+
 Values TileBuilder::createOutputs(Operation *op) {
   ReifiedRankedShapedTypeDims shapes;
   if (failed(reifyResultShapes(*this, op, shapes)))
@@ -262,6 +267,8 @@ Value TileBuilder::reinterpret(Value tile, Type element) {
     return tile;
   if (bytes == getElementBytes(tile))
     return map(tile, toElement);
+  if (bytes > 1 && getElementBytes(tile) > 1)
+    tile = reinterpret(tile, getI8Type());
 
   if (!getElementTypeOrSelf(tile).isInteger())
     tile = map(tile, [&](Value x) { return bits(x); });
@@ -286,4 +293,59 @@ Value TileBuilder::interleave(ArrayRef<Value> tiles) {
   Value even = interleave(halves[0]), odd = interleave(halves[1]);
   return kernel::InterleaveOp::create(
       *this, getTensorType(even).clone({2 * getWidth(even)}), even, odd);
+}
+
+Value TileBuilder::element(Value tile, Term at) {
+  return getTensorType(tile) ? read(tile, index(at)) : tile;
+}
+
+Value TileBuilder::shuffle(Value low, Value high, ArrayRef<int64_t> positions) {
+  int64_t split = getWidth(low), width = llvm::range_size(positions);
+  if (llvm::equal(positions, llvm::seq(split)))
+    return low;
+  if (width == 1 || split == 1)
+    return interleave(llvm::map_to_vector(positions, [&](int64_t at) {
+      return at < split ? element(low, at) : element(high, at - split);
+    }));
+  return kernel::ShuffleOp::create(*this, getTensorType(low).clone({width}),
+                                   low, high ? high : low, positions);
+}
+
+/// `count` positions from `first` on, `step` apart.
+static SmallVector<int64_t> getPositions(int64_t first, int64_t count,
+                                         int64_t step = 1) {
+  return llvm::map_to_vector(llvm::seq(count),
+                             [&](int64_t i) { return first + i * step; });
+}
+
+Values TileBuilder::regroup(ArrayRef<Value> tiles, int64_t width) {
+  int64_t own = getWidth(tiles.front());
+  Values results;
+  if (own >= width) {
+    for (Value tile : tiles)
+      for (int64_t first = 0; first < own; first += width)
+        results.push_back(shuffle(tile, Value(), getPositions(first, width)));
+    return results;
+  }
+  for (size_t i = 0; i < tiles.size(); i += 2)
+    results.push_back(
+        shuffle(tiles[i], tiles[i + 1], getPositions(0, 2 * own)));
+  return regroup(results, width);
+}
+
+Value TileBuilder::sumEach(ArrayRef<Value> tiles) {
+  // Each round adds neighbours, and packs the sums of two tiles into one.
+  Values current(tiles);
+  for (int64_t left = getWidth(tiles.front()); left > 1; left /= 2) {
+    Values next;
+    for (size_t i = 0; i < current.size(); i += 2) {
+      Value high = current.size() > 1 ? current[i + 1] : Value();
+      int64_t count = getWidth(current[i]) / (high ? 1 : 2);
+      next.push_back(map({shuffle(current[i], high, getPositions(0, count, 2)),
+                          shuffle(current[i], high, getPositions(1, count, 2))},
+                         [&](ArrayRef<Value> v) { return add(v[0], v[1]); }));
+    }
+    current = next;
+  }
+  return regroup(current, llvm::range_size(tiles)).front();
 }

@@ -75,6 +75,8 @@ public:
   Value reshapeLike(Value view, Value like);
   /// A tensor to fill for each result of the op being lowered.
   Values createOutputs(Operation *op);
+  /// A tensor of rank 2 to fill. Inside a kernel its sizes must be constants.
+  Value createMatrix(Term rows, Term columns, Type element);
 
   // Tiles.
 
@@ -99,6 +101,15 @@ public:
   Value reinterpret(Value tile, Type element);
   /// Takes one element from each of a power-of-two number of tiles in turn.
   Value interleave(ArrayRef<Value> tiles);
+  /// The elements at `positions` of `low` and then `high`, which may be null.
+  Value shuffle(Value low, Value high, ArrayRef<int64_t> positions);
+  /// Cuts or joins `tiles`, which are equally wide, into tiles of `width`.
+  Values regroup(ArrayRef<Value> tiles, int64_t width);
+  /// A tile of the sum of each of a power-of-two number of tiles of floats. All
+  /// are summed in the same order.
+  Value sumEach(ArrayRef<Value> tiles);
+  /// Element `at` of `tile`.
+  Value element(Value tile, Term at);
 
   // Loops.
 
@@ -107,6 +118,15 @@ public:
   Piece getPiece(int64_t column, int64_t width) {
     return getPiece(Value(), 1, column, width);
   }
+  /// Covers the columns from `begin` to the end of the row at `end`.
+  SmallVector<Piece> cutTail(const Cut &cut, int64_t begin, int64_t end);
+  /// A loop whose iterations are dealt out to `lanes` threads.
+  Values loopAcrossLanes(Term begin, Term end, Term step, int64_t lanes,
+                         ValueRange state,
+                         function_ref<Values(Value, ValueRange)> body);
+  /// Has just one of `lanes` threads run `body`.
+  Values inFirstLane(int64_t lanes, ValueRange state,
+                     function_ref<Values()> body);
   /// Calls `body` on runs of pieces that together cover a row of `columns`.
   Values forEachStep(Value columns, const Cut &cut, ValueRange state,
                      function_ref<Values(ArrayRef<Piece>, ValueRange)> body);

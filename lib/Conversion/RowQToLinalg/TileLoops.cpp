@@ -59,12 +59,11 @@ Piece TileBuilder::getPiece(Value start, int64_t unit, int64_t offset,
           offset % unit};
 }
 
-/// Covers the columns from `begin` to the end of the row at `end`.
-static SmallVector<Piece> cutTail(TileBuilder &b, const Cut &cut, int64_t begin,
-                                  int64_t end) {
+SmallVector<Piece> TileBuilder::cutTail(const Cut &cut, int64_t begin,
+                                        int64_t end) {
   SmallVector<Piece> pieces;
   auto append = [&](int64_t width) {
-    pieces.push_back(b.getPiece(Value(), cut.step & -cut.step, begin, width));
+    pieces.push_back(getPiece(Value(), cut.step & -cut.step, begin, width));
   };
   int64_t wholeEnd = end - end % cut.unit;
   while (begin < end) {
@@ -84,6 +83,26 @@ static SmallVector<Piece> cutTail(TileBuilder &b, const Cut &cut, int64_t begin,
   return pieces;
 }
 
+Values
+TileBuilder::loopAcrossLanes(Term begin, Term end, Term step, int64_t lanes,
+                             ValueRange state,
+                             function_ref<Values(Value, ValueRange)> body) {
+  Values results = loop(begin, end, step, state, body);
+  if (lanes > 1)
+    results[0].getDefiningOp()->setDiscardableAttr(
+        kernel::KernelDialect::AcrossLanesAttrHelper::getNameStr(),
+        getUnitAttr());
+  return results;
+}
+
+Values TileBuilder::inFirstLane(int64_t lanes, ValueRange state,
+                                function_ref<Values()> body) {
+  if (lanes == 1)
+    return body();
+  return branch(kernel::FirstLaneOp::create(*this), body,
+                [&] { return Values(state); });
+}
+
 Values TileBuilder::forEachStep(
     Value columns, const Cut &cut, ValueRange state,
     function_ref<Values(ArrayRef<Piece>, ValueRange)> body) {
@@ -91,17 +110,15 @@ Values TileBuilder::forEachStep(
   Value begin = index(0);
   auto addLoop = [&](int64_t step, int64_t width) {
     Value end = sub(columns, rem(sub(columns, begin), step));
-    current = loop(begin, end, step, current, [&](Value at, ValueRange inner) {
-      SmallVector<Piece> pieces;
-      for (int64_t offset = 0; offset < step; offset += width)
-        pieces.push_back(getPiece(at, step & -step, offset, width));
-      return body(pieces, inner);
-    });
+    int64_t lanes = cut.lanesTakeSteps ? cut.lanes : 1;
+    current = loopAcrossLanes(
+        begin, end, step, lanes, current, [&](Value at, ValueRange inner) {
+          SmallVector<Piece> pieces;
+          for (int64_t offset = 0; offset < step; offset += width)
+            pieces.push_back(getPiece(at, step & -step, offset, width));
+          return body(pieces, inner);
+        });
     begin = end;
-    if (cut.lanesTakeSteps)
-      current[0].getDefiningOp()->setDiscardableAttr(
-          kernel::KernelDialect::AcrossLanesAttrHelper::getNameStr(),
-          getUnitAttr());
   };
 
   std::optional<int64_t> known = getConstantIntValue(columns);
@@ -120,7 +137,7 @@ Values TileBuilder::forEachStep(
     addLoop(cut.step, cut.piece);
   if (looped == *known)
     return current;
-  return body(cutTail(*this, cut, looped, *known), current);
+  return body(cutTail(cut, looped, *known), current);
 }
 
 Values TileBuilder::forEachPiece(Value columns, const Cut &cut,

@@ -93,16 +93,7 @@ Values rowq::lower(TileBuilder &b, EmbeddingBagOp op, ValueRange outputs) {
 
 Values rowq::lower(TileBuilder &b, ScaledEmbeddingBagOp op,
                    ValueRange outputs) {
-  Epilogue epilogue{op.getType().getElementType(),
-                    op.getRoundResult().value_or(Type())};
-  if (std::optional<CodeType> code = op.getOutCode()) {
-    checkZeroPoints(b, op.getOutZeroPoint(), *code);
-    epilogue.quantizer = {*code, getRange(*code, op.getOutRange()),
-                          op.getOutFormula()};
-    epilogue.scale = op.getOutScale();
-    epilogue.zeroPoint = op.getOutZeroPoint();
-  }
-  return buildKernel(b, op, epilogue, outputs[0]);
+  return buildKernel(b, op, Epilogue::get(b, op), outputs[0]);
 }
 
 //===----------------------------------------------------------------------===//

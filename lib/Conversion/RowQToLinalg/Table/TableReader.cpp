@@ -170,13 +170,35 @@ Values TableReader::decode(Value row, ArrayRef<Piece> pieces,
     auto [span, count] = getParamSpan(rest);
     Params params = ofRow ? *ofRow : readParams(row, span);
     for (Piece piece : rest.take_front(count))
-      tiles.push_back(decodePiece(row, piece, span, params));
+      tiles.push_back(
+          decodePiece(getCodes().read(row, piece), row, piece, span, params));
     rest = rest.drop_front(count);
   }
   return tiles;
 }
 
-Value TableReader::decodePiece(Value row, Piece piece, Piece span,
+Values TableReader::decodeStrands(Value row, Piece piece, Piece span,
+                                  Params params) const {
+  Values strands = getCodes().readStrands(row, piece, 32);
+  int64_t count = llvm::range_size(strands);
+  for (auto [strand, tile] : llvm::enumerate(strands)) {
+    // A parameter for each column is dealt out as the codes are.
+    auto narrow = [&, first = static_cast<int64_t>(strand)](Value param) {
+      if (!param || getWidth(param) == 1 || span.width != piece.width)
+        return param;
+      return b.shuffle(
+          param, Value(),
+          llvm::map_to_vector(llvm::seq(piece.width / count),
+                              [&](int64_t i) { return first + i * count; }));
+    };
+    tile = decodePiece(
+        tile, row, piece, span,
+        {narrow(params.scale), narrow(params.zero), narrow(params.bias)});
+  }
+  return strands;
+}
+
+Value TableReader::decodePiece(Value stored, Value row, Piece piece, Piece span,
                                Params params) const {
   FieldReader codes = getCodes();
   // f32 cannot hold a 32-bit code, so an integer is taken from it first.
@@ -209,9 +231,13 @@ Value TableReader::decodePiece(Value row, Piece piece, Piece span,
       x = bias ? b.fma(x, scale, bias) : b.mul(x, scale);
     return round(x, roundTo);
   };
-  return b.map({codes.read(row, piece), pick(params.scale, span, piece),
+  return b.map({stored, pick(params.scale, span, piece),
                 pick(params.zero, span, piece), pick(params.bias, span, piece)},
                decodeOne);
+}
+
+void TableReader::stream(Value row, Piece piece, bool isFar) const {
+  getCodes().stream(row, piece, isFar);
 }
 
 void TableReader::prefetch(Value row, ArrayRef<Piece> pieces,

@@ -62,13 +62,18 @@ public:
   /// of a rowwise table, to spare a loop over steps from reading them again.
   Values decode(Value row, ArrayRef<Piece> pieces,
                 std::optional<Params> ofRow = std::nullopt) const;
+  /// The values of `piece` as strands, given the `params` of a span around it.
+  Values decodeStrands(Value row, Piece piece, Piece span, Params params) const;
 
+  /// Prefetches for `piece`, as part of a pass through all of the row.
+  void stream(Value row, Piece piece, bool isFar) const;
   /// Prefetches all that `pieces`, which are consecutive, need.
   void prefetch(Value row, ArrayRef<Piece> pieces, bool isFar) const;
 
 private:
   Piece getSpanAround(Piece piece) const;
-  Value decodePiece(Value row, Piece piece, Piece span, Params params) const;
+  Value decodePiece(Value stored, Value row, Piece piece, Piece span,
+                    Params params) const;
   Value multiply(ArrayRef<Field> factors, Value row, Piece span) const;
 
   TileBuilder &b;

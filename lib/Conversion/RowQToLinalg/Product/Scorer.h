@@ -1,0 +1,112 @@
+//===- Scorer.h - Scores queries against the rows of a table ----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_PRODUCT_SCORER_H
+#define ROWQ_LIB_CONVERSION_ROWQTOLINALG_PRODUCT_SCORER_H
+
+#include "../Table/TableReader.h"
+#include "Queries.h"
+
+namespace mlir::rowq {
+
+/// From `begin` up to `end`.
+struct Span {
+  Value begin, end;
+};
+
+/// A few positions that follow each other, whose scores come in one tile.
+struct Round {
+  Value first;
+  /// How many are real. The rest repeat the last row, and are to be dropped.
+  Value count;
+  Values rows;
+};
+
+/// What is to be scored. A *position* counts the rows that are.
+struct Product {
+  template <typename Op>
+  Product(TileBuilder &b, Op op, Metric metric, Value candidates = {})
+      : b(b), tiling(getTiling(b)), table(b, op.describeTables().front()),
+        queries(b, op), metric(metric), candidates(candidates),
+        squares(metric == Metric::Cosine ? queries.sumSquares() : Value()) {}
+
+  Value getNumPositions() const;
+  /// The row at `position`, or at the last one before `end`. A bad candidate
+  /// gives some other row.
+  Value getRow(Value position, Value end) const;
+  Round getRound(Value first, Value end, int64_t size) const;
+  /// A row to prefetch: `distance` positions after `row`, which is at
+  /// `position`.
+  Value getRowAhead(Value row, Value position, int64_t distance) const;
+
+  /// `sums` with the terms of the metric for some values of a row and a query.
+  Value addTerms(Value values, Value query, Value sums) const;
+  /// The scores of `query`, from the sums of those terms and, for a cosine, of
+  /// the rows' squares.
+  Value finish(Value query, Value sums, Value rowSquares) const;
+
+  TileBuilder &b;
+  kernel::ProductAttr tiling;
+  TableReader table;
+  Queries queries;
+  Metric metric;
+  /// The row for each position, or null if they are the same.
+  Value candidates;
+  Value squares;
+
+private:
+  static kernel::ProductAttr getTiling(TileBuilder &b);
+};
+
+/// Takes the scores of a round for one query, and gives its new state.
+using TakeScores = std::function<Values(Value query, Value, ValueRange)>;
+/// What a traversal does with scores. It is called once for each round.
+using Consumer = function_ref<TakeScores(const Round &)>;
+
+/// One way to work out scores. It knows nothing of what becomes of them. Making
+/// one builds a kernel that lays the queries out for it.
+class Scorer {
+public:
+  virtual ~Scorer() = default;
+
+  /// The GPU threads that share a task.
+  virtual int64_t getLanes() const { return 1; }
+  /// Gives `consumer` each score of `queries`, by rising position. They start
+  /// at a multiple of the tiling's `task_queries`, and are at most so many.
+  virtual Values score(Span queries, Span positions, ValueRange state,
+                       Consumer consumer) = 0;
+};
+
+std::unique_ptr<Scorer> createDots(const Product &product, int64_t rows,
+                                   int64_t queries);
+std::unique_ptr<Scorer> createPanels(const Product &product);
+/// The positions in a panel.
+int64_t getPanelSize(kernel::ProductAttr tiling);
+
+/// Calls `build` with each scorer that the number of queries may call for, in a
+/// branch that is taken if it does.
+Values withScorer(const Product &product, function_ref<Values(Scorer &)> build);
+
+/// A kernel's tasks: the queries cut one way, and the positions the other.
+struct Grid {
+  /// Tasks of about the tiling's grain, in at most `mostParts` runs of
+  /// positions, if that is given.
+  explicit Grid(const Product &product, Value mostParts = {});
+
+  /// Builds the kernel. `output` has a row for each query, and `getColumns`
+  /// says which of its columns belong to a part with some positions. `fill`
+  /// writes that slice.
+  Value build(int64_t lanes, Value output,
+              function_ref<Span(Value, Span)> getColumns,
+              function_ref<Value(Span, Span, Value)> fill) const;
+
+  const Product &product;
+  Value partSize, numParts;
+};
+
+} // namespace mlir::rowq
+
+#endif // ROWQ_LIB_CONVERSION_ROWQTOLINALG_PRODUCT_SCORER_H
