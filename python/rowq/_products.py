@@ -93,6 +93,12 @@ def _split_codes(x: Quantized) -> tuple[Array, Any, Any]:
     return x.codes, to_single(scale, "scale"), to_single(zero_point, "zero_point")
 
 
+def check_columns(shape: Shape, columns: int) -> None:
+    if not shape or shape[-1] != columns:
+        message = f"the table has {columns} columns, but x has the shape {tuple(shape)}"
+        raise ValueError(message) from None
+
+
 def _to_matrix(x: Any, storage: Storage) -> tuple[Shape, tuple[Any, ...]]:
     """The shape of `x` without its columns, and the operands of a query of 2 dimensions."""
     params: Sequence[Any] = (None, None)
@@ -107,8 +113,7 @@ def _to_matrix(x: Any, storage: Storage) -> tuple[Shape, tuple[Any, ...]]:
     else:
         x = adopt(x, _X)
     shape, columns = tuple(x.shape), storage.layout.columns
-    if not shape or shape[-1] != columns:
-        raise ValueError(f"the table has {columns} columns, but x has the shape {shape}") from None
+    check_columns(shape, columns)
     if len(shape) != 2:
         x = x.reshape(-1, columns)
         if params[0] is not None:
@@ -144,7 +149,8 @@ def multiply(
     """`linear`, for custom ops too."""
     layout, data, scale, zero, offset, factor = storage
     options = (layout, precision, activation, dtype)
-    if out is None and getattr(x, "ndim", None) == 2:
+    # A proxy of torch.fx has every attribute.
+    if out is None and type(rank := getattr(x, "ndim", None)) is int and rank == 2:
         operands = (data, scale, zero, offset, factor, x, None, None, rows, bias)
         try:
             if (result := dispatch(_linear._calls, options, operands, ())) is not None:

@@ -52,6 +52,9 @@ CALLS = {
     "only table": (lambda table: rowq.embedding(table, [1]), W),
     "only packed table": (lambda data: rowq.embedding(packed(data), [1]), ROWS.data),
     "only out": (into, W.clone()),
+    "linear": (lambda x: rowq.linear(x, HOST_ROWS), W),
+    "only bias": (lambda bias: rowq.linear([1, 2, 3, 4], HOST_ROWS, bias), W[0]),
+    "topk": (lambda x: rowq.topk(x, ROWS, 2)[0], W),
     "batch": (lambda ids: BATCH(ids, STARTS), IDS[0]),
     "host batch": (lambda ids: HOST_BATCH(ids, [0, 2]), IDS[0]),
     "module": (lambda x: DOUBLE(x), W),
@@ -202,6 +205,8 @@ def test_tangents_are_refused_rather_than_dropped():
         (lambda x: rowq.embedding_bag(ROWS, IDS, mode="sum", per_sample_weights=x), weights),
         (lambda x: rowq.Quantized(CODES, x).dequantize(), weights),
         (lambda x: module(IDS, None, x), weights),
+        (lambda x: rowq.linear(x, ROWS), W),
+        (lambda x: rowq.topk(x, ROWS, 2)[0], W),
         (DOUBLE, W),
     ]:
         expected = function(x)
