@@ -3,6 +3,7 @@
 from ._backend import backend, lower, save_ir
 from ._batched import TableBatchedEmbeddingBag
 from ._convert import AccuracyWarning, ConversionWarning, convert
+from ._linear import Linear, TiedLinear
 from ._modules import Embedding, EmbeddingBag
 from ._report import Finding, Report, explain
 
@@ -12,8 +13,10 @@ __all__ = [
     "Embedding",
     "EmbeddingBag",
     "Finding",
+    "Linear",
     "Report",
     "TableBatchedEmbeddingBag",
+    "TiedLinear",
     "backend",
     "convert",
     "explain",

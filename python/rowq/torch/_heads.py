@@ -1,112 +1,14 @@
 """Makes the rest of a model follow the tables that it is tied to."""
 
-import functools
-import warnings
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from .._table import Table
+from ._linear import TiedLinear
 from ._modules import _Table
-from ._packing import check_like, have_same_rows, pack_like, to_tensors
 from ._settings import Settings, Unsupported, carry_over, check_exact
 from ._ties import Holder, Swap, identify
-from ._weight import read_weight, refuse_write, to_plain
-
-#: The floats that a head decodes at a time stay in the cache until they are used.
-_BLOCK_VALUES = 1 << 19
-
-
-def _stands_for(table: _Table, weight: Tensor | Table, is_from_floats: bool) -> bool:
-    """Whether a head that has loaded `weight` may read `table` instead."""
-    if table.rows.is_meta:
-        return False
-    if isinstance(weight, Tensor) and not is_from_floats:
-        # Floats beside packed rows are those of a model whose head was not quantized.
-        values = to_plain(read_weight(table))
-        return not weight.is_meta and weight.to(values).equal(values)
-    try:
-        return have_same_rows(pack_like(table.table, weight), table.table)
-    except ValueError:
-        return False
-
-
-class TiedLinear(nn.Module):
-    """`nn.Linear` on the rows of an embedding module, which it decodes block by block.
-
-    That module is no child, so its rows are stored and moved once, and the tie holds.
-    """
-
-    _tied: _Table
-    bias: nn.Parameter | None
-
-    def __init__(self, table: _Table, bias: nn.Parameter | None) -> None:
-        super().__init__()
-        vars(self)["_tied"] = table
-        self.out_features, self.in_features = table.num_embeddings, table.embedding_dim
-        self.register_parameter("bias", bias)
-        #: Floats of its own, if it has loaded some that are not the table's.
-        self._parameters["weight"] = None
-
-    @property
-    def weight(self) -> Tensor:
-        own = self._parameters["weight"]
-        return read_weight(self._tied) if own is None else own
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name != "weight":
-            super().__setattr__(name, value)
-        elif isinstance(value, nn.Parameter):
-            self._parameters["weight"] = value
-        else:
-            refuse_write(self._tied, value)
-            self._parameters["weight"] = None
-
-    def forward(self, input: Tensor) -> Tensor:
-        if self._parameters["weight"] is not None:
-            return nn.functional.linear(input, self.weight, self.bias)
-        count = self.out_features
-        is_eager = type(input) is Tensor and input.is_cpu and not torch.compiler.is_compiling()
-        step = max(_BLOCK_VALUES // self.in_features if is_eager else count, 1)
-        parts = []
-        for start in range(0, max(count, 1), step):
-            rows = torch.arange(start, min(start + step, count), device=input.device)
-            bias = None if self.bias is None else self.bias[start : start + step]
-            parts.append(nn.functional.linear(input, self._tied._decode(rows), bias))
-        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
-
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        """A float model's state dict has the head's weight, as may a converted one's."""
-        *_, errors = rest
-        if self._parameters["weight"] is not None or (key := prefix + "weight") not in state:
-            super()._load_from_state_dict(state, prefix, *rest)
-            return
-        table = self._tied
-        try:
-            weight = check_like(table.table, state[key])
-            if isinstance(weight, Table):
-                state[key] = to_tensors(weight).dequantize()
-        except ValueError as error:
-            errors.append(f"{key}: {error}")
-            return
-        # The table may load later, or not at all. Until it has, only the floats are right.
-        self._parameters["weight"] = nn.Parameter(torch.empty_like(read_weight(table)))
-        super()._load_from_state_dict(state, prefix, *rest)
-        settle = functools.partial(self._tie_if_same, key, weight)
-        if prefix:
-            table._call_when_loaded(errors, settle)
-        else:
-            settle(False)
-
-    def _tie_if_same(self, key: str, weight: Tensor | Table, is_from_floats: bool) -> None:
-        if _stands_for(self._tied, weight, is_from_floats):
-            self._parameters["weight"] = None
-        else:
-            warnings.warn(f"{key} differs from its table, so it is no longer tied", stacklevel=2)
-
-    def extra_repr(self) -> str:
-        return f"{self.in_features}, {self.out_features}, format={self._tied.format!r}"
 
 
 class Followers(NamedTuple):

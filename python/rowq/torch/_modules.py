@@ -36,9 +36,13 @@ def check_float(module: nn.Module, kind: type[nn.Module]) -> None:
         raise ValueError(f"max_norm is {module.max_norm}, but packed rows cannot be rescaled")
 
 
-def _is_jagged(input: object) -> bool:
+def is_jagged(input: object) -> bool:
     # The type comes first, since torch.fx cannot branch on an attribute of its proxies.
     return isinstance(input, Tensor) and input.layout == torch.jagged
+
+
+def with_values(jagged: Any, values: Tensor) -> Tensor:
+    return torch.nested.nested_tensor_from_jagged(values, jagged.offsets(), jagged.lengths())
 
 
 def _unnest(bags: Any, offsets: Tensor | None, weights: Any) -> tuple[Tensor, Tensor, Any]:
@@ -193,9 +197,7 @@ class _Table(_Packed):
     @classmethod
     def from_packed(cls: type[_Self], table: Table, **options: Any) -> _Self:
         """Shares the memory of any table. `options` are `bounds`, `dtype` and those of bags."""
-        check_table(table)
-        if fixed := options.keys() & {"format", "align", "group"}:
-            raise TypeError(f"the table decides its own {' and '.join(sorted(fixed))}")
+        check_table(table, options)
         build: Callable[..., _Self] = cls
         return build(*table.shape, _table=table, **options)
 
@@ -281,10 +283,8 @@ class Embedding(_Table):
         return cls.from_packed(table, **{"dtype": module.weight.dtype, **options})
 
     def forward(self, input: Tensor) -> Tensor:
-        if _is_jagged(input):
-            jagged: Any = input
-            rows = Embedding.forward(self, jagged.values())
-            return torch.nested.nested_tensor_from_jagged(rows, jagged.offsets(), jagged.lengths())
+        if is_jagged(input):
+            return with_values(input, Embedding.forward(self, input.values()))
         return self._decode(input)
 
 
@@ -347,7 +347,7 @@ class EmbeddingBag(_Table):
     ) -> Tensor:
         """`row_map` takes each index to a row, or to -1 if it is pruned."""
         has_last = self.include_last_offset
-        if _is_jagged(input):
+        if is_jagged(input):
             input, offsets, per_sample_weights = _unnest(input, offsets, per_sample_weights)
             has_last = True
         settings = (self.mode, has_last, self.padding_idx)

@@ -17,7 +17,8 @@ from .._dtypes import FLOATS, to_dtype
 from .._extents import BatchOptions, get_plan, run_batch
 from .._lookup import LookupOptions, look_up
 from .._places import place_of
-from .._table import Layout, Storage
+from .._products import check_columns, multiply
+from .._table import Layout, Storage, new_record
 from ..ir import RowFormat
 
 _library = torch.library.Library("rowq", "DEF")  # type: ignore[no-untyped-call]
@@ -58,6 +59,18 @@ def parse_layout(text: str) -> Layout:
     return Layout(format.columns, format)
 
 
+@functools.lru_cache(maxsize=1024)
+def _name_params(text: str) -> tuple[str, ...]:
+    return tuple(field.name for field in RowFormat(*json.loads(text)).separate)
+
+
+def _to_storage(rows: Tensor, params: Sequence[Tensor], format: str) -> Storage:
+    if not params:
+        return new_record(Storage, (parse_layout(format), rows, None, None, None, None))
+    named = dict(zip(_name_params(format), params, strict=True))
+    return Storage(parse_layout(format), rows, **named)
+
+
 def embedding_bag(
     rows: Tensor,
     format: str,
@@ -71,9 +84,11 @@ def embedding_bag(
     bounds: str,
     dtype: torch.dtype,
 ) -> Tensor:
-    layout = parse_layout(format)
-    options = LookupOptions(layout, mode, include_last_offset, padding_idx, bounds, dtype)
-    result: Tensor = look_up(Storage(layout, rows), options, indices, offsets, weights, row_map)
+    storage = _to_storage(rows, (), format)
+    layout = storage[0]
+    settings = (layout, mode, include_last_offset, padding_idx, bounds, dtype, None, "reciprocal")
+    options = new_record(LookupOptions, settings)
+    result: Tensor = look_up(storage, options, indices, offsets, weights, row_map)
     return result
 
 
@@ -105,11 +120,6 @@ _LOOKUP = (
 _define("embedding_bag(Tensor rows, " + _LOOKUP, embedding_bag, _fake_embedding_bag)
 
 
-@functools.lru_cache(maxsize=1024)
-def _name_params(text: str) -> tuple[str, ...]:
-    return tuple(field.name for field in RowFormat(*json.loads(text)).separate)
-
-
 def scaled_embedding_bag(
     rows: Tensor,
     params: Sequence[Tensor],
@@ -121,9 +131,8 @@ def scaled_embedding_bag(
     *settings: Any,
 ) -> Tensor:
     """`embedding_bag` for a format with separate tensors, which `params` has in its order."""
-    layout = parse_layout(format)
-    storage = Storage(layout, rows, **dict(zip(_name_params(format), params, strict=True)))
-    options = LookupOptions(layout, *settings)
+    storage = _to_storage(rows, params, format)
+    options = LookupOptions(storage.layout, *settings)
     result: Tensor = look_up(storage, options, indices, offsets, weights, row_map)
     return result
 
@@ -132,6 +141,75 @@ _define(
     "scaled_embedding_bag(Tensor rows, Tensor[] params, " + _LOOKUP,
     scaled_embedding_bag,
     lambda rows, params, *rest: _fake_embedding_bag(rows, *rest),
+)
+
+
+def linear(
+    rows: Tensor,
+    params: Sequence[Tensor],
+    format: str,
+    input: Tensor,
+    bias: Tensor | None,
+    candidates: Tensor | None,
+    precision: str,
+    dtype: torch.dtype,
+) -> Tensor:
+    """`rowq.linear`, on a table as `scaled_embedding_bag` takes it. It records no gradients."""
+    if bias is not None and bias.requires_grad:
+        bias = bias.detach()
+    storage = _to_storage(rows, params, format)
+    result: Tensor = multiply(storage, input, bias, candidates, precision, None, dtype)
+    return result
+
+
+def _dispatched_linear(*arguments: Any) -> Tensor:
+    # Autograd forbids writing to a view that an op has made, as an in-place ReLU would.
+    with torch._C._AutoDispatchBelowADInplaceOrView():
+        return linear(*arguments)
+
+
+def _fake_linear(
+    rows: Tensor,
+    params: Sequence[Tensor],
+    format: str,
+    input: Tensor,
+    bias: Tensor | None,
+    candidates: Tensor | None,
+    precision: str,
+    dtype: torch.dtype,
+) -> Tensor:
+    check_columns(input.shape, parse_layout(format).columns)
+    scored = rows if candidates is None else candidates
+    return rows.new_empty((*input.shape[:-1], scored.shape[0]), dtype=dtype)
+
+
+def _prepare_linear_backward(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    rows, params, ctx.format, _, _, candidates, *_ = inputs
+    ctx.save_for_backward(rows, candidates, *params)
+
+
+def _linear_backward(ctx: Any, slope: Tensor) -> tuple[Any, ...]:
+    """The table is a constant, but the layers before it and its bias may still train."""
+    rows, candidates, *params = ctx.saved_tensors
+    scored = torch.arange(rows.shape[0], device=rows.device) if candidates is None else candidates
+    for_input = for_bias = None
+    if ctx.needs_input_grad[3]:
+        lookup = (scored, None, None, None, "none", False, None, "error", slope.dtype)
+        for_input = slope @ torch.ops.rowq.scaled_embedding_bag(rows, params, ctx.format, *lookup)
+    if ctx.needs_input_grad[4]:
+        sums = slope.sum_to_size(scored.shape)
+        for_bias = sums.new_zeros(rows.shape[0]).index_add(0, scored, sums)
+    return None, [None] * len(params), None, for_input, for_bias, None, None, None
+
+
+_define(
+    "linear(Tensor rows, Tensor[] params, str format, Tensor input, Tensor? bias, "
+    "Tensor? candidates, str precision, ScalarType dtype) -> Tensor",
+    _dispatched_linear,
+    _fake_linear,
+)
+torch.library.register_autograd(
+    "rowq::linear", _linear_backward, setup_context=_prepare_linear_backward, lib=_library
 )
 
 

@@ -1,6 +1,6 @@
 """Makes the bytes that modules hold."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, TypeGuard
 
 import torch
@@ -45,7 +45,7 @@ def make_model(name: str, columns: int, align: int, group: int | None) -> Packed
     return _wrap(row, [allocate((0, row.row_bytes), "cpu"), *allocate_params(row, 0, "cpu")])
 
 
-def _to_tensor(array: Array) -> Tensor:
+def to_tensor(array: Array) -> Tensor:
     if is_tensor(array):
         return array.detach() if array.requires_grad else array  # type: ignore[no-any-return]
     array = place_of(array).to_numpy(array)
@@ -57,11 +57,14 @@ def _to_tensor(array: Array) -> Tensor:
     return bits.view(getattr(torch, name_of(array.dtype)))
 
 
-def check_table(table: Table) -> None:
+def check_table(table: Table, options: Collection[str] = ()) -> None:
+    """`options` are those of the module that is to hold it."""
     if not isinstance(table, Table):
         raise TypeError(f"expected a table such as rowq.PackedRows, got {type(table).__name__}")
     if len(table.shape) != 2:
         raise ValueError(f"a table must have 2 dimensions, got the shape {table.shape}")
+    if fixed := {"format", "align", "group"}.intersection(options):
+        raise TypeError(f"the table decides its own {' and '.join(sorted(fixed))}")
 
 
 def _wrap(format: RowFormat, tensors: Sequence[Tensor]) -> PackedRows:
@@ -75,11 +78,11 @@ def to_tensors(table: Table) -> PackedRows:
     """`table` as rows whose format says all about them, in tensors that share what they can."""
     check_table(table)
     rows = table._as_packed()
-    return _wrap(rows.row_format, [_to_tensor(array) for array in rows.arrays().values()])
+    return _wrap(rows.row_format, [to_tensor(array) for array in rows.arrays().values()])
 
 
 def to_device(table: Table, device: torch.device) -> Table:
-    arrays = {key: _to_tensor(array).to(device) for key, array in table.arrays().items()}
+    arrays = {key: to_tensor(array).to(device) for key, array in table.arrays().items()}
     return Table.from_arrays(table.describe(), arrays)
 
 

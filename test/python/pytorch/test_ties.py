@@ -7,7 +7,6 @@ import pytest
 from torch_support import W, assert_close, assert_equal, convert, normal, run_compiled, torch
 
 import rowq
-from rowq.torch import _heads
 
 nn = torch.nn
 TOKENS = torch.tensor([1, 3])
@@ -45,8 +44,7 @@ def test_a_head_reads_the_table_of_a_checkpoint(tie, device, name):
     assert list(model.state_dict()) == ["words.rows", "words._extra_state"]
 
 
-def test_a_head_keeps_its_bias_and_passes_gradients(monkeypatch):
-    monkeypatch.setattr(_heads, "_BLOCK_VALUES", 12)
+def test_a_head_keeps_its_bias_and_passes_gradients():
     model = convert(Tied(values=W, bias=True))
     assert [name for name, _ in model.named_parameters()] == ["head.bias"]
     x = normal(2, 3, 4).requires_grad_()
