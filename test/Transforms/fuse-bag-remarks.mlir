@@ -40,7 +40,7 @@ func.func @table_rounded_down(
 
 func.func @f64_table(%f: tensor<?x8xf64>, %i: tensor<?xi32>, %o: tensor<?xi32>) -> tensor<?x8xf32> {
   %t = arith.truncf %f : tensor<?x8xf64> to tensor<?x8xf32>
-  // expected-remark @below {{table not fused: the table is cast from a type or layout that bags do not read}}
+  // expected-remark @below {{table not fused: the table is cast from a type or layout that RowQ does not read}}
   %r = rowq.embedding_bag <sum> %t indices(%i) offsets(%o)
       : (tensor<?x8xf32>, tensor<?xi32>, tensor<?xi32>) -> tensor<?x8xf32>
   return %r : tensor<?x8xf32>

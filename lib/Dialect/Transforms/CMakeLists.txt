@@ -1,15 +1,24 @@
 rowq_add_library(RowQTransforms
+  Activation.cpp
   Bag.cpp
   BatchBags.cpp
+  Dequantization.cpp
   Element.cpp
   Fuse.cpp
   FuseBags.cpp
   FuseMul.cpp
+  FuseProducts.cpp
   FuseQuantize.cpp
   FuseReshapes.cpp
+  FuseScores.cpp
+  Output.cpp
+  Product.cpp
+  RaiseContraction.cpp
   RaiseDequantize.cpp
   RaiseEmbeddingBag.cpp
   RaiseGather.cpp
   Remarks.cpp
   Rewriting.cpp
+  SpelledTable.cpp
+  Table.cpp
   LINK RowQDialect)

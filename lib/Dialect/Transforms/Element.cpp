@@ -35,6 +35,19 @@ bool isElementwise(Operation *op) {
          linalgOp.getIndexingMapsArray().back().isPermutation();
 }
 
+bool isCastToFloat(const Element &element) {
+  return element.getOp<arith::ExtFOp, arith::TruncFOp, arith::SIToFPOp,
+                       arith::UIToFPOp>();
+}
+
+Element skipWidening(const Element &element) {
+  if (!element.getOp<arith::ExtFOp>())
+    return element;
+  Element narrow = element.getOperand(0);
+  return narrow.getSource() && isPlainFloat(narrow.getType()) ? narrow
+                                                              : element;
+}
+
 bool isDefaultTruncation(const Element &element) {
   auto op = cast_if_present<arith::TruncFOp>(element.getOp<arith::TruncFOp>());
   constexpr auto nearestEven = arith::RoundingMode::to_nearest_even;
@@ -63,10 +76,71 @@ Element::Element(Value start, AffineMap startMap, Operation *startScope)
         (isPlainTensor(value.getType()) || value.getType().isIntOrFloat())) {
       source = value;
       sourceMap = map;
+      if (!lastCopy)
+        std::tie(lastCopy, lastCopyMap) = std::pair(value, map);
     }
     if (step + 1 == kMaxSteps || !advance())
       break;
   }
+}
+
+Element Element::getInBody(Operation *op, Value value) {
+  unsigned loops = cast<linalg::LinalgOp>(op).getNumLoops();
+  return {value, AffineMap::getMultiDimIdentityMap(loops, op->getContext()),
+          op};
+}
+
+Element Element::reindex(AffineMap indices) const {
+  Element result = *this;
+  for (AffineMap *own : {&result.map, &result.sourceMap, &result.lastCopyMap})
+    if (*own)
+      *own = own->compose(indices);
+  return result;
+}
+
+Element Element::withLastCopy() const {
+  Element result = *this;
+  result.source = lastCopy;
+  result.sourceMap = lastCopyMap;
+  return result;
+}
+
+/// The indices into the operand of `op`, given `map` into its result, if it is
+/// a cast or a reshape that keeps every dimension whose size may not be 1.
+static AffineMap mapThroughReshape(Operation *op, AffineMap map) {
+  if (!isa_and_present<tensor::CastOp, tensor::CollapseShapeOp,
+                       tensor::ExpandShapeOp>(op) ||
+      !isPlainTensor(op->getOperand(0).getType()))
+    return {};
+  if (isa<tensor::CastOp>(op))
+    return map;
+  SmallVector<AffineExpr> kept, indices;
+  for (auto [expr, size] :
+       llvm::zip_equal(map.getResults(), getShapeOrNone(op->getResult(0))))
+    if (size != 1)
+      kept.push_back(expr);
+  ArrayRef<int64_t> shape = getShapeOrNone(op->getOperand(0));
+  if (shape.size() - llvm::count(shape, 1) != kept.size())
+    return {};
+  const AffineExpr *next = kept.begin();
+  for (int64_t size : shape)
+    indices.push_back(size == 1 ? getAffineConstantExpr(0, op->getContext())
+                                : *next++);
+  return AffineMap::get(map.getNumDims(), map.getNumSymbols(), indices,
+                        op->getContext());
+}
+
+Element Element::skipUnitReshapes() const {
+  Element result = *this;
+  for (int step = 0; step < kMaxSteps && result.value == result.source;
+       ++step) {
+    Operation *op = result.value.getDefiningOp();
+    AffineMap inner = mapThroughReshape(op, result.map);
+    if (!inner)
+      break;
+    result = Element(op->getOperand(0), inner, /*scope=*/nullptr);
+  }
+  return result;
 }
 
 bool Element::advance() {
@@ -120,10 +194,15 @@ TypedAttr Element::getConstant() const {
                                                : nullptr;
 }
 
+Value Element::getSourceInPlace() const {
+  bool isInPlace =
+      source && isa<TensorType>(source.getType()) && sourceMap.isIdentity();
+  return isInPlace ? source : nullptr;
+}
+
 Value Element::getSourceLike(Value root) const {
-  bool isLike = source && isa<TensorType>(source.getType()) &&
-                sourceMap.isIdentity() &&
-                getShapeOrNone(source) == getShapeOrNone(root);
+  bool isLike =
+      getSourceInPlace() && getShapeOrNone(source) == getShapeOrNone(root);
   return isLike ? source : nullptr;
 }
 
@@ -217,6 +296,16 @@ Value Element::materialize(OpBuilder &builder, Location loc) const {
       *getBlock(), [](int64_t size) { return size != kWholeDim; });
   return tensor::ExpandShapeOp::create(builder, loc, type, result,
                                        groupAround(varies));
+}
+
+bool Element::variesOnlyAlong(unsigned dim) const {
+  FailureOr<SmallVector<int64_t>> block = getBlock();
+  return succeeded(block) && (*block)[dim] == 1 &&
+         block->size() - llvm::count(*block, kWholeDim) == 1;
+}
+
+bool Element::isUniform() const {
+  return succeeded(getBlock()) && getShape().empty();
 }
 
 bool Element::isTrailingBroadcast() const {

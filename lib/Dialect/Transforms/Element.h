@@ -20,6 +20,16 @@ public:
   /// The element of `root`, a ranked tensor.
   explicit Element(Value root);
 
+  /// A value in the body of `op`, a linalg op, whose loops are then the root.
+  static Element getInBody(Operation *op, Value value);
+
+  /// The same step under another root, which `indices` takes to this one's.
+  Element reindex(AffineMap indices) const;
+
+  /// Looks through casts of the shape, and reshapes that only add or drop
+  /// dimensions of size 1, as well.
+  Element skipUnitReshapes() const;
+
   /// The arith op that computes this step, if it is one of `Ops`.
   template <typename... Ops>
   Operation *getOp() const {
@@ -39,6 +49,15 @@ public:
   /// only inside a linalg op.
   Value getSource() const { return source; }
 
+  /// From the root's indices to the source's.
+  AffineMap getSourceMap() const { return sourceMap; }
+
+  /// This step with the last of its copies as the source, and not the first.
+  Element withLastCopy() const;
+
+  /// The source, if it is a tensor that is read at the root's indices.
+  Value getSourceInPlace() const;
+
   /// The source, if it is a tensor like `root` that is read at the same place.
   Value getSourceLike(Value root) const;
 
@@ -52,6 +71,12 @@ public:
   /// The values as a tensor: of rank 0 if there is just one, and otherwise of
   /// the root's rank. Needs `getBlock` to succeed.
   Value materialize(OpBuilder &builder, Location loc) const;
+
+  /// Whether the source has one value for each index of the root's `dim`.
+  bool variesOnlyAlong(unsigned dim) const;
+
+  /// Whether there is just one value.
+  bool isUniform() const;
 
   /// Whether NumPy's broadcasting takes the source to the root.
   bool isTrailingBroadcast() const;
@@ -73,10 +98,18 @@ private:
   Operation *scope;
   Value source;
   AffineMap sourceMap;
+  Value lastCopy;
+  AffineMap lastCopyMap;
 };
 
 /// Whether `op` has one tensor result that `Element` can see into.
 bool isElementwise(Operation *op);
+
+/// Whether `element` converts integers or floats to floats.
+bool isCastToFloat(const Element &element);
+
+/// Looks through an extension from f16 or bf16.
+Element skipWidening(const Element &element);
 
 /// Whether `element` is an `arith.truncf` that rounds to nearest even.
 bool isDefaultTruncation(const Element &element);

@@ -42,8 +42,10 @@ void rowq::populateFusePatterns(RewritePatternSet &patterns) {
   populateRaiseDequantizePatterns(patterns);
   populateRaiseEmbeddingBagPatterns(patterns);
   populateRaiseGatherPatterns(patterns);
+  populateRaiseContractionPatterns(patterns);
   populateFuseReshapePatterns(patterns);
   populateFuseBagPatterns(patterns);
+  populateFuseProductPatterns(patterns);
   populateBatchBagPatterns(patterns);
   populateFuseQuantizePatterns(patterns);
   populateFuseMulPatterns(patterns);

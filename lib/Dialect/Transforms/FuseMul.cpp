@@ -4,7 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Element.h"
+#include "Activation.h"
+#include "Dequantization.h"
 #include "Remarks.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -15,67 +16,12 @@ using namespace mlir;
 using namespace mlir::rowq;
 using namespace mlir::rowq::detail;
 
-static bool isZero(const Element &element) {
-  auto constant = dyn_cast_if_present<FloatAttr>(element.getConstant());
-  return constant && constant.getValue().isZero();
-}
-
-/// The x of max(x, 0) or of x > 0 ? x : 0. How these treat NaN does not matter,
-/// because NaN and 0 both quantize to the zero point.
-static std::optional<Element> matchRelu(const Element &element) {
-  if (element.getOp<arith::MaximumFOp, arith::MaxNumFOp>()) {
-    for (unsigned index : {0, 1})
-      if (isZero(element.getOperand(1 - index)))
-        return element.getOperand(index);
-  }
-  if (!element.getOp<arith::SelectOp>() || !isZero(element.getOperand(2)))
-    return std::nullopt;
-  using Predicate = arith::CmpFPredicate;
-  Element condition = element.getOperand(0);
-  auto compare =
-      cast_if_present<arith::CmpFOp>(condition.getOp<arith::CmpFOp>());
-  if (compare &&
-      llvm::is_contained(
-          {Predicate::OGT, Predicate::OGE, Predicate::UGT, Predicate::UGE},
-          compare.getPredicate()) &&
-      condition.getOperand(0) == element.getOperand(1) &&
-      isZero(condition.getOperand(1)))
-    return element.getOperand(1);
-  return std::nullopt;
-}
-
 /// `rowq.mul` applies ReLU to codes, which is ReLU of the values only if their
 /// scale is positive.
 static bool isPositiveScale(Value scale) {
   auto constant = dyn_cast_if_present<FloatAttr>(Element(scale).getConstant());
   return constant ? constant.getValueAsDouble() > 0
                   : isa_and_present<ChooseQParamsOp>(scale.getDefiningOp());
-}
-
-/// `rowq.mul` reports a zero point outside the range of the codes, where
-/// `rowq.dequantize` takes any.
-static bool hasZeroPointInRange(DequantizeOp op) {
-  Value zeroPoint = op.getZeroPoint();
-  if (!zeroPoint)
-    return true;
-  Type type = getElementTypeOrSelf(zeroPoint);
-  CodeType code = op.getCode();
-  if (type.isInteger(getBitWidth(code)))
-    return true;
-  if (auto constant =
-          dyn_cast_if_present<IntegerAttr>(Element(zeroPoint).getConstant())) {
-    bool readsUnsigned =
-        isUnsigned(code) && type == getElementTypeOrSelf(op.getInput());
-    int64_t value =
-        readsUnsigned ? static_cast<int64_t>(constant.getValue().getZExtValue())
-                      : constant.getInt();
-    return getRange(code).min <= value && value <= getRange(code).max;
-  }
-  if (auto choose = zeroPoint.getDefiningOp<ChooseQParamsOp>())
-    return choose.getCode() == code && zeroPoint == choose.getZeroPoint();
-  auto quantize = op.getInput().getDefiningOp<QuantizeOp>();
-  return quantize && quantize.getCode() == code &&
-         quantize.getZeroPoint() == zeroPoint;
 }
 
 template <typename AffineOp>
@@ -130,8 +76,9 @@ struct Product {
 
 static FailureOr<Product> matchProduct(QuantizeOp op, Refuse refuse) {
   Element input(op.getInput());
-  std::optional<Element> rectified = matchRelu(input);
-  Element product = rectified.value_or(input);
+  // How it treats NaN does not matter: NaN and 0 both give the zero point.
+  std::optional<Relu> rectified = matchRelu(input);
+  Element product = rectified ? rectified->input : input;
   if (!product.getOp<arith::MulFOp>() || !product.getType().isF32())
     return refuse("the input is not a product in f32");
   CodeType code = op.getCode();
@@ -159,7 +106,8 @@ static FailureOr<Product> matchProduct(QuantizeOp op, Refuse refuse) {
 
 void rowq::detail::explainMul(QuantizeOp op, Refuse refuse) {
   Element input(op.getInput());
-  if (matchRelu(input).value_or(input).getOp<arith::MulFOp>())
+  std::optional<Relu> rectified = matchRelu(input);
+  if ((rectified ? rectified->input : input).getOp<arith::MulFOp>())
     (void)matchProduct(op, refuse);
 }
 

@@ -10,8 +10,11 @@
 //     assert indices[position] < rows(table)
 //     assert indices[position] >= 0
 //     result[position, column] = table[indices[position], column]
+//
+// For `table[indices]` it asserts nothing, and adds the number of rows to an
+// index that is negative.
 
-#include "Rewriting.h"
+#include "SpelledTable.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -57,6 +60,58 @@ static bool isRowCount(Value value, Value table) {
   return table == dim.getSource() && dim.getConstantIndex() == 0;
 }
 
+/// The select of `index < 0 ? index + rows : index` that `value` is cast from.
+static arith::SelectOp matchWrapping(Value value, linalg::GenericOp op) {
+  auto cast = value.getDefiningOp<arith::IndexCastOp>();
+  auto select = cast ? cast.getIn().getDefiningOp<arith::SelectOp>() : nullptr;
+  Value index = op.getBody()->getArgument(0);
+  auto test =
+      select ? select.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
+  auto add =
+      select ? select.getTrueValue().getDefiningOp<arith::AddIOp>() : nullptr;
+  bool wraps = test && add && select.getFalseValue() == index &&
+               test.getPredicate() == arith::CmpIPredicate::slt &&
+               test.getLhs() == index &&
+               matchPattern(test.getRhs(), m_Zero()) && add.getLhs() == index &&
+               matchPattern(add.getRhs(), m_Constant());
+  return wraps ? select : nullptr;
+}
+
+/// Applies `select`, from the body of `op`, to each of its indices.
+static Value wrapIndices(OpBuilder &builder, linalg::GenericOp op,
+                         arith::SelectOp select) {
+  Value indices = op.getInputs().front();
+  Value empty = tensor::EmptyOp::create(
+      builder, op.getLoc(),
+      tensor::getMixedSizes(builder, op.getLoc(), indices), select.getType());
+  auto build = [&](OpBuilder &inner, Location loc, ValueRange arguments) {
+    IRMapping mapping;
+    mapping.map(op.getBody()->getArgument(0), arguments.front());
+    for (Value step : {select.getCondition(), select.getTrueValue()}) {
+      inner.clone(*step.getDefiningOp()->getOperand(1).getDefiningOp(),
+                  mapping);
+      inner.clone(*step.getDefiningOp(), mapping);
+    }
+    linalg::YieldOp::create(inner, loc,
+                            inner.clone(*select, mapping)->getResult(0));
+  };
+  return linalg::MapOp::create(builder, op.getLoc(), indices, empty, build)
+      ->getResult(0);
+}
+
+/// Whether a bag can read `table` without its floats.
+static bool isMadeFromCodes(TypedValue<RankedTensorType> table) {
+  if (isa_and_present<DequantizeOp, DequantizeRowwiseOp>(table.getDefiningOp()))
+    return true;
+  if (!isPlainFloat(table.getType().getElementType()) ||
+      table.getType().getEncoding())
+    return false;
+  FailureOr<SpelledTable> found =
+      SpelledTable::match(Element(table), /*roundTo=*/nullptr, quietly);
+  return succeeded(found) && !found->isGathered() &&
+         found->getShape() == table.getType().getShape();
+}
+
 /// Whether `inner` asserts something that a bag checks by itself.
 static bool isBoundsCheck(Operation &inner, linalg::GenericOp op, Value table) {
   auto check = dyn_cast<cf::AssertOp>(inner);
@@ -76,8 +131,10 @@ static LogicalResult raiseGather(linalg::GenericOp op,
   Block *body = op.getBody();
   auto extract =
       body->getTerminator()->getOperand(0).getDefiningOp<tensor::ExtractOp>();
-  if (!extract || extract.getIndices().size() != 2 ||
-      !isIndex(extract.getIndices()[0], op))
+  if (!extract || extract.getIndices().size() != 2)
+    return rewriter.notifyMatchFailure(op, "the body does not read a matrix");
+  arith::SelectOp wrapping = matchWrapping(extract.getIndices()[0], op);
+  if (!wrapping && !isIndex(extract.getIndices()[0], op))
     return rewriter.notifyMatchFailure(op, "the indices do not pick rows");
   auto column = extract.getIndices()[1].getDefiningOp<linalg::IndexOp>();
   if (!column || column->getBlock() != body ||
@@ -86,12 +143,11 @@ static LogicalResult raiseGather(linalg::GenericOp op,
 
   // Without a dequantize to absorb, a host's gather is best left to the host.
   TypedValue<RankedTensorType> table = extract.getTensor();
-  if (table.getParentBlock() == body ||
-      !isa_and_present<DequantizeOp, DequantizeRowwiseOp>(
-          table.getDefiningOp()))
+  if (table.getParentBlock() == body || !isMadeFromCodes(table))
     return rewriter.notifyMatchFailure(op, "the table is not dequantized");
   if (!llvm::all_of(*body, [&](Operation &inner) {
-        return isMemoryEffectFree(&inner) || isBoundsCheck(inner, op, table);
+        return isMemoryEffectFree(&inner) ||
+               (!wrapping && isBoundsCheck(inner, op, table));
       }))
     return rewriter.notifyMatchFailure(op, "the body has other effects");
 
@@ -104,6 +160,8 @@ static LogicalResult raiseGather(linalg::GenericOp op,
     return rewriter.notifyMatchFailure(
         op, "the result is not as wide as the table, statically");
 
+  if (wrapping)
+    indices = wrapIndices(rewriter, op, wrapping);
   Value raised = EmbeddingBagOp::create(
       rewriter, op.getLoc(), type, table, indices, /*offsets=*/nullptr,
       /*weights=*/nullptr, /*row_map=*/nullptr, Pooling::None,

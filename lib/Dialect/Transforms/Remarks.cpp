@@ -7,43 +7,75 @@
 #include "Remarks.h"
 
 #include "Bag.h"
-#include "Element.h"
+#include "Product.h"
+#include "SpelledTable.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
 using namespace mlir::rowq::detail;
 
+namespace {
+/// A `Refuse` that emits the reason.
+struct Reporter {
+  LogicalResult operator()(const Twine &reason) const {
+    emitRemark(loc) << subject << ": " << reason;
+    return failure();
+  }
+
+  Location loc;
+  StringRef subject = {};
+};
+} // namespace
+
 /// Says what stands between `op`, a bag, and its neighbours.
 static void explainBag(Operation *op, bool isFused) {
   Bag bag = *Bag::get(op);
-  StringRef subject;
-  auto report = [&](const Twine &reason) {
-    emitRemark(op->getLoc()) << subject << ": " << reason;
-    return failure();
-  };
+  Reporter report{op->getLoc()};
   if (isFused)
     emitRemark(op->getLoc()) << "fused into " << op->getName();
 
-  subject = "table not fused";
+  report.subject = "table not fused";
   Operation *producer = bag.table.data.getDefiningOp();
-  bool isFloat = bag.table.code && !isInteger(*bag.table.code) &&
-                 getBitWidth(*bag.table.code) > 8;
-  if (!isFused || (isFloat && producer) ||
+  if (!isFused || (bag.table.isPlain() && producer) ||
       isa_and_present<UnpackRowsOp>(producer))
     (void)absorbProducer(bag.table, report);
 
-  subject = "result not fused";
+  report.subject = "result not fused";
   if (llvm::any_of(op->getUsers(), [](Operation *user) {
         return isa<QuantizeOp>(user) || isElementwise(user);
       }))
     (void)absorbUser(bag.output, op, report);
 
-  subject = "not batched";
+  report.subject = "not batched";
   if (llvm::any_of(op->getUsers(), llvm::IsaPred<tensor::ConcatOp>) &&
       succeeded(checkBatchable(op, report)))
     (void)report("no neighbour in the concatenation is a bag with the same "
                  "mode, options and operand types");
+}
+
+static void explainProduct(ScaledMatmulOp op, bool isFused) {
+  Product product = Product::get(op);
+  Reporter report{op.getLoc()};
+  if (isFused)
+    emitRemark(op.getLoc()) << "fused into " << op->getName();
+
+  report.subject = "table not fused";
+  Table &table = product.table;
+  if (table.data.getDefiningOp<UnpackRowsOp>())
+    (void)absorbProducer(table, report);
+  else if (table.isPlain() && succeeded(SpelledTable::match(
+                                  Element(table.data), table.roundTo, report)))
+    (void)report("its rows are gathered or cast to another shape");
+
+  report.subject = "query not fused";
+  if (product.query.data.getDefiningOp<DequantizeOp>())
+    (void)absorbProducer(product.query, report);
+
+  report.subject = "result not fused";
+  explainScores(op, report);
+  if (llvm::any_of(op->getUsers(), llvm::IsaPred<QuantizeOp>))
+    (void)absorbUser(product.output, op, report);
 }
 
 static void explainBatch(BatchedEmbeddingBagOp op) {
@@ -54,24 +86,24 @@ static void explainBatch(BatchedEmbeddingBagOp op) {
 }
 
 static void explainQuantize(QuantizeOp op) {
-  StringRef subject;
-  auto report = [&](const Twine &reason) {
-    emitRemark(op.getLoc()) << subject << ": " << reason;
-    return failure();
-  };
-  subject = "product not fused";
+  Reporter report{op.getLoc()};
+  report.subject = "product not fused";
   explainMul(op, report);
-  subject = "parameters not fused";
+  report.subject = "parameters not fused";
   explainDynamicQuantize(op, report);
 }
 
 void rowq::detail::emitRemarks(Operation *op, bool isNew) {
   if (isa<EmbeddingBagOp, ScaledEmbeddingBagOp>(op))
     explainBag(op, isNew && isa<ScaledEmbeddingBagOp>(op));
+  else if (auto product = dyn_cast<ScaledMatmulOp>(op))
+    explainProduct(product, isNew);
   else if (auto quantize = dyn_cast<QuantizeOp>(op))
     explainQuantize(quantize);
   else if (isNew && isa<BatchedEmbeddingBagOp>(op))
     explainBatch(cast<BatchedEmbeddingBagOp>(op));
   else if (isNew && isa<MulOp, DynamicQuantizeOp>(op))
     emitRemark(op->getLoc()) << "fused into " << op->getName();
+  else
+    explainContraction(op, Reporter{op->getLoc(), "product not fused"});
 }

@@ -21,6 +21,8 @@ void emitRemarks(Operation *op, bool isNew);
 
 void explainMul(QuantizeOp op, Refuse refuse);
 void explainDynamicQuantize(QuantizeOp op, Refuse refuse);
+void explainContraction(Operation *op, Refuse refuse);
+void explainScores(ScaledMatmulOp op, Refuse refuse);
 
 } // namespace mlir::rowq::detail
 

@@ -7,6 +7,7 @@
 #include "Rewriting.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -32,6 +33,32 @@ void rowq::detail::replaceWithProducers(RewriterBase &rewriter, Operation *op,
       rewriter.eraseOp(producer);
     }
   }
+}
+
+LogicalResult rowq::detail::addRounding(Type &roundTo, Type type,
+                                        Refuse refuse) {
+  if (type.isF32())
+    return success();
+  if (roundTo && roundTo != type)
+    return refuse("values are rounded to both f16 and bf16");
+  roundTo = type;
+  return success();
+}
+
+Value rowq::detail::castToShape(OpBuilder &builder, Location loc, Value tensor,
+                                ArrayRef<int64_t> shape) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  if (type.getShape() == shape)
+    return tensor;
+  return tensor::CastOp::create(builder, loc, type.clone(shape), tensor);
+}
+
+Value rowq::detail::flatten(OpBuilder &builder, Location loc, Value tensor) {
+  int64_t rank = cast<ShapedType>(tensor.getType()).getRank();
+  if (rank == 1)
+    return tensor;
+  auto all = llvm::to_vector<2>(llvm::seq(rank));
+  return builder.createOrFold<tensor::CollapseShapeOp>(loc, tensor, all);
 }
 
 Value rowq::detail::createScalarConstant(OpBuilder &builder, Location loc,

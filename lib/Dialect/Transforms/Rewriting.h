@@ -19,6 +19,30 @@ using Refuse = function_ref<LogicalResult(const Twine &)>;
 void replaceWithProducers(RewriterBase &rewriter, Operation *op,
                           ValueRange replacements);
 
+/// The `Refuse` of a caller that has no use for reasons.
+inline LogicalResult quietly(const Twine &) { return failure(); }
+
+/// Whether `type` is f32, f16 or bf16.
+inline bool isPlainFloat(Type type) {
+  return isa<Float32Type, Float16Type, BFloat16Type>(type);
+}
+
+/// Records that values pass through `type`. Tables and results round once.
+LogicalResult addRounding(Type &roundTo, Type type, Refuse refuse);
+
+/// Null for null.
+inline TypeAttr toAttr(Type type) {
+  return type ? TypeAttr::get(type) : nullptr;
+}
+
+/// `tensor` with the static sizes of `shape`, which must not contradict its
+/// own.
+Value castToShape(OpBuilder &builder, Location loc, Value tensor,
+                  ArrayRef<int64_t> shape);
+
+/// The elements of `tensor`, whose rank is at least 1, as a vector.
+Value flatten(OpBuilder &builder, Location loc, Value tensor);
+
 /// A constant tensor of rank 0.
 Value createScalarConstant(OpBuilder &builder, Location loc, Attribute value);
 

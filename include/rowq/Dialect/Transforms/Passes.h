@@ -27,11 +27,17 @@ void populateRaiseEmbeddingBagPatterns(RewritePatternSet &patterns);
 /// Raises torch-mlir's gather of dequantized rows to `rowq.embedding_bag`.
 void populateRaiseGatherPatterns(RewritePatternSet &patterns);
 
+/// Raises a linalg contraction with a table of codes to `rowq.scaled_matmul`.
+void populateRaiseContractionPatterns(RewritePatternSet &patterns);
+
 /// Turns the reshapes around a `rowq.dequantize` into its block shape.
 void populateFuseReshapePatterns(RewritePatternSet &patterns);
 
 /// Fuses into each bag the ops that make its table and convert its result.
 void populateFuseBagPatterns(RewritePatternSet &patterns);
+
+/// Fuses into each product the ops that make its operands and follow it.
+void populateFuseProductPatterns(RewritePatternSet &patterns);
 
 /// Batches neighbouring bags of a `tensor.concat`.
 void populateBatchBagPatterns(RewritePatternSet &patterns);

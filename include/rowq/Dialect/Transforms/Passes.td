@@ -13,13 +13,15 @@ def FusePass : Pass<"rowq-fuse"> {
   let summary = "Fuses quantization into the ops around it";
   let description = [{
     First raises what frontends spell in `linalg` and `arith` to
-    `rowq.dequantize` and `rowq.embedding_bag`. Then merges chains of ops, so
-    that the tensors between them are never built:
+    `rowq.dequantize`, `rowq.embedding_bag` and `rowq.scaled_matmul`. Then merges
+    chains of ops, so that the tensors between them are never built:
 
     | Chain | Becomes |
     |---|---|
     | `dequantize`; `tensor.collapse_shape` | `rowq.dequantize` in groups |
     | unpack, dequantize or casts; a bag; casts or quantize | `rowq.scaled_embedding_bag` |
+    | the same table, or a gather of its rows; a contraction; scale, bias, activation; casts or quantize | `rowq.scaled_matmul` |
+    | `dequantize` per token or per tensor; a product with it as the query | `rowq.scaled_matmul` with a query of codes |
     | bags over packed rows; `tensor.concat` | `rowq.batched_embedding_bag` |
     | `quantize_rowwise`; `pack_rows` | packed `rowq.quantize_rowwise` |
     | `unpack_rows`; `dequantize_rowwise` | packed `rowq.dequantize_rowwise` |
@@ -27,13 +29,15 @@ def FusePass : Pass<"rowq-fuse"> {
     | `choose_qparams`; `quantize` | `rowq.dynamic_quantize` |
     | two `dequantize`; multiply; optional ReLU; `quantize` | `rowq.mul` |
 
-    Fusion may change a bag's rounding within its stated bound, and a quantized
-    result by one code. What cannot be carried over stays unfused. Other ops
-    are neither folded nor moved.
+    Fusion may change the rounding of a bag or a product within its stated
+    bound, and a quantized result by one code. A table's `code * scale + bias`
+    in f32 is rounded once, not twice. What cannot be carried over stays
+    unfused. Other ops are neither folded nor moved, except that a reshape of a
+    product's result becomes one of its query.
   }];
   let options = [
     Option<"remarks", "remarks", "bool", "false",
-           "Say at each bag and quantize what fused, or why nothing did">
+           "Say at each bag, product and quantize what fused, or why nothing did">
   ];
   let dependentDialects = ["::mlir::rowq::RowQDialect"];
 }
