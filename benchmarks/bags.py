@@ -4,16 +4,12 @@ import argparse
 import ctypes
 import functools
 import mmap
-import os
-import subprocess
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from harness import Report, race, set_threads, time_call
+from harness import Report, load_c, race, set_threads, time_call
 
 import rowq
 
@@ -61,13 +57,8 @@ def uniform(rows: int, count: int) -> torch.Tensor:
 
 @functools.cache
 def _compile_limit(row_bytes: int, out_bytes: int) -> Any:
-    with tempfile.TemporaryDirectory() as directory:
-        library = os.path.join(directory, f"loads_only_{row_bytes}_{out_bytes}.so")
-        command = [os.environ.get("CC", "cc"), "-O2", "-march=native", "-shared", "-fPIC"]
-        sizes = [f"-DROW_BYTES={row_bytes}", f"-DOUT_BYTES={out_bytes}"]
-        source = Path(__file__).with_name("loads_only.c")
-        subprocess.run([*command, *sizes, source, "-o", library], check=True)
-        function = ctypes.CDLL(library).loadsOnly
+    sizes = [f"-DROW_BYTES={row_bytes}", f"-DOUT_BYTES={out_bytes}"]
+    function = load_c("loads_only.c", *sizes).loadsOnly
     function.argtypes = [ctypes.c_int64] * 6
     function.restype = None
     return function

@@ -1,12 +1,15 @@
 """What the benchmarks share: options, interleaved timing and the report."""
 
 import argparse
+import ctypes
 import gc
 import json
 import os
 import re
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -17,11 +20,12 @@ import torch
 
 import rowq
 
-#: Holds RowQ, FBGEMM and PyTorch alike to AVX2.
+#: Holds RowQ, FBGEMM, PyTorch and FAISS alike to AVX2. ONNX Runtime has no such setting.
 AVX2 = {
     "ROWQ_CPU_TARGET": "cpu:x86-64-v3",
     "FBGEMM_ENABLE_INSTRUCTIONS": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
+    "FAISS_SIMD_LEVEL": "AVX2",
 }
 ROUNDS = 5
 
@@ -59,6 +63,16 @@ def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
 def set_threads(count: int) -> None:
     rowq.set_num_threads(count)
     torch.set_num_threads(count)
+
+
+def load_c(name: str, *options: str) -> ctypes.CDLL:
+    """Compiles the yardstick in the file `name` for this CPU."""
+    command = [os.environ.get("CC", "cc"), "-O2", "-march=native", "-shared", "-fPIC", *options]
+    with tempfile.TemporaryDirectory() as directory:
+        # The loader knows a library by its path.
+        library = os.path.join(directory, f"{name}{''.join(options)}.so")
+        subprocess.run([*command, Path(__file__).with_name(name), "-o", library], check=True)
+        return ctypes.CDLL(library)
 
 
 def time_call(function: Callable[..., object], *arguments: object) -> float:

@@ -1,14 +1,13 @@
 """Lookups in a table with groups of 32, against ONNX Runtime's GatherBlockQuantized."""
 
 import itertools
-import os
 from collections.abc import Callable
 from typing import Any
 
 import bags
 import harness
 import numpy as np
-import onnx
+import onnx_peer
 
 import rowq
 
@@ -17,29 +16,12 @@ ROWS, GROUP = 128_000, 32
 
 def make_peer(bits: int, arrays: dict[str, Any], threads: int) -> Callable[[Any], Any]:
     """The arrays are inputs and not initializers, so that both sides read the same memory."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
     names = ["data", "indices", *list(arrays)[1:]]
     types = {name: array.dtype for name, array in arrays.items()} | {"indices": np.dtype("i8")}
-    helper = onnx.helper
-    inputs = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(types[name]), None)
-        for name in names
-    ]
-    node = helper.make_node(
-        "GatherBlockQuantized", names, ["y"], domain="com.microsoft", bits=bits, block_size=GROUP
+    run = onnx_peer.make_runner(
+        "GatherBlockQuantized", names, types, {}, threads, bits=bits, block_size=GROUP
     )
-    result = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)
-    model = helper.make_model(
-        helper.make_graph([node], "lookup", inputs, [result]),
-        opset_imports=[helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)],
-        ir_version=10,
-    )
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(model.SerializeToString(), settings)
-    return lambda indices: session.run(None, arrays | {"indices": indices})[0]
+    return lambda indices: run(arrays | {"indices": indices})
 
 
 def make_arrays(bits: int, columns: int, has_zeros: bool) -> dict[str, Any]:

@@ -4,15 +4,20 @@ From DRAM the page size can matter more than the kernel. RowQ asks Linux for hug
 peers do not, so the benchmarks ask for everyone.
 """
 
+import ctypes
+import gc
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
 
 import rowq
+
+T = TypeVar("T")
 
 #: Has malloc and PyTorch's allocator ask for huge pages. Both read this as they load.
 VARIABLES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "THP_MEM_ALLOC_ENABLE": "1"}
@@ -70,6 +75,25 @@ def require_equal(what: str, measured: Mapping[str, tuple[float, float] | None])
 def require_equal_inputs(**inputs: object) -> None:
     """For contenders that cannot read the same memory."""
     require_equal("inputs", {name: measure(value) for name, value in inputs.items()})
+
+
+def measure_kept(make: Callable[[], T]) -> tuple[T, tuple[float, float] | None]:
+    """Calls `make`, and measures as `measure` does the memory that it leaves in use.
+
+    That is for a peer that keeps a copy of its input where no array shows it.
+    """
+
+    def count() -> tuple[int, int]:
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)
+        text = Path("/proc/self/smaps_rollup").read_text()
+        found = dict(re.findall(r"^(Anon\w+): +(\d+)", text, re.M))
+        return int(found["Anonymous"]) << 10, int(found["AnonHugePages"]) << 10
+
+    before = count()
+    made = make()
+    total, huge = (now - then for now, then in zip(count(), before))
+    return made, (min(huge / total, 1), 2 * _ENDS / total) if total > _ENDS else None
 
 
 def describe() -> str:
