@@ -40,6 +40,8 @@ struct Machine {
 
   /// The threads that run in step, and so should share a row.
   int64_t subgroupSize = 1;
+  /// As many of those as are sure to exchange registers.
+  int64_t leastSubgroupSize = 1;
   int64_t workgroupSize = 1;
   /// How many rows a thread can have in flight.
   int64_t rowsInFlight = 1;

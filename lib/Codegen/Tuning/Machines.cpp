@@ -39,7 +39,9 @@ static Machine describeCPU(const Target &target) {
 static Machine describeGPU(int64_t subgroupSize, int64_t workgroupSize) {
   // Sixteen accumulators leave registers for eight rows in flight.
   Machine machine{/*vectorBits=*/128, /*accumulators=*/16};
-  machine.subgroupSize = subgroupSize;
+  // No vendor's subgroups are commonly under 32, whatever least size it gives.
+  machine.subgroupSize = std::clamp<int64_t>(subgroupSize, 32, 64);
+  machine.leastSubgroupSize = std::min(subgroupSize, machine.subgroupSize);
   machine.workgroupSize = workgroupSize;
   machine.rowsInFlight = 8;
   return machine;
@@ -56,10 +58,8 @@ Machine Machine::get(const Target &target) {
     // From AMD's documents and not measured: a wave for each of four SIMDs.
     return describeGPU(64, 256);
   case Target::Kind::Vulkan:
-    // Every device has workgroups of 128. The target gives only a least size
-    // for subgroups, and no vendor's are commonly under 32. Measured on an
-    // H100.
-    return describeGPU(std::clamp(target.subgroupSize, 32, 64), 128);
+    // Every device has workgroups of 128. Measured on an H100.
+    return describeGPU(target.subgroupSize, 128);
   }
   llvm_unreachable("unknown kind of target");
 }

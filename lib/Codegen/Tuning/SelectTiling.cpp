@@ -306,7 +306,7 @@ static void selectForGPUProduct(Tiling &tiling, const Work &work,
                                 const Machine &machine) {
   // A subgroup takes a few rows, and each lane a load of each at a time; or
   // less, if that is what it takes to give every lane a step.
-  tiling.lanes = machine.subgroupSize;
+  tiling.lanes = machine.leastSubgroupSize;
   tiling.vector = std::clamp<int64_t>(
       floorToPowerOf2(std::min(machine.vectorBits / work.bits,
                                work.columns / tiling.lanes)),
@@ -316,6 +316,14 @@ static void selectForGPUProduct(Tiling &tiling, const Work &work,
   product.singleRows = product.rows = 4;
   product.queries = product.taskQueries = 8;
   product.fanIn = 16;
+  if (tiling.lanes < machine.subgroupSize) {
+    // Such a device has few registers to a lane, or is a CPU, whose driver
+    // takes minutes to compile a long kernel.
+    tiling.vector = 8;
+    product.singleRows = 2;
+    product.rows = 1;
+    product.queries = 2;
+  }
 }
 
 static void selectForGPU(Tiling &tiling, const Work &work,

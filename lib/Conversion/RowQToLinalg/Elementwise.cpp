@@ -156,25 +156,11 @@ void rowq::checkZeroPoints(TileBuilder &b, Value zeroPoints, CodeType code) {
        splat.getSExtValue() >= range.min && splat.getSExtValue() <= range.max))
     return;
 
-  int64_t perTask = std::max<int64_t>(1, b.getTiling().getGrain() / (bits / 8));
-  Value flat = getRank(zeroPoints) ? b.flatten(zeroPoints) : Value();
-  Value count = b.product(b.sizes(zeroPoints));
-  auto mapping = kernel::TasksAttr::get(b.getContext(), /*lanes=*/1,
-                                        b.getTiling().getPerThread());
-  auto forall = scf::ForallOp::create(
-      b, ArrayRef(getAsOpFoldResult(b.ceilDiv(count, perTask))), ValueRange(),
-      b.getArrayAttr(mapping));
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(forall.getBody());
-  Value begin = b.mul(forall.getInductionVar(0), perTask);
-  b.loop(begin, b.min(b.add(begin, perTask), count), 1, {},
-         [&](Value at, ValueRange) {
-           Value stored = flat ? b.read(flat, at) : b.read(zeroPoints, {});
-           Value zero = b.convert(stored, b.getI64Type(), isUnsigned);
-           b.reportIf(b.bitOr(b.lt(zero, range.min), b.gt(zero, range.max)),
-                      Fault::ZeroPoint, {at, zero});
-           return Values();
-         });
+  b.checkEach(zeroPoints, [&](Value at, Value stored) {
+    Value zero = b.convert(stored, b.getI64Type(), isUnsigned);
+    b.reportIf(b.bitOr(b.lt(zero, range.min), b.gt(zero, range.max)),
+               Fault::ZeroPoint, {at, zero});
+  });
 }
 
 Values rowq::lower(TileBuilder &b, QuantizeOp op, ValueRange outputs) {

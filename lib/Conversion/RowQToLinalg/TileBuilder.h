@@ -142,6 +142,10 @@ public:
                       function_ref<Values(ValueRange)> fill,
                       int64_t numGroups = 1);
 
+  /// Builds a kernel without results, which calls `check` with the position and
+  /// the value of each element of `tensor`.
+  void checkEach(Value tensor, function_ref<void(Value, Value)> check);
+
   /// Builds a kernel over the first dimension of `outputs`, where one row costs
   /// about `rowBytes`. `body` gets the row, its position in the slices, and the
   /// slices. After those come the values that `prepare`, if given, works out

@@ -189,6 +189,28 @@ Values TileBuilder::createKernel(Value numTasks, int64_t lanes,
   return forall.getResults();
 }
 
+void TileBuilder::checkEach(Value tensor,
+                            function_ref<void(Value, Value)> check) {
+  int64_t perTask =
+      std::max<int64_t>(1, tiling.getGrain() / getElementBytes(tensor));
+  Values shape = sizes(tensor);
+  Value flat = shape.empty() ? Value() : flatten(tensor);
+  Value count = product(shape);
+  auto mapping =
+      kernel::TasksAttr::get(getContext(), /*lanes=*/1, tiling.getPerThread());
+  auto forall = scf::ForallOp::create(
+      *this, ArrayRef(getAsOpFoldResult(ceilDiv(count, perTask))), ValueRange(),
+      getArrayAttr(mapping));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(forall.getBody());
+  Value begin = mul(forall.getInductionVar(0), perTask);
+  loop(begin, min(add(begin, perTask), count), 1, {},
+       [&](Value at, ValueRange) {
+         check(at, flat ? read(flat, at) : read(tensor, {}));
+         return Values();
+       });
+}
+
 Values
 TileBuilder::forEachRow(ValueRange outputs, Term rowBytes, int64_t lanes,
                         function_ref<Values(Value, Value, ValueRange)> body,

@@ -12,21 +12,11 @@
 using namespace mlir;
 using namespace mlir::rowq;
 
-/// Reports the bad candidates among `positions`, and gives those to score.
-static Span checkCandidates(const Product &product, Span positions) {
-  if (!product.candidates)
-    return positions;
-  TileBuilder &b = product.b;
-  Value numRows = product.table.getNumRows();
-  b.loop(positions.begin, positions.end, 1, {}, [&](Value at, ValueRange) {
-    Value row = b.toIndex(b.read(product.candidates, at));
-    b.reportIf(b.bitNot(b.below(row, numRows)), Fault::Index,
+static void checkCandidates(TileBuilder &b, Value candidates, Value numRows) {
+  b.checkEach(candidates, [&](Value at, Value row) {
+    b.reportIf(b.bitNot(b.below(b.toIndex(row), numRows)), Fault::Index,
                {at, row, numRows});
-    return Values();
   });
-  // An empty table has no other row to read in place of a bad one.
-  return {positions.begin,
-          b.select(b.eq(numRows, 0), positions.begin, positions.end)};
 }
 
 /// Writes the first `count` elements of `tile` into a row of `matrix`.
@@ -47,6 +37,8 @@ Values rowq::lower(TileBuilder &b, ScaledMatmulOp op, ValueRange outputs) {
   Epilogue epilogue = Epilogue::get(b, op);
   epilogue.activation = op.getActivation();
   Product product(b, op, Metric::Dot, op.getRows());
+  if (op.getRows())
+    checkCandidates(b, op.getRows(), product.table.getNumRows());
   Value result = b.asMatrix(outputs[0]);
 
   auto fill = [&](Scorer &scorer, Span queries, Span positions, Value slice) {
@@ -67,8 +59,7 @@ Values rowq::lower(TileBuilder &b, ScaledMatmulOp op, ValueRange outputs) {
                                 b.sub(round.first, positions.begin))};
       };
     };
-    return scorer.score(queries, checkCandidates(product, positions), slice,
-                        store)[0];
+    return scorer.score(queries, positions, slice, store)[0];
   };
   Grid grid(product);
   return withScorer(product, [&](Scorer &scorer) -> Values {

@@ -24,7 +24,11 @@ kernel::ProductAttr Product::getTiling(TileBuilder &b) {
 }
 
 Value Product::getNumPositions() const {
-  return candidates ? b.size(candidates, 0) : table.getNumRows();
+  Value numRows = table.getNumRows();
+  if (!candidates)
+    return numRows;
+  // An empty table has no other row to read in place of a bad one.
+  return b.select(b.eq(numRows, 0), numRows, b.size(candidates, 0));
 }
 
 Value Product::getRow(Value position, Value end) const {
