@@ -54,7 +54,7 @@ def compare(
         contenders = {peer: contenders[peer] for peer in ["rowq", *raced]}
         if has_limit := count == 1 and rowq.get_num_threads() == 1:
             contenders["limit"] = products.make_limit(table)
-        draw = functools.partial(lambda count: (torch.randn(count, columns),), count)
+        draw = functools.partial(products.draw, count, columns)
         times = harness.race(contenders, options.seconds, draw)
         notes = {"of limit": times["limit"] / times["rowq"]} if has_limit else {}
         report.add(f"{count} by {precision}", name, times, raced, **notes)

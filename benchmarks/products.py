@@ -24,6 +24,10 @@ def make_weights(rows: int, columns: int) -> torch.Tensor:
     return weights
 
 
+def draw(count: int, columns: int) -> tuple[torch.Tensor]:
+    return (torch.randn(count, columns),)
+
+
 def check(name: str, found: Any, expected: torch.Tensor, bits: int) -> None:
     error = (torch.as_tensor(found).float() - expected).norm() / expected.norm()
     if not error < _TOLERANCES[bits]:

@@ -62,6 +62,13 @@ static Value getWrittenVector(Value tile) {
   return Value();
 }
 
+/// Whether `value` is worked out or read as a tile, and so is not an output.
+static bool isTile(Value value) {
+  auto read = value.getDefiningOp<tensor::ExtractSliceOp>();
+  return getWrittenVector(value) ||
+         (read && read.getType().getRank() < read.getSourceType().getRank());
+}
+
 /// Retypes `value` as a vector; its users get a tile made of it.
 static void retypeAsVector(OpBuilder &b, Value value) {
   auto uses = llvm::to_vector(llvm::make_pointer_range(value.getUses()));
@@ -147,7 +154,7 @@ static void vectorizeBlock(IRRewriter &b, Block &block) {
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
     if (auto loop = dyn_cast<scf::ForOp>(op)) {
       for (OpOperand &init : loop.getInitArgsMutable()) {
-        if (!getWrittenVector(init.get()))
+        if (!isTile(init.get()))
           continue;
         BlockArgument carried = loop.getTiedLoopRegionIterArg(&init);
         passAsVector(b, init);

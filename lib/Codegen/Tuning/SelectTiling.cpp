@@ -56,6 +56,8 @@ struct Work {
   bool worksInBytes = false;
   /// The columns in a block whose groups have parameters inside it, or 0.
   int64_t superBlock = 0;
+  /// Whether products are of integers, if the table allows it.
+  bool hasIntegerQuery = false;
 };
 
 /// The parameters of `ProductAttr`.
@@ -126,8 +128,14 @@ static Work describe(Operation *op) {
             work.isGather = bag.getMode() == Pooling::None;
             return work;
           })
-      .Case<ScaledMatmulOp, ScaledTopKOp>([](auto product) {
-        return describeTable(product, Work::Kind::Score);
+      .Case<ScaledMatmulOp, ScaledTopKOp>([&](auto product) {
+        Work work = describeTable(product, Work::Kind::Score);
+        auto topk = dyn_cast<ScaledTopKOp>(op);
+        work.hasIntegerQuery =
+            (!topk || topk.getMetric() == Metric::Dot) &&
+            (product.getPrecision() != Precision::Float32 ||
+             getElementTypeOrSelf(product.getQuery()).isInteger());
+        return work;
       })
       .Case([&](QuantizeRowwiseOp quantize) {
         const Layout &layout = quantize.getFormat().getLayout();
@@ -233,19 +241,22 @@ static void selectForCPUProduct(Tiling &tiling, const Work &work,
                           work.superBlock);
   step = std::min(step, floorToPowerOf2(work.columns));
   tiling.unroll = std::clamp<int64_t>(step / tiling.vector, 1, 32);
-  tiling.prefetch = 64;
+  tiling.prefetch = 256;
   tiling.parts = 64;
 
   ProductTiling &product = tiling.product;
   product.sums = floats;
-  product.integers = machine.hasDots;
+  product.integers = machine.hasDots && work.hasIntegerQuery;
   product.byteBits = machine.byteDotBits;
   // Half of the registers accumulate in dots, and three quarters in panels.
-  product.singleRows = 4;
+  product.singleRows = machine.registers / 4;
   product.queries = 4;
   product.rows = machine.registers / 2 / product.queries;
   product.panelVectors = 2;
   product.panelRows = machine.registers * 3 / 4 / product.panelVectors;
+  // Each exact sum has a float one beside it.
+  if (product.integers)
+    product.panelRows /= 2;
   product.panelFrom = floats * product.panelVectors * 3 / 4;
 }
 

@@ -78,7 +78,8 @@ private:
 
 Dots::Dots(const Product &product, int64_t numRows, int64_t numQueries)
     : product(product), b(product.b), numRows(numRows), numQueries(numQueries),
-      step(createIntegerStep(product)), lanes(b.getTiling().getLanes()) {
+      step(createIntegerStep(product, numQueries)),
+      lanes(b.getTiling().getLanes()) {
   if (!step)
     step = createFloatStep(product);
   int64_t columns = product.table.getColumns();

@@ -34,7 +34,8 @@ public:
 
 std::unique_ptr<DotStep> createFloatStep(const Product &product);
 /// Null unless the product suits integers.
-std::unique_ptr<DotStep> createIntegerStep(const Product &product);
+std::unique_ptr<DotStep> createIntegerStep(const Product &product,
+                                           int64_t numQueries);
 
 /// Adds to `sums` the terms of some `values` of each row and of each query.
 void addFloatTerms(const Product &product, ArrayRef<Value> values,

@@ -22,7 +22,7 @@ using namespace mlir::rowq;
 namespace {
 class IntegerStep : public DotStep {
 public:
-  IntegerStep(const Product &product, IntegerCodes codes);
+  IntegerStep(const Product &product, IntegerCodes codes, int64_t numQueries);
   /// Whether every word has one scale, and the parameters load as vectors.
   bool isPossible() const;
 
@@ -56,12 +56,15 @@ private:
   int64_t piece, run, width;
   /// The strands in a piece, and the pieces in a block.
   int64_t strands, perBlock;
+  /// Whether a run is two registers that have traded every other pair of words.
+  bool isPaired;
   Values arranged;
   std::function<Value(Value, Value)> applyRows;
 };
 } // namespace
 
-IntegerStep::IntegerStep(const Product &product, IntegerCodes codes)
+IntegerStep::IntegerStep(const Product &product, IntegerCodes codes,
+                         int64_t numQueries)
     : product(product), b(product.b), table(product.table), codes(codes),
       words(product.tiling.getSums()), elements(words * codes.getPerWord()) {
   // A piece may span groups, so only the codes' own layout limits it.
@@ -74,7 +77,10 @@ IntegerStep::IntegerStep(const Product &product, IntegerCodes codes)
       b.getPiece(0, std::min<int64_t>(longest, 8)));
   piece = std::min(longest, elements * strands);
   perBlock = std::max<int64_t>(1, codes.getBlock() / piece);
-  run = elements * strands * perBlock;
+  // Scales are applied for each query, but codes are shuffled just once.
+  isPaired = numQueries > 1 && words >= 4 && strands * perBlock == 1 &&
+             2 * elements <= layout.columns;
+  run = elements * strands * perBlock * (isPaired ? 2 : 1);
   // Scales that are packed inside a block are unpacked together.
   bool hasInnerScales =
       layout.block != kWholeDim && codes.getGroup() < layout.block;
@@ -96,6 +102,11 @@ bool IntegerStep::isPossible() const {
 
 /// The column of a run that is at `element` of its register number `vector`.
 int64_t IntegerStep::getColumn(int64_t vector, int64_t element) const {
+  if (isPaired) {
+    int64_t pair = 2 * codes.getPerWord(), number = element / pair;
+    return number % 2 * elements + (number - number % 2 + vector) * pair +
+           element % pair;
+  }
   int64_t length = piece / strands;
   int64_t number = element / length * perBlock + vector / strands;
   return number * piece + element % length * strands + vector % strands;
@@ -181,15 +192,24 @@ Value IntegerStep::finish(Value query, Value totals) {
 
 /// The registers of the run at `offset` in the step at `start`.
 Values IntegerStep::readRun(Value row, Value start, int64_t offset) const {
-  SmallVector<Values> parts(run / elements);
+  SmallVector<Values> parts(strands * perBlock);
   for (int64_t i : llvm::seq(run / piece)) {
     Values read = table.getCodes().readStrands(
         row, b.getPiece(start, width, offset + i * piece, piece), 8);
     for (int64_t strand : llvm::seq(strands))
       parts[i % perBlock * strands + strand].push_back(read[strand]);
   }
-  return llvm::map_to_vector(parts, [&](const Values &tiles) {
-    return codes.convert(b.regroup(tiles, elements).front());
+  Values vectors;
+  for (const Values &tiles : parts)
+    for (Value tile : b.regroup(tiles, elements))
+      vectors.push_back(codes.convert(tile));
+  if (!isPaired)
+    return vectors;
+  return llvm::map_to_vector(llvm::seq(2), [&](int64_t vector) {
+    return b.shuffle(vectors[0], vectors[1],
+                     llvm::map_to_vector(llvm::seq(elements), [&](int64_t i) {
+                       return getColumn(vector, i);
+                     }));
   });
 }
 
@@ -235,10 +255,11 @@ Values IntegerStep::add(Value start, ValueRange rows, ValueRange queries,
   return sums;
 }
 
-std::unique_ptr<DotStep> rowq::createIntegerStep(const Product &product) {
+std::unique_ptr<DotStep> rowq::createIntegerStep(const Product &product,
+                                                 int64_t numQueries) {
   std::optional<IntegerCodes> codes = IntegerCodes::get(product);
   if (!codes)
     return nullptr;
-  auto step = std::make_unique<IntegerStep>(product, *codes);
+  auto step = std::make_unique<IntegerStep>(product, *codes, numQueries);
   return step->isPossible() ? std::move(step) : nullptr;
 }

@@ -187,8 +187,8 @@ void Panels::stageFloats(Value row, Value place, Value slot,
                          ArrayRef<Piece> pieces, Values &buffers) {
   Values tiles = table.decode(row, pieces);
   for (auto [piece, tile] : llvm::zip_equal(pieces, tiles))
-    buffers[Staged] =
-        b.write(tile, buffers[Staged], {slot, b.index(piece.offset)});
+    buffers[Staged] = b.write(tile, buffers[Staged],
+                              {slot, b.index(piece.offset % cut.step)});
   if (product.metric != Metric::Cosine)
     return;
   Value zero = b.index(0);
@@ -212,7 +212,7 @@ void Panels::stageCodes(Value row, Value slot, ArrayRef<Piece> pieces,
     Value tile = codes->convert(table.getCodes().read(row, piece));
     buffers[Staged] =
         b.write(b.reinterpret(tile, b.getI32Type()), buffers[Staged],
-                {slot, b.index(piece.offset / perWord)});
+                {slot, b.index(piece.offset % cut.step / perWord)});
   }
   if (table.isRowwise())
     return;
@@ -234,7 +234,8 @@ void Panels::stageCodes(Value row, Value slot, ArrayRef<Piece> pieces,
                                 return i * width / blocks;
                               }));
       buffers[buffer] =
-          b.write(tile, buffers[buffer], {slot, b.index(span.offset / block)});
+          b.write(tile, buffers[buffer],
+                  {slot, b.index(span.offset % cut.step / block)});
     }
   }
 }
@@ -265,7 +266,7 @@ Values Panels::addWord(Value staged, Value word, ValueRange queries,
 /// on, whose queries start at `slot`.
 Value Panels::multiply(ValueRange buffers, Value group, Value tile, Value slot,
                        ArrayRef<Piece> pieces) {
-  int64_t columns = pieces.back().offset + pieces.back().width;
+  int64_t columns = pieces.back().offset % cut.step + pieces.back().width;
   int64_t words = std::min(block, columns) / perWord;
   int64_t perTile = tileWidth / vector;
   bool hasParams = codes && !table.isRowwise();
@@ -325,9 +326,12 @@ Values Panels::scorePanel(Span tiles, Value first, Value end,
   Values buffers =
       b.loop(0, size, 1, before, [&](Value place, ValueRange state) {
         Values cleared = state;
-        for (int64_t at = 0; at < product.tiling.getTaskQueries(); at += vector)
-          cleared[Scores] = b.write(b.splat(zero, vector), cleared[Scores],
-                                    {place, b.index(at)});
+        cleared[Scores] =
+            b.loop(0, b.mul(b.sub(tiles.end, tiles.begin), tileWidth), vector,
+                   state[Scores], [&](Value at, ValueRange scores) {
+                     return Values{b.write(b.splat(zero, vector), scores[0],
+                                           {place, at})};
+                   })[0];
         if (product.metric == Metric::Cosine)
           cleared[Squares] =
               b.write(zero, cleared[Squares], {place, b.index(0)});
