@@ -143,6 +143,36 @@ def test_matmul_weights(bits, columns, group, zeros, device):
     assert_array_equal(rowq.embedding(put(table, device), np.arange(ROWS)), expected, strict=True)
 
 
+@on_every_device
+@pytest.mark.parametrize(
+    ("bits", "columns", "group", "has_zero", "precision"),
+    [
+        (4, 1024, 32, False, "float32"),
+        (4, 300, 128, True, "float32"),
+        (8, 75, 16, True, "float32"),
+        (2, 128, 32, False, "float32"),
+        (4, 1024, 32, True, "int8"),
+        (8, 256, 32, False, "int8"),
+    ],
+)
+def test_matmul(bits, columns, group, has_zero, precision, device):
+    """With groups of 32, accuracy level 4 rounds a query as "int8" does."""
+    rows, groups = 101, -(-columns // group)
+    data, scale = draw_bytes(rows, groups, group * bits // 8), normal(rows * groups)
+    zero = draw_bytes(rows * -(-groups * bits // 8), seed=1) if has_zero else None
+    x, bias = normal(21, columns, seed=2), normal(rows, seed=3)
+    inputs = {"a": x, "b": data, "scale": scale, "zero": zero}
+    attributes = {"K": columns, "N": rows, "bits": bits, "block_size": group}
+    level = 4 if precision == "int8" else 1
+    expected = run("MatMulNBits", "a", inputs, accuracy_level=level, **attributes) + bias
+
+    table = rowq.PackedRows(data, f"ort_int{bits}", columns=columns, scale=scale, zero_point=zero)
+    for count in (1, 5, 21):
+        found = rowq.linear(x[:count], put(table, device), bias, precision=precision)
+        error = np.linalg.norm(np.asarray(found) - expected[:count])
+        assert error < 1e-5 * np.linalg.norm(expected[:count]), count
+
+
 @pytest.mark.parametrize("dtype", ["int4", "uint4", "int2", "int8", "uint8"])
 def test_it_reads_what_pack_rows_writes(dtype):
     table = rowq.dynamic_quantize(normal(ROWS, 96), dtype=dtype, block=32)

@@ -191,7 +191,9 @@ PRODUCTS = [
     *sweep(matmul, by_hand=True, fields=[False, True], **ROUNDED),
     *sweep(topk, metric=METRICS, table="rowwise", precision="float32", k=[10, 1, 3], **DYNAMIC),
     *sweep(topk, metric=METRICS, preset=["q4_0", "q8_0", "q2_k"], blocks=2, **ROUNDED),
-    *sweep(topk, metric=METRICS, by_hand=True, repeats=True, table="affine", k=[3, 17], **DYNAMIC),
+    *sweep(
+        topk, metric=METRICS, by_hand=True, repeats=True, rows=403, k=[3, 2], tile_parts=5, rank=2
+    ),
     *sweep(topk, metric=METRICS, query_code=["u8", "e4m3"], table="float", rank=[1, 3]),
     *case(topk, metric="dot", also_matmul=True, table="rowwise", **DYNAMIC),
 ]

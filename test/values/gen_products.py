@@ -11,7 +11,7 @@ from . import data, gen_affine, gen_bags, gen_tables, targets
 from .data import FLOATS, FP8_CODES, INDICES, storage
 from .gen_outputs import Output
 from .program import Dynamic, clause, listed
-from .scores import BLOCK, TOPS, Scores, check_twin_columns, round_queries
+from .scores import BLOCK, TOPS, Scores, check_twin_columns, finite, round_queries
 
 METRICS = ["dot", "cosine", "l2"]
 PRECISIONS = ["float32", "int16", "int8"]
@@ -105,7 +105,7 @@ def query_codes(p, c, shape, code, flavour):
     return Queries(text, shape[:-1], values, flavour == "halves", code not in FP8_CODES)
 
 
-def query_floats(p, c, shape, rows, flavour, may_be_infinite):
+def query_floats(p, c, shape, rows, flavour):
     precision = c.pick("precision", ["float32", *PRECISIONS])
     matrix = math.prod(shape[:-1]), shape[-1]
     values = c.rng.standard_normal(matrix)
@@ -115,8 +115,7 @@ def query_floats(p, c, shape, rows, flavour, may_be_infinite):
             # This makes each block's step a half.
             values[:, ::BLOCK] = c.rng.choice([-0.5, 0.5], values[:, ::BLOCK].shape) * TOPS["int8"]
     elif flavour == "nan":
-        specials = [np.nan, *[np.inf, -np.inf] * may_be_infinite]
-        values = data.sprinkle(c.rng, values, specials, 0.3 / shape[-1])
+        values = data.sprinkle(c.rng, values, [np.nan, np.inf, -np.inf], 0.3 / shape[-1])
     else:
         form = c.pick("queries_are", ["normal", "rows", "uneven", "extreme"], per_round=True)
         if form == "rows" and len(rows.values):
@@ -138,7 +137,7 @@ def query_floats(p, c, shape, rows, flavour, may_be_infinite):
     )
 
 
-def pick_operands(p, c, heights, may_be_infinite=True):
+def pick_operands(p, c, heights):
     flavour = c.pick("flavour", ["halves", "halves", "normal", "normal", "nan"], per_round=True)
     # In a wide table, NaN among the codes would leave no score to compare.
     is_spoilt = flavour == "nan" and c.flag("nan_in_table", per_round=True)
@@ -146,7 +145,7 @@ def pick_operands(p, c, heights, may_be_infinite=True):
     shape = (*pick_query_shape(c), rows.values.shape[1])
     if code := c.pick("query_code", [None] * 12 + QUERY_CODES):
         return rows, query_codes(p, c, shape, code, flavour)
-    return rows, query_floats(p, c, shape, rows, flavour, may_be_infinite)
+    return rows, query_floats(p, c, shape, rows, flavour)
 
 
 def pick_tiling(c):
@@ -180,9 +179,7 @@ def pick_tiling(c):
 def matmul(p, c):
     activation = c.pick("activation", ["none"] * 10 + ACTIVATIONS)
     candidates = c.pick("candidates", [None] * 5 + INDICES)
-    # After these steps, an infinity and a NaN in its place would no longer be alike.
-    is_plain = activation == "none" and not c.flag("quantized", 4)
-    rows, queries = pick_operands(p, c, HEIGHTS + [0] * (not candidates), is_plain)
+    rows, queries = pick_operands(p, c, HEIGHTS + [0] * (not candidates))
     text = f"rowq.scaled_matmul {rows.operands} {queries.clauses}"
 
     count, chosen = rows.count, np.arange(rows.count)
@@ -198,10 +195,10 @@ def matmul(p, c):
         addend = p.input(c.rng.standard_normal(rows.count), element, (rows.count,))
         text += f" add({addend})"
         exact, twins = exact + addend.data.astype(float), np.arange(rows.count)
-        error = error + np.where(error > 0, 2.0**-23 * np.nan_to_num(abs(exact)), 0)
+        error = error + np.where(error > 0, 2.0**-23 * finite(abs(exact)), 0)
     if activation not in ("none", "relu"):
         # No activation is steeper than 1.13.
-        error = 1.13 * error + 2.0**-18 * np.fmax(1, abs(exact))
+        error = 1.13 * error + 2.0**-18 * np.maximum(1, finite(abs(exact)))
 
     output = Output(p, c, gen_tables.narrow_types(c))
     clauses, element = output.fused()
@@ -214,8 +211,9 @@ def matmul(p, c):
 def topk(p, c):
     metric, k = c.pick("metric", METRICS), c.pick("k", [1, 2, 3, 5, 10, 10, 16, 17, 40])
     is_short = not c.flag("static_rows", 8) and c.fault("k")
-    heights = [k - 1, 0] if is_short else [k, *(height for height in HEIGHTS if height > k)]
-    rows, queries = pick_operands(p, c, heights)
+    # Only a table of many times k rows is cut into parts.
+    heights = [k, *(height for height in HEIGHTS if height > k), *[min(131 * k, 701)] * 6]
+    rows, queries = pick_operands(p, c, [k - 1, 0] if is_short else heights)
     operands = f"{rows.operands} {queries.clauses} {pick_tiling(c)}"
     shape, scores = (*queries.shape, k), queries.score(metric, rows)
 

@@ -19,6 +19,7 @@ LINEAR = {
     ),
     "no_candidates": (X, {"rows": []}, [[], []]),
     "no_queries": (np.zeros((0, 4)), {}, np.zeros((0, 4))),
+    "bad_without_queries": (np.zeros((0, 4)), {"rows": [9]}, "index 9 at position 0"),
     "nan_stays_in_its_query": ([[NAN, 0, 0, 0], X[0]], {}, [[NAN] * 4, [0, 1, -5, 2]]),
     "bad_candidate": (X, {"rows": [0, 4]}, "index 4 at position 1 is out of range for 4 rows"),
     "negative_candidate": (X, {"rows": [-1]}, "index -1 at position 0"),

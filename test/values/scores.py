@@ -20,6 +20,11 @@ def round_queries(queries, precision):
     return np.hstack(blocks)
 
 
+def finite(values):
+    """With 0 for NaN and the infinities, which must come out exactly."""
+    return np.nan_to_num(values, posinf=0, neginf=0)
+
+
 def _norms(matrix):
     """f32 decides whether one overflows."""
     return np.sqrt((matrix**2).sum(1).astype(np.float32).astype(float))
@@ -31,7 +36,7 @@ class Scores:
 
     metric: str
     exact: np.ndarray
-    # Infinite where there is no bound. A score that is not finite must still be so.
+    # Infinite where a sum may overflow.
     error: np.ndarray
 
     @classmethod
@@ -45,17 +50,17 @@ class Scores:
         else:
             # BLAS may skip a zero, and with it a NaN.
             exact = np.einsum("qc,rc->qr", queries, values)
-            total = np.nan_to_num(abs(queries)) @ sizes.T
+            total = finite(abs(queries)) @ sizes.T
             is_exact = are_halves & (total < 2**19)
-        error = np.where(is_exact, 0, unit * np.nan_to_num(total))
-        # Something may overflow, or an infinity may meet a row's codes and its bias apart.
-        is_open = (total > 1e38) | np.isinf(queries).any(1)[:, None]
+        error = np.where(is_exact, 0, unit * finite(total))
+        may_overflow = np.isfinite(total) & (total > 1e38)
         if metric == "cosine":
             norms = np.outer(_norms(queries), _norms(values))
             exact = np.where(np.isfinite(norms), np.where(norms == 0, 0, exact / norms), np.nan)
-            error = np.nan_to_num(np.where(norms == 0, 0, error / norms + unit * abs(exact)))
-            is_open &= np.isfinite(norms)
-        return cls(metric, exact.astype(np.float32).astype(float), np.where(is_open, np.inf, error))
+            error = finite(np.where(norms == 0, 0, error / norms + unit * abs(exact)))
+            may_overflow &= np.isfinite(norms)
+        error = np.where(may_overflow, np.inf, error)
+        return cls(metric, exact.astype(np.float32).astype(float), error)
 
     def _costs(self, scores):
         """The best is least."""

@@ -1,0 +1,48 @@
+"""The errors of products that docs/numerics.md states, against float64 on the same bytes."""
+
+import re
+
+import numpy as np
+import pytest
+from support import ROOT, normal
+from table_support import on_every_device, put
+
+import rowq
+
+# Each has code of its own.
+QUERY_COUNTS = [1, 8, 64]
+
+
+def relative_error(found, table, x):
+    exact = x.astype(float) @ table.dequantize().astype(float).T
+    return np.linalg.norm(np.asarray(found) - exact) / np.linalg.norm(exact)
+
+
+@on_every_device
+@pytest.mark.parametrize(
+    ("format", "columns"),
+    [("int8", 8192), ("int4", 8192), ("q4_0", 8192), ("q4_1", 8192), ("int8", 383)],
+)
+def test_float32_keeps_five_digits(format, columns, device):
+    """Also for a query with a mean, whose products with codes and with biases nearly cancel."""
+    table = rowq.quantize_rows(normal(200, columns), format)
+    for count in QUERY_COUNTS:
+        x = normal(count, columns, seed=1)
+        for query in (x, np.maximum(x, 0)):
+            assert relative_error(rowq.linear(query, put(table, device)), table, query) < 1e-5, (
+                count
+            )
+
+
+@pytest.mark.parametrize("line", ['`"int16"`', '`"int8"`', "one int8 scale"])
+def test_rounded_queries_have_the_stated_error(line):
+    page = (ROOT / "docs/numerics.md").read_text()
+    stated = re.search(rf"^\| {line}.* \| (\S+) \| (\S+) \|$", page, re.M).groups()
+    table, x = rowq.quantize_rows(normal(512, 4096), "q8_0"), normal(64, 4096, seed=1)
+    for column, figure in zip([x[:, 5].copy(), 100], stated, strict=True):
+        x[:, 5] = column
+        if line.startswith("`"):
+            found = rowq.linear(x, table, precision=line.strip('`"'))
+        else:
+            found = rowq.linear(rowq.dynamic_quantize(x, scheme="absmax", block="token"), table)
+        assert relative_error(found, table, x) == pytest.approx(float(figure), rel=0.05)
