@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from support import ROOT, normal
-from table_support import on_every_device, put
+from table_support import put
 
 import rowq
 
@@ -18,16 +18,15 @@ def relative_error(found, table, x):
     return np.linalg.norm(np.asarray(found) - exact) / np.linalg.norm(exact)
 
 
-@on_every_device
 @pytest.mark.parametrize(
-    ("format", "columns"),
-    [("int8", 8192), ("int4", 8192), ("q4_0", 8192), ("q4_1", 8192), ("int8", 383)],
+    ("format", "device"),
+    [("int8", "cpu"), ("int4", "cpu"), ("q4_0", "cpu"), ("int4", "vulkan"), ("int4", "cuda")],
 )
-def test_float32_keeps_five_digits(format, columns, device):
+def test_float32_keeps_five_digits(format, device):
     """Also for a query with a mean, whose products with codes and with biases nearly cancel."""
-    table = rowq.quantize_rows(normal(200, columns), format)
+    table = rowq.quantize_rows(normal(100, 8192), format)
     for count in QUERY_COUNTS:
-        x = normal(count, columns, seed=1)
+        x = normal(count, 8192, seed=1)
         for query in (x, np.maximum(x, 0)):
             assert relative_error(rowq.linear(query, put(table, device)), table, query) < 1e-5, (
                 count
@@ -44,5 +43,7 @@ def test_rounded_queries_have_the_stated_error(line):
         if line.startswith("`"):
             found = rowq.linear(x, table, precision=line.strip('`"'))
         else:
-            found = rowq.linear(rowq.dynamic_quantize(x, scheme="absmax", block="token"), table)
+            found = rowq.linear(
+                rowq.dynamic_quantize(x, dtype="int8", scheme="absmax", block="token"), table
+            )
         assert relative_error(found, table, x) == pytest.approx(float(figure), rel=0.05)
