@@ -9,6 +9,7 @@
 #include "Rewriting.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -29,7 +30,8 @@ bool isElementwise(Operation *op) {
     return false;
   auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
   if (!linalgOp)
-    return isa_and_present<arith::ArithDialect>(op->getDialect()) &&
+    return isa_and_present<arith::ArithDialect, math::MathDialect>(
+               op->getDialect()) &&
            op->hasTrait<OpTrait::Elementwise>();
   return linalgOp.isAllParallelLoops() && isMemoryEffectFree(op) &&
          linalgOp.getIndexingMapsArray().back().isPermutation();

@@ -13,8 +13,8 @@
 namespace mlir::rowq::detail {
 
 /// A step in the computation of one element of a *root* tensor. It reads the
-/// same whether that is spelled as arith ops on tensors, as one linalg op or as
-/// several, and it looks through broadcasts and fills.
+/// same whether that is spelled as arith or math ops on tensors, as one linalg
+/// op or as several, and it looks through broadcasts and fills.
 class Element {
 public:
   /// The element of `root`, a ranked tensor.

@@ -139,12 +139,13 @@ matchSides(linalg::LinalgOp op, const Element &factor, const Element &codes,
   return Contraction{*table, query, rowLoop, columnLoop};
 }
 
-/// Whether the product would have more queries than rows, where that is known.
+/// Whether the codes look like a layer's input and the floats like its weights,
+/// which would be costly to transpose. Only an input has a dynamic batch.
 static bool hasMoreQueries(const Contraction &found) {
   auto query = cast<ShapedType>(found.query.getSource().getType());
   ArrayRef<int64_t> table = found.table.getShape();
-  return query.hasStaticShape() && ShapedType::isStatic(table[0]) &&
-         query.getNumElements() / table[1] > table[0];
+  int64_t rows = ShapedType::isStatic(table[0]) ? table[0] : 1;
+  return query.hasStaticShape() && query.getNumElements() / table[1] > rows;
 }
 
 /// Calls `refuse` only if `op` sums products of which a factor is from codes.
@@ -188,7 +189,7 @@ static FailureOr<Contraction> matchContraction(linalg::LinalgOp op,
                  summed[0], refuse);
   if (succeeded(found) && found->rowLoop != lastLoop && hasMoreQueries(*found))
     return refuse(
-        "the result is transposed, and the floats outnumber the codes");
+        "the result is transposed, and the floats may outnumber the codes");
   return found;
 }
 

@@ -47,6 +47,23 @@ class GroupedEmbedding(torch.nn.Module):
         return torch.nn.functional.embedding(indices, table.flatten(1))
 
 
+class Layers(torch.nn.Module):
+    """Three linear layers on a batch of sequences."""
+
+    def forward(self, codes, scale, bias, x):
+        for activation in (torch.nn.functional.gelu, torch.nn.functional.silu):
+            x = activation(torch.nn.functional.linear(x, codes * scale, bias))
+        return ((x @ codes.T.float()) * scale.flatten() + bias).relu()
+
+
+class Tied(torch.nn.Module):
+    """One table, with a bias for each row, embeds tokens and scores candidates."""
+
+    def forward(self, codes, scale, bias, tokens, candidates):
+        table = codes.to(torch.float32) * scale + bias
+        return torch.nn.functional.embedding(tokens, table) @ table[candidates].T
+
+
 def export(name, model, arguments, dynamic_shapes=None):
     program = torch.export.export(model, arguments, dynamic_shapes=dynamic_shapes)
     module = fx.export_and_import(program, output_type="linalg-on-tensors")
@@ -79,6 +96,9 @@ def main():
         TwoTables(),
         (codes, codes[:, :16].clone(), scales, indices, offsets, torch.ones(80, 4)),
     )
+    square = torch.zeros(16, 16, dtype=torch.int8), torch.ones(16, 1)
+    export("layers", Layers(), (*square, torch.ones(16), torch.ones(2, 3, 16)))
+    export("tied", Tied(), (codes, column, column.clone(), indices, offsets))
 
 
 if __name__ == "__main__":
