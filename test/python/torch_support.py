@@ -65,6 +65,15 @@ def check(model, *inputs, expect, compare=assert_close, **options):
     return found
 
 
+def check_both(model, *inputs, expect, compare=assert_close):
+    """`check`, and the same through torch.export."""
+    check(model, *inputs, expect=expect, compare=compare)
+    module = model if isinstance(model, torch.nn.Module) else Function(model)
+    with torch.no_grad(), rowq.torch.explain() as report:
+        compare(rowq.torch.lower(torch.export.export(module, inputs))(*inputs), model(*inputs))
+    assert_report(report, expect)
+
+
 def assert_report(report, expect):
     lines = [f"{finding.status}: {finding.detail}" for finding in report]
     assert len(lines) == len(expect), str(report)

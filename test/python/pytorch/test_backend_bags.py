@@ -114,7 +114,7 @@ def test_casts_and_a_narrowed_quantize_fuse():
 def test_a_table_that_is_also_needed_whole():
     def model(indices):
         table = per_tensor()
-        return F.embedding(indices, table) @ table.T
+        return F.embedding(indices, table) + table.sum(0)
 
     check(model, INDICES, expect=["compiled: rowq.dequantize", FUSED])
 

@@ -3,10 +3,9 @@
 import pytest
 from torch_support import (
     Function,
-    assert_close,
     assert_equal,
-    assert_report,
     check,
+    check_both,
     codes,
     normal,
     qd,
@@ -14,8 +13,6 @@ from torch_support import (
     scales,
     torch,
 )
-
-import rowq
 
 pytest.importorskip("torchao")
 from torchao import quantization
@@ -28,14 +25,6 @@ nn, aten = torch.nn, torch.ops.aten
 FUSED = "fused: fused into rowq.scaled_embedding_bag"
 QUANTIZE, DEQUANTIZE = "compiled: rowq.quantize", "compiled: rowq.dequantize"
 INDICES, OFFSETS = ragged(30)
-
-
-def check_both(model, *inputs, expect, compare=assert_close):
-    check(model, *inputs, expect=expect, compare=compare)
-    module = model if isinstance(model, nn.Module) else Function(model)
-    with torch.no_grad(), rowq.torch.explain() as report:
-        compare(rowq.torch.lower(torch.export.export(module, inputs))(*inputs), model(*inputs))
-    assert_report(report, expect)
 
 
 def run_pt2e(model, inputs, chosen):

@@ -53,7 +53,7 @@ def import_packing(region: Region, node: fx.Node) -> ir.Value | None:
     return None
 
 
-def _import_table(region: Region, node: fx.Node) -> ir.Value | None:
+def import_table(region: Region, node: fx.Node) -> ir.Value | None:
     """A float table that is made from codes."""
     if _find_packed(node, "unpack"):
         return import_packing(region, node)
@@ -64,25 +64,25 @@ def _import_table(region: Region, node: fx.Node) -> ir.Value | None:
         return None
     if name_of(meta(source).dtype) in STORED:
         return region.cast(region.operand(source), meta(node).dtype)
-    table = region.inline(source, _import_table)
+    table = region.inline(source, import_table)
     return None if table is None else region.cast(table, meta(node).dtype)
 
 
-def _get_table(region: Region, node: fx.Node) -> ir.Value:
+def get_table(region: Region, node: fx.Node) -> ir.Value:
     require(meta(node).ndim == 2, f"the table has {meta(node).ndim} dimensions")
     try:
-        is_quantized = _import_table(region.scratch(), node) is not None
+        is_quantized = import_table(region.scratch(), node) is not None
     except Refusal as reason:
         raise Refusal(f"its table stays with PyTorch: {reason}") from None
     require(is_quantized, "its table is not made by a dequantize")
     require(region.static(meta(node).shape[1], "the table's width"), "the table has no columns")
-    table: ir.Value = region.inline(node, _import_table)
+    table: ir.Value = region.inline(node, import_table)
     return table
 
 
 def _import_float_bag(region: Region, node: fx.Node, bag: fx.Node) -> ir.Value:
     named = arguments(bag)
-    table = _get_table(region, named["weight"])
+    table = get_table(region, named["weight"])
     others = [user for user in bag.users if user.users and user.args[1:] != (0,)]
     require(not others, "the graph uses its other results, as it does for gradients")
     padding_idx = named.get("padding_idx")
@@ -151,7 +151,7 @@ def import_lookup(region: Region, node: fx.Node) -> ir.Value | None:
         return _import_float_bag(region, node, found[0])
     if gather := operands(node, "aten.embedding"):
         # Its padding_idx only affects gradients.
-        table, indices = _get_table(region, gather[0]), region.ragged(gather[1])
+        table, indices = get_table(region, gather[0]), region.ragged(gather[1])
         return ir.embedding_bag(table, indices, mode="none", dtype=meta(node).dtype)
     if word := _find_packed(node, "rowwise_offsets"):
         return _import_packed_bag(region, node, word)

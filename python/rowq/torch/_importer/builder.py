@@ -57,6 +57,45 @@ class Builder(ir.Function):
             op, value = "truncf", self.cast(value, "float32")
         return self._emit(f"arith.{op} {value} : {value.type} to", dtype, value.shape)
 
+    def with_width(self, value: ir.Value, width: int) -> ir.Value:
+        """`value` with a static last size."""
+        if value.shape[-1] == width:
+            return value
+        syntax = f"tensor.cast {value} : {value.type} to"
+        return self._emit(syntax, value.dtype, (*value.shape[:-1], width))
+
+    def _generic(
+        self, inputs: Sequence[tuple[ir.Value, Sequence[str]]], empty: ir.Value, body: str
+    ) -> ir.Value:
+        """`body` makes %r from %a and %b, which are read from `inputs` at the given indices."""
+        dims = [f"d{dim}" for dim in range(empty.rank)]
+        values, indices = zip(*inputs)
+        maps = join(*(f"affine_map<({join(*dims)}) -> ({join(*m)})>" for m in (*indices, dims)))
+        iterators = join(*['"parallel"'] * empty.rank)
+        scalar = DTYPES[empty.dtype].mlir
+        names = join(*(f"%{name}: {scalar}" for name in (*"ab"[: len(values)], "out")))
+        return self._emit(
+            f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{iterators}]}}"
+            f" ins({join(*values)} : {join(*(value.type for value in values))})"
+            f" outs({empty} : {empty.type}) {{ ^bb0({names}):"
+            f" {''.join(f'{op} : {scalar} ' for op in body.split(';'))}"
+            f"linalg.yield %r : {scalar} }} ->",
+            empty.dtype,
+            empty.shape,
+        )
+
+    def elementwise(
+        self, value: ir.Value, steps: Sequence[tuple[str, ir.Value | None]]
+    ) -> ir.Value:
+        """Applies the body of each step to `value` and to a scalar or a vector, if it has one."""
+        sizes = [self._size(value, dim) for dim, size in enumerate(value.shape) if size is None]
+        empty = self._emit(f"tensor.empty({join(*sizes)}) :", value.dtype, value.shape)
+        dims = [f"d{dim}" for dim in range(value.rank)]
+        for body, other in steps:
+            others = [] if other is None else [(other, dims[value.rank - other.rank :])]
+            value = self._generic([(value, dims), *others], empty, body)
+        return value
+
     def concatenate(self, values: Sequence[ir.Value]) -> ir.Value:
         """Along the columns of matrices."""
         (rows,) = refine((None,), *values)
@@ -87,15 +126,8 @@ class Builder(ir.Function):
             maps.append(indices)
         dynamic = [self._size(*sources[dim]) for dim, size in enumerate(sizes) if size is None]
         empty = self._emit(f"tensor.empty({join(*dynamic)}) :", "float32", tuple(sizes))
-        spelled = (f"affine_map<({join(*dims)}) -> ({join(*m)})>" for m in (*maps, dims))
-        iterators = join(*['"parallel"'] * len(shape))
-        (lhs, _), (rhs, _) = factors
-        rectify = "%zero = arith.constant 0.0 : f32 %r = arith.maximumf %p, %zero : f32 " * relu
-        return self._emit(
-            f"linalg.generic {{indexing_maps = [{join(*spelled)}], iterator_types = [{iterators}]}}"
-            f" ins({lhs}, {rhs} : {lhs.type}, {rhs.type}) outs({empty} : {empty.type})"
-            " { ^bb0(%a: f32, %b: f32, %out: f32): %p = arith.mulf %a, %b : f32"
-            f" {rectify}linalg.yield {'%r' if relu else '%p'} : f32 }} ->",
-            "float32",
-            empty.shape,
+        inputs = [(value, indices) for (value, _), indices in zip(factors, maps)]
+        rectified = (
+            "%p = arith.mulf %a, %b;%zero = arith.constant 0.0;%r = arith.maximumf %p, %zero"
         )
+        return self._generic(inputs, empty, rectified if relu else "%r = arith.mulf %a, %b")

@@ -82,10 +82,16 @@ def cast_source(node: Any) -> fx.Node | None:
     return None
 
 
+def reshape_source(node: fx.Node) -> fx.Node | None:
+    """What `node` is a reshape or a copy of."""
+    found = operands(node, *_RESHAPES)
+    return found[0] if found and meta(found[0]).dtype == meta(node).dtype else None
+
+
 def before_reshapes(node: fx.Node) -> fx.Node:
     """The earliest tensor with the same elements in the same order."""
-    while (found := operands(node, *_RESHAPES)) and meta(found[0]).dtype == meta(node).dtype:
-        node = found[0]
+    while source := reshape_source(node):
+        node = source
     return node
 
 

@@ -9,12 +9,15 @@ from .bags import import_cast, import_concatenation, import_lookup, import_packi
 from .builder import Refusal, require
 from .dequantize import import_dequantize
 from .nodes import is_row_major, is_tensor, meta, op_name, tuple_behind
+from .products import import_product
 from .quantize import import_choice, import_quantize
 from .region import Region, Rule, is_chosen
+from .weights import move_transpose_last
 
 _RULES: tuple[Rule, ...] = (
     import_lookup,
     import_packing,
+    import_product,
     import_dequantize,
     import_quantize,
     import_choice,
@@ -67,6 +70,8 @@ def _prepare(graph: fx.Graph) -> None:
         elif op_name(node) == "quantized.embedding_bag_byte_prepack":
             # It declares the dtype of its input, but gives bytes.
             node.meta["val"] = meta(node).to(torch.uint8)
+        elif op_name(node) in ("aten.mm", "aten.addmm", "aten.matmul"):
+            move_transpose_last(node)
 
 
 def _choose(graph: fx.Graph, can_guard: bool) -> tuple[_Taken, set[fx.Node], dict[fx.Node, str]]:

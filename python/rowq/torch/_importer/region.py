@@ -1,6 +1,7 @@
 """One function of rowq IR that stands for some nodes of a graph."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -25,7 +26,7 @@ from .nodes import (
 #: Spells a node in a region. Gives None for a node that it has no interest in.
 Rule = Callable[["Region", fx.Node], Any]
 
-_PLUMBING = ("arith.constant", "tensor.dim", "tensor.empty", "tensor.expand_shape")
+_PLUMBING = ("arith.constant", "tensor.cast", "tensor.dim", "tensor.empty", "tensor.expand_shape")
 
 
 def is_chosen(node: Any) -> bool:
@@ -48,6 +49,7 @@ class Region(Builder):
         self._can_guard = can_guard
         self._declared: dict[tuple[fx.Node, Shape], ir.Value] = {}
         self._inlined: dict[fx.Node, Any] = {}
+        self._counts_rows = False
         self._owners: list[fx.Node] = []
         #: Per argument, its node and the shape that it is to be given first, if any.
         self.inputs: list[tuple[fx.Node, list[int] | None]] = []
@@ -94,6 +96,15 @@ class Region(Builder):
             self._inlined[node] = rule(self, node)
         return self._inlined[node]
 
+    @contextlib.contextmanager
+    def counting_rows(self) -> Iterator[None]:
+        """Spells a table whose number of rows is compiled in, being the width of a product."""
+        inlined, self._inlined, self._counts_rows = self._inlined, {}, True
+        try:
+            yield
+        finally:
+            self._inlined, self._counts_rows = inlined, False
+
     def owner_of_line(self, line: int) -> fx.Node:
         return self._owners[line - 2]
 
@@ -133,12 +144,20 @@ class Region(Builder):
             self.inputs.append((node, reshape))
         return self._declared[node, shape]
 
+    def _declare_foreign(self, node: fx.Node, shape: Shape) -> ir.Value:
+        self.foreign.add(node)
+        if self._counts_rows and shape:
+            shape = (as_int(meta(node).shape[0]), *shape[1:])
+        return self._declare(node, shape)
+
     def operand(self, node: fx.Node) -> ir.Value:
         """A tensor of floats or codes, which an earlier node of the region may have made."""
+        require(is_tensor(node), f"{node} is not a tensor")
+        if self._counts_rows:
+            return self._declare_foreign(node, _to_shape(meta(node).shape))
         if node in self.values:
             value: ir.Value = self.values[node]
             return value
-        require(is_tensor(node), f"{node} is not a tensor")
         (self.foreign if is_chosen(node) else self.joinable).add(node)
         return self._declare(node, _to_shape(meta(node).shape))
 
@@ -146,13 +165,12 @@ class Region(Builder):
         """Indices, offsets or the like, of any size; None for None."""
         if node is None:
             return None
-        self.foreign.add(node)
-        return self._declare(node, (None,) * meta(node).ndim)
+        return self._declare_foreign(node, (None,) * meta(node).ndim)
 
     def table(self, node: fx.Node) -> ir.Value:
         """Packed rows."""
-        self.foreign.add(node)
-        return self._declare(node, (None, self.static(meta(node).shape[1], "the table's width")))
+        width = self.static(meta(node).shape[1], "the table's width")
+        return self._declare_foreign(node, (None, width))
 
     def parameter(self, node: fx.Node, shape: Sequence[Size], block: Block | None) -> ir.Value:
         """One scale or zero point for each block of a tensor of `shape`."""
