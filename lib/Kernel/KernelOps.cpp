@@ -151,7 +151,7 @@ LogicalResult ProductAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                   int64_t queries, int64_t panelFrom,
                                   int64_t panelRows, int64_t panelVectors,
                                   int64_t panelColumns, int64_t taskQueries,
-                                  int64_t fanIn) {
+                                  int64_t fanIn, int64_t foldFrom) {
   const std::tuple<StringRef, int64_t, int64_t, int64_t> ranges[] = {
       {"sums", sums, integers ? 2 : 1, 16},
       {"byte_bits", byteBits, 0, 8},
@@ -163,7 +163,8 @@ LogicalResult ProductAttr::verify(function_ref<InFlightDiagnostic()> emitError,
       {"panel_vectors", panelVectors, 1, 4},
       {"panel_columns", panelColumns, 32, 256},
       {"task_queries", taskQueries, panelFrom ? sums * panelVectors : 1, 256},
-      {"fan_in", fanIn, 2, 65536}};
+      {"fan_in", fanIn, 2, 65536},
+      {"fold_from", foldFrom, 0, panelFrom}};
   for (auto [name, value, least, most] : ranges)
     if (failed(verifyRange(emitError, name, value, least, most)))
       return failure();

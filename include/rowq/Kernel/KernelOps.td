@@ -47,6 +47,8 @@ def Kernel_ProductAttr : AttrDef<Kernel_Dialect, "Product"> {
     - `single_rows`: the rows in one round of dots with a single query.
     - `rows`, `queries`: the size of a round with several.
     - `panel_from`: the fewest queries that panels are used for, or 0 for never.
+    - `fold_from`: from this many up to `panel_from`, or with 0 never, queries of
+      integers take two elements each of a panel's vectors.
     - `panel_rows`, `panel_vectors`: the rows, and the vectors of queries, whose
       sums a panel keeps in registers.
     - `panel_columns`: how much of those rows it decodes at a time.
@@ -65,7 +67,8 @@ def Kernel_ProductAttr : AttrDef<Kernel_Dialect, "Product"> {
     DefaultValuedParameter<"int64_t", "1">:$panel_vectors,
     DefaultValuedParameter<"int64_t", "256">:$panel_columns,
     DefaultValuedParameter<"int64_t", "64">:$task_queries,
-    DefaultValuedParameter<"int64_t", "65536">:$fan_in);
+    DefaultValuedParameter<"int64_t", "65536">:$fan_in,
+    DefaultValuedParameter<"int64_t", "0">:$fold_from);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

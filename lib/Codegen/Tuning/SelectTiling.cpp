@@ -66,7 +66,7 @@ struct ProductTiling {
   bool integers = false;
   int64_t byteBits = 0, singleRows = 1, rows = 1, queries = 1;
   int64_t panelFrom = 0, panelRows = 1, panelVectors = 1, panelColumns = 256;
-  int64_t taskQueries = 64, fanIn = 65536;
+  int64_t taskQueries = 64, fanIn = 65536, foldFrom = 0;
 };
 
 /// The parameters of `TilingAttr`.
@@ -248,16 +248,24 @@ static void selectForCPUProduct(Tiling &tiling, const Work &work,
   product.sums = floats;
   product.integers = machine.hasDots && work.hasIntegerQuery;
   product.byteBits = machine.byteDotBits;
-  // Half of the registers accumulate in dots, and three quarters in panels.
-  product.singleRows = machine.registers / 4;
+  // Half of the registers accumulate in dots, and three quarters in panels. The
+  // scales of a block take several for each row.
+  product.singleRows = work.superBlock == 0 ? machine.registers / 4
+                       : product.integers   ? 4
+                                            : 2;
   product.queries = 4;
   product.rows = machine.registers / 2 / product.queries;
+  product.panelRows = machine.registers * 3 / 8;
   product.panelVectors = 2;
-  product.panelRows = machine.registers * 3 / 4 / product.panelVectors;
-  // Each exact sum has a float one beside it.
-  if (product.integers)
-    product.panelRows /= 2;
-  product.panelFrom = floats * product.panelVectors * 3 / 4;
+  product.panelFrom = floats * 3 / 2;
+  if (product.integers) {
+    // Each exact sum has a float one beside it. Dots apply scales far more
+    // often than panels, which so pay as soon as they are half full.
+    product.panelVectors = 1;
+    product.panelFrom = floats / 2 + 1;
+    product.foldFrom =
+        floats / 4 > product.queries / 2 ? product.queries + 1 : 0;
+  }
 }
 
 static void selectForCPU(Tiling &tiling, const Work &work,
@@ -383,7 +391,7 @@ struct SelectTiling : rowq::impl::SelectTilingPassBase<SelectTiling> {
         product = kernel::ProductAttr::get(
             &getContext(), p.sums, p.integers, p.byteBits, p.singleRows, p.rows,
             p.queries, p.panelFrom, p.panelRows, p.panelVectors, p.panelColumns,
-            p.taskQueries, p.fanIn);
+            p.taskQueries, p.fanIn, p.foldFrom);
       op->setAttr(name,
                   kernel::TilingAttr::get(
                       &getContext(), t.vector, t.lanes, t.unroll, t.overlap,

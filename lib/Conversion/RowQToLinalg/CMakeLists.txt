@@ -13,6 +13,7 @@ rowq_add_library(RowQToLinalg
   Product/IntegerCodes.cpp
   Product/IntegerDots.cpp
   Product/Matmul.cpp
+  Product/PanelQueries.cpp
   Product/Panels.cpp
   Product/Queries.cpp
   Product/Scorer.cpp

@@ -244,6 +244,10 @@ Value TileBuilder::map(Value operand, function_ref<Value(Value)> body) {
   return map(ArrayRef(operand), [&](ArrayRef<Value> x) { return body(x[0]); });
 }
 
+Value TileBuilder::addTiles(Value x, Value y) {
+  return map({x, y}, [&](ArrayRef<Value> v) { return add(v[0], v[1]); });
+}
+
 Value TileBuilder::reduce(Value tile, Value init,
                           function_ref<Value(Value, Value)> combine) {
   if (!getTensorType(tile))
@@ -311,11 +315,8 @@ Value TileBuilder::shuffle(Value low, Value high, ArrayRef<int64_t> positions) {
                                    low, high ? high : low, positions);
 }
 
-/// `count` positions from `first` on, `step` apart.
-static SmallVector<int64_t> getPositions(int64_t first, int64_t count,
-                                         int64_t step = 1) {
-  return llvm::map_to_vector(llvm::seq(count),
-                             [&](int64_t i) { return first + i * step; });
+static SmallVector<int64_t> getPositions(int64_t first, int64_t count) {
+  return llvm::to_vector(llvm::seq(first, first + count));
 }
 
 Values TileBuilder::regroup(ArrayRef<Value> tiles, int64_t width) {
@@ -334,17 +335,28 @@ Values TileBuilder::regroup(ArrayRef<Value> tiles, int64_t width) {
 }
 
 Value TileBuilder::sumEach(ArrayRef<Value> tiles) {
-  // Each round adds neighbours, and packs the sums of two tiles into one.
+  // Each round adds neighbours, and packs the sums of two tiles into one. The
+  // first two stay inside runs of 128 bits, where shuffles are cheapest.
+  constexpr int64_t kRun = 4;
+  int64_t width = getWidth(tiles.front()), run = std::min(width, kRun);
   Values current(tiles);
-  for (int64_t left = getWidth(tiles.front()); left > 1; left /= 2) {
+  for (int64_t summed = 1; summed < width; summed *= 2) {
+    bool isInside = summed < run, isLone = current.size() == 1;
+    int64_t own = getWidth(current.front());
+    auto take = [&](size_t first, int64_t side) {
+      SmallVector<int64_t> positions;
+      for (int64_t i : llvm::seq(isLone && !isInside ? own / 2 : own)) {
+        int64_t inRun = i % run, start = i - inRun;
+        positions.push_back(isInside ? 2 * inRun / run * own + start +
+                                           2 * inRun % run + side
+                                     : 2 * start + side * run + inRun);
+      }
+      return shuffle(current[first], current[isLone ? first : first + 1],
+                     positions);
+    };
     Values next;
-    for (size_t i = 0; i < current.size(); i += 2) {
-      Value high = current.size() > 1 ? current[i + 1] : Value();
-      int64_t count = getWidth(current[i]) / (high ? 1 : 2);
-      next.push_back(map({shuffle(current[i], high, getPositions(0, count, 2)),
-                          shuffle(current[i], high, getPositions(1, count, 2))},
-                         [&](ArrayRef<Value> v) { return add(v[0], v[1]); }));
-    }
+    for (size_t i = 0; i < current.size(); i += 2)
+      next.push_back(addTiles(take(i, 0), take(i, 1)));
     current = next;
   }
   return regroup(current, llvm::range_size(tiles)).front();

@@ -95,6 +95,7 @@ public:
   Value map(ArrayRef<Value> operands,
             function_ref<Value(ArrayRef<Value>)> body);
   Value map(Value operand, function_ref<Value(Value)> body);
+  Value addTiles(Value x, Value y);
   Value reduce(Value tile, Value init,
                function_ref<Value(Value, Value)> combine);
   /// Regroups bytes into elements of type `element`, or the other way round.

@@ -96,8 +96,14 @@ Values Dots::startSums(int64_t width) const {
 /// For each query, a tile with an element for each row.
 Values Dots::addUp(ArrayRef<Value> sums) const {
   Values totals;
-  for (; !sums.empty(); sums = sums.drop_front(numRows))
-    totals.push_back(b.sumEach(sums.take_front(numRows)));
+  while (!sums.empty()) {
+    // The more tiles are summed at once, the fewer shuffles each takes.
+    int64_t count =
+        std::max(numRows, floorToPowerOf2(std::min<int64_t>(
+                              llvm::range_size(sums), getWidth(sums.front()))));
+    totals.append(b.regroup(b.sumEach(sums.take_front(count)), numRows));
+    sums = sums.drop_front(count);
+  }
   return totals;
 }
 
@@ -112,14 +118,17 @@ Values Dots::sumSteps(const Round &round, ValueRange queries) {
   for (int64_t i : llvm::seq(distance > 0 ? numRows : 0))
     ahead.push_back(
         product.getRowAhead(round.rows[i], b.add(round.first, i), distance));
+  // One line that was not asked for would stall the whole round.
+  for (Value row : ahead)
+    product.table.getCodes().stream(row, b.getPiece(looped, 1), /*toEnd=*/true);
 
   step->startRows(round.rows);
   Values totals = addUp(b.loopAcrossLanes(
       0, looped, width, lanes, startSums(product.tiling.getSums()),
       [&](Value start, ValueRange sums) {
         for (Value row : ahead)
-          product.table.stream(row, b.getPiece(start, width, 0, width),
-                               /*isFar=*/tiling.getFarPrefetch() > 0);
+          product.table.getCodes().stream(
+              row, b.getPiece(start, width, 0, width), /*toEnd=*/false);
         return step->add(start, round.rows, queries, sums);
       }));
   for (auto [query, total] : llvm::zip(queries, totals))
@@ -171,8 +180,7 @@ Values Dots::sumRows(const Round &round, ValueRange queries) {
     return totals;
   for (auto [total, tail] :
        llvm::zip_equal(totals, sumTail(round.rows, queries)))
-    total = b.map({total, tail},
-                  [&](ArrayRef<Value> v) { return b.add(v[0], v[1]); });
+    total = b.addTiles(total, tail);
   return totals;
 }
 

@@ -19,7 +19,7 @@
 //
 // A word is one f32, or as many integer codes as a dot instruction takes.
 
-#include "IntegerCodes.h"
+#include "PanelQueries.h"
 
 #include <numeric>
 
@@ -33,31 +33,58 @@ int64_t rowq::getPanelSize(kernel::ProductAttr tiling) {
   return llvm::divideCeilSigned(kLeastRows, unit) * unit;
 }
 
+static std::optional<IntegerCodes> getCodes(const Product &product) {
+  std::optional<IntegerCodes> codes = IntegerCodes::get(product);
+  int64_t run = product.table.getLayout().getRun();
+  if (codes && product.table.getColumns() % codes->getBlock() == 0 &&
+      (run == kWholeDim || run >= codes->getPerWord()))
+    return codes;
+  return std::nullopt;
+}
+
+/// Each step is a chunk.
+static Cut getChunks(const Product &product) {
+  Cut cut = product.table.getCut();
+  if (std::optional<IntegerCodes> codes = getCodes(product)) {
+    // The tiling's pieces are for floats, and would not fill a register here.
+    int64_t run = product.table.getLayout().getRun();
+    cut.piece = std::max(product.tiling.getSums() * codes->getPerWord(),
+                         codes->getBlock());
+    cut.piece = run == kWholeDim ? cut.piece : std::min(cut.piece, run);
+  }
+  int64_t chunk = product.tiling.getPanelColumns();
+  return {std::min(cut.piece, chunk), chunk, cut.unit, /*overlap=*/false,
+          /*lanes=*/1};
+}
+
+bool rowq::canFoldPanels(const Product &product) {
+  return getCodes(product).has_value();
+}
+
 namespace {
 class Panels : public Scorer {
 public:
-  explicit Panels(const Product &product);
+  Panels(const Product &product, int64_t fold)
+      : product(product), b(product.b), table(product.table),
+        codes(getCodes(product)), cut(getChunks(product)), fold(fold),
+        arranged(product, codes ? &*codes : nullptr, fold),
+        numRows(product.tiling.getPanelRows()), vector(arranged.vector),
+        tileWidth(arranged.tileWidth), perWord(codes ? codes->getPerWord() : 1),
+        block(codes ? codes->getBlock() : cut.step) {}
 
   Values score(Span queries, Span positions, ValueRange state,
                Consumer consumer) override;
 
 private:
-  /// The tensors that `arrange` makes, with a row for each tile of queries.
-  /// Floats need only the first. The last has an element for each query, and
-  /// the others one for each block of each.
-  enum Part : uint8_t { Words, Starts, Scales, Sums, Totals };
+  using Part = PanelQueries::Part;
   /// A task's own memory. The first two have a row for each of a panel's, and
   /// the others for each staged row.
   enum Buffer : uint8_t { Scores, Squares, Staged, RowScales, RowOffsets };
 
-  void arrange();
-  Values arrangeCodes(Value query, Value at, Value lane, ValueRange parts);
-  void stageFloats(Value row, Value place, Value slot, ArrayRef<Piece> pieces,
+  void stageFloats(Value row, Value place, Value line, ArrayRef<Piece> pieces,
                    Values &buffers);
-  void stageCodes(Value row, Value slot, ArrayRef<Piece> pieces,
+  void stageCodes(Value row, Value line, ArrayRef<Piece> pieces,
                   Values &buffers);
-  Values readQueries(Part part, Value tile, Value at,
-                     int64_t perLane = 1) const;
   Values addWord(Value staged, Value word, ValueRange queries, ValueRange sums);
   Value multiply(ValueRange buffers, Value group, Value tile, Value slot,
                  ArrayRef<Piece> pieces);
@@ -69,126 +96,28 @@ private:
   TileBuilder &b;
   const TableReader &table;
   std::optional<IntegerCodes> codes;
-  /// The rows that are staged, and the queries in a register and in a tile.
+  Cut cut;
+  int64_t fold;
+  PanelQueries arranged;
+  /// The rows that are staged, and the slots in a register and in a tile.
   int64_t numRows, vector, tileWidth;
-  int64_t perWord = 1;
+  int64_t perWord;
   /// How many columns are summed before they join the scores.
   int64_t block;
-  Cut cut;
-  Values arranged;
 };
 } // namespace
-
-Panels::Panels(const Product &product)
-    : product(product), b(product.b), table(product.table),
-      codes(IntegerCodes::get(product)), numRows(product.tiling.getPanelRows()),
-      vector(product.tiling.getSums()),
-      tileWidth(vector * product.tiling.getPanelVectors()),
-      block(product.tiling.getPanelColumns()), cut(table.getCut()) {
-  cut = {std::min(cut.piece, block), block, cut.unit, /*overlap=*/false,
-         /*lanes=*/1};
-  if (codes && (table.getColumns() % codes->getBlock() != 0 ||
-                cut.piece < codes->getPerWord()))
-    codes.reset();
-  if (codes) {
-    perWord = codes->getPerWord();
-    block = codes->getBlock();
-  }
-  arrange();
-}
-
-//===----------------------------------------------------------------------===//
-// Queries
-//===----------------------------------------------------------------------===//
-
-Values Panels::arrangeCodes(Value query, Value at, Value lane,
-                            ValueRange before) {
-  Type i32 = b.getI32Type();
-  auto arrangeBlock = [&](Value column, ValueRange state) {
-    Values parts = state;
-    Value tile =
-        product.queries.readCodes(query, column, block, codes->getType());
-    Value first = b.add(b.mul(column, tileWidth), b.mul(lane, perWord));
-    for (auto [i, word] : llvm::enumerate(b.regroup(tile, perWord)))
-      parts[Words] = b.write(
-          word, parts[Words],
-          {at, b.add(first, static_cast<int64_t>(i) * perWord * tileWidth)});
-    Value count = b.reduce(
-        b.map(tile, [&](Value x) { return b.convert(x, i32); }),
-        b.constant(i32, 0), [&](Value x, Value y) { return b.add(x, y); });
-    Value scale = product.queries.readScale(query, column);
-    Value sum = b.mul(b.toF32(count), scale);
-    Value place = b.add(b.mul(b.div(column, block), tileWidth), lane);
-    for (auto [part, value] :
-         {std::pair(Starts, b.mul(count, -codes->getCentre())),
-          {Scales, scale},
-          {Sums, sum}})
-      parts[part] = b.write(value, parts[part], {at, place});
-    parts[Totals] = b.add(parts[Totals], sum);
-    return parts;
-  };
-  Values parts = before;
-  parts[Totals] = b.constant(b.getF32Type(), 0);
-  parts = b.loop(0, table.getColumns(), block, parts, arrangeBlock);
-  parts[Totals] = b.write(parts[Totals], before[Totals], {at, lane});
-  return parts;
-}
-
-void Panels::arrange() {
-  int64_t columns = table.getColumns();
-  Type f32 = b.getF32Type();
-  Value count = product.queries.getCount();
-  auto create = [&](int64_t perQuery, Type type) {
-    return b.createMatrix(b.ceilDiv(count, tileWidth), perQuery * tileWidth,
-                          type);
-  };
-  Values outputs = {create(columns, codes ? codes->getType() : f32)};
-  if (codes)
-    outputs.append({create(columns / block, b.getI32Type()),
-                    create(columns / block, f32), create(columns / block, f32),
-                    create(1, f32)});
-  // The last tile is filled up with the last query.
-  auto getQuery = [&](Value tile, Term lane) {
-    return b.min(b.add(b.mul(tile, tileWidth), lane), b.sub(count, 1));
-  };
-  auto arrangeTile = [&](Value tile, Value at, ValueRange slices) {
-    if (codes)
-      return b.loop(0, tileWidth, 1, slices, [&](Value lane, ValueRange parts) {
-        return arrangeCodes(getQuery(tile, lane), at, lane, parts);
-      });
-    return b.loop(0, columns, 1, slices, [&](Value column, ValueRange outer) {
-      return b.loop(0, tileWidth, 1, outer, [&](Value lane, ValueRange parts) {
-        return Values{
-            b.write(product.queries.readValues(getQuery(tile, lane), column, 1),
-                    parts[Words], {at, b.add(b.mul(column, tileWidth), lane)})};
-      });
-    });
-  };
-  arranged =
-      b.forEachRow(outputs, 4 * columns * tileWidth, /*lanes=*/1, arrangeTile);
-}
-
-/// The registers for entry `at` of a tile, which is `perLane` elements a query.
-Values Panels::readQueries(Part part, Value tile, Value at,
-                           int64_t perLane) const {
-  Value first = b.mul(at, tileWidth * perLane);
-  return llvm::map_to_vector(llvm::seq(tileWidth / vector), [&](int64_t i) {
-    return b.read(arranged[part], {tile, b.add(first, i * vector * perLane)},
-                  vector * perLane);
-  });
-}
 
 //===----------------------------------------------------------------------===//
 // Rows
 //===----------------------------------------------------------------------===//
 
-/// `row` is at `place` in the panel, and goes to `slot` among the staged rows.
-void Panels::stageFloats(Value row, Value place, Value slot,
+/// `row` is at `place` in the panel, and goes to `line` among the staged rows.
+void Panels::stageFloats(Value row, Value place, Value line,
                          ArrayRef<Piece> pieces, Values &buffers) {
   Values tiles = table.decode(row, pieces);
   for (auto [piece, tile] : llvm::zip_equal(pieces, tiles))
     buffers[Staged] = b.write(tile, buffers[Staged],
-                              {slot, b.index(piece.offset % cut.step)});
+                              {line, b.index(piece.offset % cut.step)});
   if (product.metric != Metric::Cosine)
     return;
   Value zero = b.index(0);
@@ -206,13 +135,13 @@ void Panels::stageFloats(Value row, Value place, Value slot,
   buffers[Squares] = b.write(total, buffers[Squares], {place, zero});
 }
 
-void Panels::stageCodes(Value row, Value slot, ArrayRef<Piece> pieces,
+void Panels::stageCodes(Value row, Value line, ArrayRef<Piece> pieces,
                         Values &buffers) {
   for (Piece piece : pieces) {
     Value tile = codes->convert(table.getCodes().read(row, piece));
     buffers[Staged] =
         b.write(b.reinterpret(tile, b.getI32Type()), buffers[Staged],
-                {slot, b.index(piece.offset % cut.step / perWord)});
+                {line, b.index(piece.offset % cut.step / perWord)});
   }
   if (table.isRowwise())
     return;
@@ -235,7 +164,7 @@ void Panels::stageCodes(Value row, Value slot, ArrayRef<Piece> pieces,
                               }));
       buffers[buffer] =
           b.write(tile, buffers[buffer],
-                  {slot, b.index(span.offset % cut.step / block)});
+                  {line, b.index(span.offset % cut.step / block)});
     }
   }
 }
@@ -250,9 +179,12 @@ Values Panels::addWord(Value staged, Value word, ValueRange queries,
                        ValueRange before) {
   Values sums;
   for (int64_t row : llvm::seq(numRows)) {
-    Value value = b.read(staged, {b.index(row), word});
-    if (codes)
-      value = b.reinterpret(b.splat(value, vector), codes->getType());
+    Value value = b.read(staged, {b.index(row), b.mul(word, fold)}, fold);
+    if (codes) {
+      // One load fills a register with the words for both halves of a query.
+      Value words = b.reinterpret(value, b.getIntegerType(32 * fold));
+      value = b.reinterpret(b.splat(words, vector / fold), codes->getType());
+    }
     for (Value query : queries) {
       Value sum = before[sums.size()];
       sums.push_back(codes ? codes->dot(value, query, sum)
@@ -267,32 +199,32 @@ Values Panels::addWord(Value staged, Value word, ValueRange queries,
 Value Panels::multiply(ValueRange buffers, Value group, Value tile, Value slot,
                        ArrayRef<Piece> pieces) {
   int64_t columns = pieces.back().offset % cut.step + pieces.back().width;
-  int64_t words = std::min(block, columns) / perWord;
+  int64_t words = std::min(block, columns) / (perWord * fold);
   int64_t perTile = tileWidth / vector;
   bool hasParams = codes && !table.isRowwise();
   auto addBlock = [&](Value number, ValueRange state) -> Values {
     Value column = b.add(pieces.front().column, b.mul(number, block));
     auto readOfBlock = [&](Part part, bool isNeeded) {
-      return isNeeded ? readQueries(part, tile, b.div(column, block))
+      return isNeeded ? arranged.read(part, tile, b.div(column, block))
                       : Values(perTile);
     };
     Values starts =
-        codes ? readOfBlock(Starts, true)
+        codes ? readOfBlock(Part::Starts, true)
               : Values(perTile, b.splat(b.constant(b.getF32Type(), 0), vector));
     Values sums;
     for (int64_t row = 0; row < numRows; ++row)
       sums.append(starts);
     auto addNext = [&](Value word, ValueRange current) {
       return addWord(buffers[Staged], b.add(b.mul(number, words), word),
-                     readQueries(Words, tile,
-                                 b.add(b.div(column, perWord), word), perWord),
+                     arranged.read(Part::Words, tile,
+                                   b.add(b.div(column, perWord * fold), word)),
                      current);
     };
     sums = b.loop(0, words, 1, sums, addNext);
 
     bool hasOffset = hasParams && codes->hasOffset();
-    Values scales = readOfBlock(Scales, codes.has_value());
-    Values querySums = readOfBlock(Sums, hasOffset);
+    Values scales = readOfBlock(Part::Scales, codes.has_value());
+    Values querySums = readOfBlock(Part::Sums, hasOffset);
     Value scores = state[0];
     for (int64_t row : llvm::seq(numRows)) {
       auto readOfRow = [&](Buffer buffer, bool isNeeded) {
@@ -304,11 +236,9 @@ Value Panels::multiply(ValueRange buffers, Value group, Value tile, Value slot,
       for (int64_t i : llvm::seq(perTile)) {
         Values at = {b.add(group, row), b.add(slot, i * vector)};
         Value score = b.read(scores, at, vector), sum = sums[row * perTile + i];
-        score =
-            codes
-                ? codes->addScaled(score, sum, params, scales[i], querySums[i])
-                : b.map({score, sum},
-                        [&](ArrayRef<Value> v) { return b.add(v[0], v[1]); });
+        score = codes ? codes->addScaled(score, sum, params, scales[i],
+                                         querySums[i])
+                      : b.addTiles(score, sum);
         scores = b.write(score, scores, at);
       }
     }
@@ -340,17 +270,17 @@ Values Panels::scorePanel(Span tiles, Value first, Value end,
 
   auto scoreGroup = [&](ArrayRef<Piece> pieces, Value group, ValueRange outer) {
     Values staged =
-        b.loop(0, numRows, 1, outer, [&](Value slot, ValueRange state) {
-          Value place = b.add(group, slot), position = b.add(first, place);
+        b.loop(0, numRows, 1, outer, [&](Value line, ValueRange state) {
+          Value place = b.add(group, line), position = b.add(first, place);
           Value row = product.getRow(position, end);
           if (b.getTiling().getPrefetch() > 0)
             table.prefetch(product.getRowAhead(row, position, size), pieces,
                            /*isFar=*/true);
           Values current = state;
           if (codes)
-            stageCodes(row, slot, pieces, current);
+            stageCodes(row, line, pieces, current);
           else
-            stageFloats(row, place, slot, pieces, current);
+            stageFloats(row, place, line, pieces, current);
           return current;
         });
     return b.loop(
@@ -393,11 +323,12 @@ Values Panels::handOn(Span queries, Value first, Value end, ValueRange buffers,
       applyRows = codes->prepareRows(round.rows);
     return b.loop(queries.begin, queries.end, 1, outer,
                   [&](Value query, ValueRange inner) {
-                    Value sums = gather(Scores, b.sub(query, queries.begin));
+                    Value slot = b.mul(b.sub(query, queries.begin), fold);
+                    Value sums = gather(Scores, slot);
+                    if (fold == 2)
+                      sums = b.addTiles(sums, gather(Scores, b.add(slot, 1)));
                     if (applyRows)
-                      sums = applyRows(sums, b.read(arranged[Totals],
-                                                    {b.div(query, tileWidth),
-                                                     b.rem(query, tileWidth)}));
+                      sums = applyRows(sums, arranged.readTotal(query));
                     return take(query, product.finish(query, sums, squares),
                                 inner);
                   });
@@ -408,13 +339,13 @@ Values Panels::score(Span queries, Span positions, ValueRange state,
                      Consumer consumer) {
   Type f32 = b.getF32Type();
   int64_t size = getPanelSize(product.tiling);
-  Span tiles{b.div(queries.begin, tileWidth),
-             b.ceilDiv(queries.end, tileWidth)};
+  Span tiles{b.div(b.mul(queries.begin, fold), tileWidth),
+             b.ceilDiv(b.mul(queries.end, fold), tileWidth)};
   return b.loop(
       positions.begin, positions.end, size, state,
       [&](Value first, ValueRange current) {
         Values buffers = {
-            b.createMatrix(size, product.tiling.getTaskQueries(), f32),
+            b.createMatrix(size, product.tiling.getTaskQueries() * fold, f32),
             b.createMatrix(size, 1, f32),
             b.createMatrix(numRows, cut.step / perWord,
                            codes ? b.getI32Type() : f32),
@@ -426,6 +357,7 @@ Values Panels::score(Span queries, Span positions, ValueRange state,
       });
 }
 
-std::unique_ptr<Scorer> rowq::createPanels(const Product &product) {
-  return std::make_unique<Panels>(product);
+std::unique_ptr<Scorer> rowq::createPanels(const Product &product,
+                                           int64_t fold) {
+  return std::make_unique<Panels>(product, fold);
 }

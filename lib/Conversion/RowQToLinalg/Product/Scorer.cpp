@@ -102,8 +102,15 @@ Values rowq::withScorer(const Product &product,
   };
   if (tiling.getPanelFrom() == 0)
     return dots();
-  return ifFewerThan(tiling.getPanelFrom(), dots,
-                     [&] { return build(*createPanels(product)); });
+  auto panels = [&](int64_t fold) {
+    return [&, fold] { return build(*createPanels(product, fold)); };
+  };
+  auto few = [&] {
+    if (tiling.getFoldFrom() == 0 || !canFoldPanels(product))
+      return dots();
+    return ifFewerThan(tiling.getFoldFrom(), dots, panels(2));
+  };
+  return ifFewerThan(tiling.getPanelFrom(), few, panels(1));
 }
 
 Grid::Grid(const Product &product, Value mostParts) : product(product) {

@@ -82,7 +82,9 @@ public:
 
 std::unique_ptr<Scorer> createDots(const Product &product, int64_t rows,
                                    int64_t queries);
-std::unique_ptr<Scorer> createPanels(const Product &product);
+/// With a `fold` of 2, half as many queries fill a vector.
+std::unique_ptr<Scorer> createPanels(const Product &product, int64_t fold);
+bool canFoldPanels(const Product &product);
 /// The positions in a panel.
 int64_t getPanelSize(kernel::ProductAttr tiling);
 

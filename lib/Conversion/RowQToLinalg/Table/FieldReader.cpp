@@ -315,18 +315,21 @@ void FieldReader::prefetchRow(Value row, int64_t bytes, bool isFar) const {
   touch(row, b.index(0), last / getElementBytes(storage.data) + 1, isFar);
 }
 
-void FieldReader::stream(Value row, Piece piece, bool isFar) const {
+void FieldReader::stream(Value row, Piece piece, bool toEnd) const {
+  auto getBytes = [&](int64_t columns) {
+    return layout.block == kWholeDim
+               ? divideCeilSigned(columns * field.getBits(), 8)
+               : divideCeilSigned(columns * layout.getBlockBytes(),
+                                  layout.block);
+  };
   Run run = locate(field.planes[0], piece);
   int64_t size = getElementBytes(storage.data);
-  int64_t bytes =
-      divideCeilSigned(piece.width * layout.getRowBytes(field) / layout.columns,
-                       size) *
-      size;
+  int64_t bytes = toEnd ? layout.getUsedBytes() - getBytes(piece.offset)
+                        : getBytes(piece.width);
   for (int64_t at = 0; at < bytes; at += b.getTiling().getLine())
     kernel::PrefetchOp::create(
         b, storage.data,
-        getIndices(row, b.add(run.element, (run.offsets[0].byte + at) / size)),
-        isFar);
+        getIndices(row, b.add(run.element, (run.offsets[0].byte + at) / size)));
 }
 
 void FieldReader::prefetch(Value row, Value first, int64_t columns,

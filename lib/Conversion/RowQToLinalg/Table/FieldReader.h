@@ -46,9 +46,9 @@ public:
 
   /// Prefetches the entries for `columns` columns from `first` on.
   void prefetch(Value row, Value first, int64_t columns, bool isFar) const;
-  /// Prefetches one byte in each line's worth of `piece`, whose last line is
-  /// left to the piece after it.
-  void stream(Value row, Piece piece, bool isFar) const;
+  /// Prefetches a byte in every line's worth of `piece`, or with `toEnd` of the
+  /// rest of the row from there. The last line is left to whatever follows.
+  void stream(Value row, Piece piece, bool toEnd) const;
   /// Prefetches the first `bytes` of a row of the field's tensor.
   void prefetchRow(Value row, int64_t bytes, bool isFar) const;
 

@@ -236,10 +236,6 @@ Value TableReader::decodePiece(Value stored, Value row, Piece piece, Piece span,
                decodeOne);
 }
 
-void TableReader::stream(Value row, Piece piece, bool isFar) const {
-  getCodes().stream(row, piece, isFar);
-}
-
 void TableReader::prefetch(Value row, ArrayRef<Piece> pieces,
                            bool isFar) const {
   Value first = pieces.front().column;

@@ -65,8 +65,6 @@ public:
   /// The values of `piece` as strands, given the `params` of a span around it.
   Values decodeStrands(Value row, Piece piece, Piece span, Params params) const;
 
-  /// Prefetches for `piece`, as part of a pass through all of the row.
-  void stream(Value row, Piece piece, bool isFar) const;
   /// Prefetches all that `pieces`, which are consecutive, need.
   void prefetch(Value row, ArrayRef<Piece> pieces, bool isFar) const;
 
