@@ -157,9 +157,11 @@ def test_out(leading):
             rowq.linear(x, TABLE, out=out)
 
 
-def test_every_thread_count_gives_the_same_bits():
+@pytest.mark.parametrize("queries", [5, 70])
+def test_every_thread_count_gives_the_same_bits(queries):
     # Each row comes many times, so ties cross the threads' parts.
-    table, x = rowq.quantize_rows(np.tile(normal(500, 64), (40, 1)), "int8"), normal(5, 64, seed=1)
+    table = rowq.quantize_rows(np.tile(normal(200, 384), (40, 1)), "int8")
+    x = normal(queries, 384, seed=1)
     before, results = rowq.get_num_threads(), []
     try:
         for count in (1, 2, 7):
