@@ -132,7 +132,7 @@ def _find_chain(node: fx.Node) -> _Chain | None:
         return None
     inner = _step_back(node, node.args[0])
     chain = inner and _find_sum_or_product(inner, tuple(_ARITHMETIC))
-    return chain and _Chain(chain.product, [*chain.steps, (body, None)])
+    return _Chain(chain.product, [*chain.steps, (body, None)]) if chain else None
 
 
 def _get_operands(product: fx.Node) -> tuple[fx.Node, fx.Node | None, Any]:

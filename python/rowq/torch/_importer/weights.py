@@ -79,7 +79,7 @@ def _add(new: fx.Node, transposed: fx.Node) -> fx.Node:
 def move_transpose_last(product: fx.Node) -> None:
     """Rewrites x @ f(codes.T), as torchao has it, to x @ f(codes).T."""
     named = arguments(product)
-    right = named.get("mat2", named.get("other"))
+    right = named["mat2" if "mat2" in named else "other"]
     leaves = None if before_transpose(right) else _find_leaves(right)
     if leaves and any(name_of(meta(leaf).dtype) in STORED for leaf in leaves):
         with product.graph.inserting_before(product):
