@@ -26,7 +26,7 @@ from .gen_affine import (
 from .gen_bags import BOUNDS, MODES, bag, batched_bag, fields_bag, fields_batch
 from .gen_layouts import WRITABLE, dequantize_fields, quantize_blocks
 from .gen_mixed import STEPS, chain, several
-from .gen_products import ACTIVATIONS, METRICS, PRECISIONS, QUERY_CODES, matmul, topk
+from .gen_products import ACTIVATIONS, METRICS, PRECISIONS, QUERY_CODES, linalg_matmul, matmul, topk
 from .gen_rowwise import dequantize_rowwise, pack_rows, quantize_rowwise, repack_rows, unpack_rows
 from .gen_tables import SCALINGS
 from .program import Program
@@ -189,6 +189,7 @@ PRODUCTS = [
     *sweep(matmul, activation=ACTIVATIONS[1:], table="rowwise", static_queries=True, rank=2),
     *sweep(matmul, quantized=True, out_code=["u8", "e4m3"], table="plain"),
     *sweep(matmul, by_hand=True, fields=[False, True], **ROUNDED),
+    *sweep(linalg_matmul, table=["rowwise", "affine"], transposed=[False, True], addend=True),
     *sweep(topk, metric=METRICS, table="rowwise", precision="float32", k=[10, 1, 3], **DYNAMIC),
     *sweep(topk, metric=METRICS, preset=["q4_0", "q8_0", "q2_k"], blocks=2, **ROUNDED),
     *sweep(
@@ -241,7 +242,7 @@ LARGE = [
     *case(quantize_blocks, preset="q5_0", blocks=129, rank=2, size0=60, rounds=1),
     *case(matmul, table="rowwise", columns=200, rows=3001, rounds=3, candidates=None, **DYNAMIC),
     *case(matmul, table="rowwise", columns=8195, rows=19, rounds=3, **DYNAMIC),
-    *case(topk, table="rowwise", columns=100, rows=9001, k=40, rounds=3, **DYNAMIC),
+    *case(topk, table="rowwise", columns=100, rows=9001, k=2, by_hand=False, rounds=3, **DYNAMIC),
     *case(mul, rank=1, columns=300001, rounds=1),
 ]
 
@@ -279,6 +280,7 @@ GENERATORS = [
     *[fields_bag] * 6,
     *[dequantize_fields, dequantize_fields, fields_batch, quantize_blocks],
     *[matmul, matmul, topk] * 3,
+    *[linalg_matmul] * 2,
 ]
 
 

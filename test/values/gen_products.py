@@ -32,6 +32,8 @@ class Rows:
     magnitudes: np.ndarray
     # Rows with the same number here are equal.
     twins: np.ndarray
+    # Adds ops that give the table as f32.
+    build: object
 
 
 def decode(p, operands, rows, columns):
@@ -59,9 +61,14 @@ def pick_rows(p, c, flavour, heights):
 
     rounded = c.pick("round_table", ["f32"] * 10 + gen_tables.narrow_types(c))
     operands = f"{table.operands} {clause('round_table {}', rounded != 'f32' and rounded)}"
-    return Rows(
-        operands, count, decode(p, operands, count, columns), table.magnitudes[twins], twins
-    )
+    values = decode(p, operands, count, columns)
+
+    def build():
+        if table.build:
+            return p.convert(table.build(rounded), "f32")
+        return p.input(values, "f32", (count, columns))
+
+    return Rows(operands, count, values, table.magnitudes[twins], twins, build)
 
 
 @dataclass
@@ -73,6 +80,8 @@ class Queries:
     values: np.ndarray
     are_halves: bool
     are_integers: bool
+    # Adds ops that give them as f32, but for `precision`.
+    build: object
 
     def score(self, metric, rows):
         sizes = rows.magnitudes[..., 2 if self.are_integers else 1]
@@ -100,13 +109,20 @@ def query_codes(p, c, shape, code, flavour):
     if code == "u8" and zero and zero.element == "i8":
         offset = offset.view(np.uint8)
     values = (data.cast(codes, "f32") - data.cast(offset, "f32")) * data.cast(scale.data, "f32")
-    text = f"query({query}) dequantize <{code}> ({scale}{clause(', {}', zero)})"
-    values = values.reshape(-1, shape[-1])
-    return Queries(text, shape[:-1], values, flavour == "halves", code not in FP8_CODES)
+    params = f"{scale}{clause(', {}', zero)}"
+    block = clause("block [{}]", listed([*[1] * len(shape[:-1]), "?"]) if tokens else None)
+    return Queries(
+        f"query({query}) dequantize <{code}> ({params})",
+        shape[:-1],
+        values.reshape(-1, shape[-1]),
+        are_halves=flavour == "halves",
+        are_integers=code not in FP8_CODES,
+        build=lambda: p.op(f"rowq.dequantize <{code}> {query}, {params} {block}", (shape, "f32")),
+    )
 
 
-def query_floats(p, c, shape, rows, flavour):
-    precision = c.pick("precision", ["float32", *PRECISIONS])
+def query_floats(p, c, shape, rows, flavour, precisions):
+    precision = c.pick("precision", ["float32", *precisions])
     matrix = math.prod(shape[:-1]), shape[-1]
     values = c.rng.standard_normal(matrix)
     if flavour == "halves":
@@ -134,18 +150,19 @@ def query_floats(p, c, shape, rows, flavour):
         round_queries(data.cast(query.data, "f32").reshape(matrix), precision),
         are_halves=flavour == "halves" and precision != "int16",
         are_integers=precision != "float32",
+        build=lambda: p.convert(query, "f32"),
     )
 
 
-def pick_operands(p, c, heights):
+def pick_operands(p, c, heights, shape, precisions=PRECISIONS):
     flavour = c.pick("flavour", ["halves", "halves", "normal", "normal", "nan"], per_round=True)
     # In a wide table, NaN among the codes would leave no score to compare.
     is_spoilt = flavour == "nan" and c.flag("nan_in_table", per_round=True)
     rows = pick_rows(p, c, "normal" if flavour == "nan" and not is_spoilt else flavour, heights)
-    shape = (*pick_query_shape(c), rows.values.shape[1])
+    shape = (*shape, rows.values.shape[1])
     if code := c.pick("query_code", [None] * 12 + QUERY_CODES):
         return rows, query_codes(p, c, shape, code, flavour)
-    return rows, query_floats(p, c, shape, rows, flavour)
+    return rows, query_floats(p, c, shape, rows, flavour, precisions)
 
 
 def pick_tiling(c):
@@ -179,7 +196,7 @@ def pick_tiling(c):
 def matmul(p, c):
     activation = c.pick("activation", ["none"] * 10 + ACTIVATIONS)
     candidates = c.pick("candidates", [None] * 5 + INDICES)
-    rows, queries = pick_operands(p, c, HEIGHTS + [0] * (not candidates))
+    rows, queries = pick_operands(p, c, HEIGHTS + [0] * (not candidates), pick_query_shape(c))
     text = f"rowq.scaled_matmul {rows.operands} {queries.clauses}"
 
     count, chosen = rows.count, np.arange(rows.count)
@@ -208,12 +225,58 @@ def matmul(p, c):
     p.checks.append(lambda result: check_twin_columns(result, twins[chosen]))
 
 
+def empty(p, shape, sources):
+    """Dynamic sizes are the first ones of `sources`."""
+    sizes = []
+    for size, source in zip(shape, sources, strict=True):
+        if isinstance(size, Dynamic):
+            sizes.append(f"%size{len(p.ops)}")
+            p.ops.append(f"{sizes[-1]} = tensor.dim {source}, %first : {source.type}")
+    return p.op(f"tensor.empty({listed(sizes)})", (shape, "f32"), types="{results}")
+
+
+def linalg_matmul(p, c):
+    """What `--rowq-fuse` makes a product of. The interpreter is slow here, so sizes are small."""
+    count = c.size("queries", [1, 2, 5, 0], static_one_in=3)
+    rows, queries = pick_operands(p, c, HEIGHTS[:5], (count,), PRECISIONS[:1])
+    x, table = queries.build(), rows.build()
+    shape = x.shape[0], table.shape[0]
+    p.ops += ["%first = arith.constant 0 : index", "%zero = arith.constant 0.0 : f32"]
+
+    def structured(name, inputs, init, rest=None):
+        types = listed(getattr(value, "type", "f32") for value in inputs)
+        text = f"linalg.{name} ins({listed(inputs)} : {types}) outs({init} : {init.type})"
+        return p.op(f"{text} {rest or f'-> {init.type}'}", (init.shape, "f32"), types="")
+
+    zeros = structured("fill", ["%zero"], empty(p, shape, [x, table]))
+    if c.flag("transposed"):
+        init = empty(p, table.shape[::-1], [None, table])
+        name, table = "matmul", structured("transpose", [table], init, "permutation = [1, 0]")
+    else:
+        maps = listed(f"affine_map<(q, r, c) -> ({d})>" for d in ("q, c", "r, c", "q, r"))
+        name = f"matmul indexing_maps = [{maps}]"
+    result = structured(name, [x, table], zeros)
+
+    # The interpreter sums this in f32 too.
+    scores = queries.score("dot", rows)
+    error = 2 * scores.error
+    if c.flag("addend"):
+        addend = p.input(c.rng.standard_normal(rows.count), "f32", (rows.count,))
+        spread = structured("broadcast", [addend], empty(p, shape, [x, addend]), "dimensions = [0]")
+        result = p.op(f"arith.addf {result}, {spread}", (shape, "f32"), types="{results}")
+        error += np.where(error > 0, 2.0**-23 * finite(abs(scores.exact + addend.data)), 0)
+    if c.flag("relu"):
+        result = p.op(f"arith.maximumf {result}, {zeros}", (shape, "f32"), types="{results}")
+    output = Output(p, c, gen_tables.narrow_types(c))
+    p.returns(output.after(result), tolerance=output.tolerance(error))
+
+
 def topk(p, c):
     metric, k = c.pick("metric", METRICS), c.pick("k", [1, 2, 3, 5, 10, 10, 16, 17, 40])
     is_short = not c.flag("static_rows", 8) and c.fault("k")
     # Only a table of many times k rows is cut into parts.
     heights = [k, *(height for height in HEIGHTS if height > k), *[min(131 * k, 701)] * 6]
-    rows, queries = pick_operands(p, c, [k - 1, 0] if is_short else heights)
+    rows, queries = pick_operands(p, c, [k - 1, 0] if is_short else heights, pick_query_shape(c))
     operands = f"{rows.operands} {queries.clauses} {pick_tiling(c)}"
     shape, scores = (*queries.shape, k), queries.score(metric, rows)
 

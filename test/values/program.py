@@ -90,15 +90,16 @@ class Program:
         self.inputs.append(self._add(shape, element, data.reshape(shape)))
         return self.inputs[-1]
 
-    def op(self, text, *results, types=None):
+    def op(self, text, *results, types="({operands}) -> ({results})"):
         """Adds an op, given without its types; each result is a (shape, element) pair."""
         values = [self._add(*result) for result in results]
         operands = [self._values[name] for name in re.findall(r"%v\d+", text)]
-        types = (types or "({operands}) -> ({results})").format(
+        types = types.format(
             operands=listed(operand.type for operand in operands),
             results=listed(value.type for value in values),
         )
-        self.ops.append(f"{listed(values)} = {' '.join(text.split())}\n      : {types}")
+        suffix = types and f"\n      : {types}"
+        self.ops.append(f"{listed(values)} = {' '.join(text.split())}{suffix}")
         return values[0] if len(values) == 1 else values
 
     def convert(self, value, element):

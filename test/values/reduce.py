@@ -85,4 +85,4 @@ def as_lit_test(case, target, failure):
             )
     lines = [origin, *failure.message.splitlines()[:3]]
     lines += [*("RUN: " + " \\\nRUN:   ".join(run)).splitlines(), *checks]
-    return "".join(f"// {line}\n" for line in lines) + "\n" + program.text
+    return "".join(f"// {line}\n" for line in lines) + "\n" + targets.adapt(program.text, target)

@@ -5,6 +5,7 @@ A target is one that `rowq.compile` takes, "qemu:" and a chip of emulated.py, "u
 """
 
 import functools
+import re
 
 import rowq
 
@@ -45,6 +46,11 @@ def reports_faults(target):
 
 def can_skip_fusion(target):
     return target not in ("interpreter", "upstream", "ptxas")
+
+
+def adapt(text, target):
+    """Vulkan has no memory for the panels that a tiling may ask for."""
+    return re.sub(r"panel_from = \d+", "panel_from = 0", text) if "vulkan" in target else text
 
 
 def _as_tuple(results):
@@ -89,7 +95,7 @@ def load(text, target, fuse=True):
     if family == "gpu-tiles":
         passes = ["rowq-fuse"] * fuse + ["rowq-select-tiling{target=cuda:sm_90}"]
         text, family, target = rowq.ir.Module(text).run(",".join(passes)), "cpu", "cpu"
-    function = rowq.compile(text, target, fuse=fuse)["main"]
+    function = rowq.compile(adapt(text, target), target, fuse=fuse)["main"]
     if family == "cpu":
         call = functools.partial(_call_between_guard_pages, function)
         return lambda arrays, like=None: _on_both_sides(functools.partial(call, arrays, like))
