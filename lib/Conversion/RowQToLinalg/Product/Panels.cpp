@@ -81,16 +81,30 @@ private:
   /// the others for each staged row.
   enum Buffer : uint8_t { Scores, Squares, Staged, RowScales, RowOffsets };
 
+  /// What is staged at one time: a chunk of the rows from `place` on.
+  struct Group {
+    Span panel;
+    Value place;
+    ArrayRef<Piece> pieces;
+  };
+
   void stageFloats(Value row, Value place, Value line, ArrayRef<Piece> pieces,
                    Values &buffers);
   void stageCodes(Value row, Value line, ArrayRef<Piece> pieces,
                   Values &buffers);
   Values addWord(Value staged, Value word, ValueRange queries, ValueRange sums);
-  Value multiply(ValueRange buffers, Value group, Value tile, Value slot,
-                 ArrayRef<Piece> pieces);
-  Values scorePanel(Span tiles, Value first, Value end, ValueRange buffers);
-  Values handOn(Span queries, Value first, Value end, ValueRange buffers,
-                ValueRange state, Consumer consumer);
+  Value multiply(ValueRange buffers, Group group, Value tile, Value slot);
+  Values clear(ValueRange buffers, Value numSlots);
+  Values stage(ValueRange buffers, Group group);
+  Values scorePanel(Span tiles, Span panel, ValueRange buffers);
+  /// Whether the next panel is fetched a few lines at a time, between products.
+  /// Fetched as rows are staged, it would come in bursts that stall the short
+  /// products of integers.
+  bool streams() const {
+    return codes && !product.candidates && b.getTiling().getPrefetch() > 0;
+  }
+  Values handOn(Span queries, Span panel, ValueRange buffers, ValueRange state,
+                Consumer consumer);
 
   const Product &product;
   TileBuilder &b;
@@ -194,16 +208,25 @@ Values Panels::addWord(Value staged, Value word, ValueRange queries,
   return sums;
 }
 
-/// Adds the staged chunk times `tile` to the scores of the rows from `group`
-/// on, whose queries start at `slot`.
-Value Panels::multiply(ValueRange buffers, Value group, Value tile, Value slot,
-                       ArrayRef<Piece> pieces) {
+/// Adds the staged `group` times `tile`, whose first slot in the task is
+/// `slot`, to the scores.
+Value Panels::multiply(ValueRange buffers, Group group, Value tile,
+                       Value slot) {
+  ArrayRef<Piece> pieces = group.pieces;
   int64_t columns = pieces.back().offset % cut.step + pieces.back().width;
   int64_t words = std::min(block, columns) / (perWord * fold);
   int64_t perTile = tileWidth / vector;
   bool hasParams = codes && !table.isRowwise();
   auto addBlock = [&](Value number, ValueRange state) -> Values {
     Value column = b.add(pieces.front().column, b.mul(number, block));
+    if (streams()) {
+      int64_t size = getPanelSize(product.tiling);
+      Value done = b.add(b.add(b.mul(pieces.front().column, size),
+                               b.mul(group.place, columns)),
+                         b.mul(number, block * numRows));
+      table.getCodes().streamRows(b.add(group.panel.begin, size), done,
+                                  block * numRows);
+    }
     auto readOfBlock = [&](Part part, bool isNeeded) {
       return isNeeded ? arranged.read(part, tile, b.div(column, block))
                       : Values(perTile);
@@ -234,7 +257,7 @@ Value Panels::multiply(ValueRange buffers, Value group, Value tile, Value slot,
       IntegerCodes::Params params{readOfRow(RowScales, hasParams),
                                   readOfRow(RowOffsets, hasOffset)};
       for (int64_t i : llvm::seq(perTile)) {
-        Values at = {b.add(group, row), b.add(slot, i * vector)};
+        Values at = {b.add(group.place, row), b.add(slot, i * vector)};
         Value score = b.read(scores, at, vector), sum = sums[row * perTile + i];
         score = codes ? codes->addScaled(score, sum, params, scales[i],
                                          querySums[i])
@@ -248,64 +271,66 @@ Value Panels::multiply(ValueRange buffers, Value group, Value tile, Value slot,
                 addBlock)[0];
 }
 
-/// Sums the panel at `first` against `tiles`, into the buffers.
-Values Panels::scorePanel(Span tiles, Value first, Value end,
-                          ValueRange before) {
-  int64_t size = getPanelSize(product.tiling);
+Values Panels::clear(ValueRange buffers, Value numSlots) {
   Value zero = b.constant(b.getF32Type(), 0);
-  Values buffers =
-      b.loop(0, size, 1, before, [&](Value place, ValueRange state) {
-        Values cleared = state;
-        cleared[Scores] =
-            b.loop(0, b.mul(b.sub(tiles.end, tiles.begin), tileWidth), vector,
-                   state[Scores], [&](Value at, ValueRange scores) {
-                     return Values{b.write(b.splat(zero, vector), scores[0],
-                                           {place, at})};
-                   })[0];
-        if (product.metric == Metric::Cosine)
-          cleared[Squares] =
-              b.write(zero, cleared[Squares], {place, b.index(0)});
-        return cleared;
-      });
+  auto clearRow = [&](Value place, ValueRange state) {
+    Values cleared = state;
+    cleared[Scores] = b.loop(
+        0, numSlots, vector, state[Scores], [&](Value at, ValueRange scores) {
+          return Values{b.write(b.splat(zero, vector), scores[0], {place, at})};
+        })[0];
+    if (product.metric == Metric::Cosine)
+      cleared[Squares] = b.write(zero, cleared[Squares], {place, b.index(0)});
+    return cleared;
+  };
+  return b.loop(0, getPanelSize(product.tiling), 1, buffers, clearRow);
+}
 
-  auto scoreGroup = [&](ArrayRef<Piece> pieces, Value group, ValueRange outer) {
-    Values staged =
-        b.loop(0, numRows, 1, outer, [&](Value line, ValueRange state) {
-          Value place = b.add(group, line), position = b.add(first, place);
-          Value row = product.getRow(position, end);
-          if (b.getTiling().getPrefetch() > 0)
-            table.prefetch(product.getRowAhead(row, position, size), pieces,
-                           /*isFar=*/true);
-          Values current = state;
-          if (codes)
-            stageCodes(row, line, pieces, current);
-          else
-            stageFloats(row, place, line, pieces, current);
-          return current;
-        });
+Values Panels::stage(ValueRange buffers, Group group) {
+  return b.loop(0, numRows, 1, buffers, [&](Value line, ValueRange state) {
+    Value place = b.add(group.place, line);
+    Value position = b.add(group.panel.begin, place);
+    Value row = product.getRow(position, group.panel.end);
+    if (b.getTiling().getPrefetch() > 0 && !streams())
+      table.prefetch(
+          product.getRowAhead(row, position, getPanelSize(product.tiling)),
+          group.pieces, /*isFar=*/true);
+    Values current = state;
+    if (codes)
+      stageCodes(row, line, group.pieces, current);
+    else
+      stageFloats(row, place, line, group.pieces, current);
+    return current;
+  });
+}
+
+/// Sums `panel` against `tiles`, into the buffers.
+Values Panels::scorePanel(Span tiles, Span panel, ValueRange buffers) {
+  auto getSlot = [&](Value tile) {
+    return b.mul(b.sub(tile, tiles.begin), tileWidth);
+  };
+  auto scoreGroup = [&](Group group, ValueRange before) {
+    Values staged = stage(before, group);
     return b.loop(
         tiles.begin, tiles.end, 1, staged, [&](Value tile, ValueRange state) {
           Values current = state;
-          current[Scores] =
-              multiply(state, group, tile,
-                       b.mul(b.sub(tile, tiles.begin), tileWidth), pieces);
+          current[Scores] = multiply(state, group, tile, getSlot(tile));
           return current;
         });
   };
-  Value count = b.min(b.sub(end, first), size);
-  return b.forEachStep(b.index(table.getColumns()), cut, buffers,
-                       [&](ArrayRef<Piece> pieces, ValueRange outer) {
-                         return b.loop(0, count, numRows, outer,
-                                       [&](Value group, ValueRange state) {
-                                         return scoreGroup(pieces, group,
-                                                           state);
-                                       });
-                       });
+  auto scoreChunk = [&](ArrayRef<Piece> pieces, ValueRange before) {
+    return b.loop(0, b.sub(panel.end, panel.begin), numRows, before,
+                  [&](Value place, ValueRange state) {
+                    return scoreGroup({panel, place, pieces}, state);
+                  });
+  };
+  Values cleared = clear(buffers, getSlot(tiles.end));
+  return b.forEachStep(b.index(table.getColumns()), cut, cleared, scoreChunk);
 }
 
-Values Panels::handOn(Span queries, Value first, Value end, ValueRange buffers,
+Values Panels::handOn(Span queries, Span panel, ValueRange buffers,
                       ValueRange state, Consumer consumer) {
-  Value count = b.min(b.sub(end, first), getPanelSize(product.tiling));
+  Value count = b.sub(panel.end, panel.begin);
   return b.loop(0, count, vector, state, [&](Value place, ValueRange outer) {
     auto gather = [&](Buffer buffer, Value column) {
       return b.interleave(
@@ -313,7 +338,8 @@ Values Panels::handOn(Span queries, Value first, Value end, ValueRange buffers,
             return b.read(buffers[buffer], {b.add(place, i), column});
           }));
     };
-    Round round = product.getRound(b.add(first, place), end, vector);
+    Round round =
+        product.getRound(b.add(panel.begin, place), panel.end, vector);
     TakeScores take = consumer(round);
     Value squares = product.metric == Metric::Cosine
                         ? gather(Squares, b.index(0))
@@ -351,9 +377,9 @@ Values Panels::score(Span queries, Span positions, ValueRange state,
                            codes ? b.getI32Type() : f32),
             b.createMatrix(numRows, cut.step / block, f32),
             b.createMatrix(numRows, cut.step / block, f32)};
-        buffers = scorePanel(tiles, first, positions.end, buffers);
-        return handOn(queries, first, positions.end, buffers, current,
-                      consumer);
+        Span panel{first, b.min(b.add(first, size), positions.end)};
+        buffers = scorePanel(tiles, panel, buffers);
+        return handOn(queries, panel, buffers, current, consumer);
       });
 }
 

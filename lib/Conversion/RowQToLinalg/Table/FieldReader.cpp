@@ -332,6 +332,16 @@ void FieldReader::stream(Value row, Piece piece, bool toEnd) const {
         getIndices(row, b.add(run.element, (run.offsets[0].byte + at) / size)));
 }
 
+void FieldReader::streamRows(Value row, Value done, int64_t count) const {
+  int64_t size = getElementBytes(storage.data);
+  int64_t elements = layout.getRowBytes(field) / size;
+  Value first = b.div(b.mul(done, elements), layout.columns);
+  for (int64_t at = 0; at * layout.columns < count * elements;
+       at += b.getTiling().getLine() / size)
+    kernel::PrefetchOp::create(b, storage.data,
+                               getIndices(row, b.add(first, at)));
+}
+
 void FieldReader::prefetch(Value row, Value first, int64_t columns,
                            bool isFar) const {
   if (field.place == Place::Row && layout.block != kWholeDim) {

@@ -49,6 +49,9 @@ public:
   /// Prefetches a byte in every line's worth of `piece`, or with `toEnd` of the
   /// rest of the row from there. The last line is left to whatever follows.
   void stream(Value row, Piece piece, bool toEnd) const;
+  /// Prefetches the share of the rows from `row` on that `count` of their
+  /// columns take, after `done` of them, counted row after row.
+  void streamRows(Value row, Value done, int64_t count) const;
   /// Prefetches the first `bytes` of a row of the field's tensor.
   void prefetchRow(Value row, int64_t bytes, bool isFar) const;
 
