@@ -175,7 +175,7 @@ FIELDS = [
     *case(chain, columns=64, steps=2, step0="rowwise", step0_in_blocks=True, step1="lookup"),
 ]
 
-# With a dynamic number of queries, three rounds in a row have one, a few and many.
+# With a dynamic number of queries, four rounds in a row reach every way of scoring.
 DYNAMIC = {"rank": 2, "static_queries": False, "query_code": None}
 ROUNDED = {"precision": ["int8", "int16"], **DYNAMIC}
 PRODUCTS = [
@@ -240,9 +240,9 @@ LARGE = [
     *case(fields_bag, preset="q4_k", blocks=16, bags=40, mode="sum", rounds=1),
     *case(fields_bag, preset="mxfp4,scale", columns=4099, mode="sum", rounds=1),
     *case(quantize_blocks, preset="q5_0", blocks=129, rank=2, size0=60, rounds=1),
-    *case(matmul, table="rowwise", columns=200, rows=3001, rounds=3, candidates=None, **DYNAMIC),
-    *case(matmul, table="rowwise", columns=8195, rows=19, rounds=3, **DYNAMIC),
-    *case(topk, table="rowwise", columns=100, rows=9001, k=2, by_hand=False, rounds=3, **DYNAMIC),
+    *case(matmul, table="rowwise", columns=200, rows=3001, rounds=4, candidates=None, **DYNAMIC),
+    *case(matmul, table="rowwise", columns=8195, rows=19, rounds=4, **DYNAMIC),
+    *case(topk, table="rowwise", columns=100, rows=9001, k=2, by_hand=False, rounds=4, **DYNAMIC),
     *case(mul, rank=1, columns=300001, rounds=1),
 ]
 

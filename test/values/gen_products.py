@@ -17,8 +17,8 @@ METRICS = ["dot", "cosine", "l2"]
 PRECISIONS = ["float32", "int16", "int8"]
 QUERY_CODES = ["i8", "u8", *FP8_CODES]
 ACTIVATIONS = ["none", "relu", "sigmoid", "tanh", "silu", "gelu", "gelu_tanh"]
-# One query, a few and many each have code of their own.
-QUERIES = [[1], [2, 3, 3, 4, 5, 7, 9, 13, 15, 0], [16, 17, 17, 31, 33, 49, 64, 65, 67, 131]]
+# On some target, each of these ranges has code of its own. Rounds take them in turn.
+QUERIES = [[1], [17, 16, 31, 33, 49, 64, 65, 67, 131], [2, 3, 3, 4, 0], [5, 5, 7, 7, 8, 9, 15]]
 # Rows come in rounds of up to 16 and in panels of 48.
 HEIGHTS = [1, 2, 3, 5, 7, 15, 16, 17, 19, 33, 47, 48, 49, 53, 97, 101, 150]
 
@@ -189,6 +189,8 @@ def pick_tiling(c):
         task_queries=[64, 32],
         fan_in=[2, 3, 65536],
     )
+    if c.answers["tile_panel_from"]:
+        product += f", {pick(fold_from=[0, 2])}"
     tiling = pick(vector=[32, 16, 64], grain=[1, 700, 4096], parts=[5, 1, 2, 64])
     return f"{{rowq_kernel.tiling = #rowq_kernel.tiling<{tiling}, product = <{product}>>}}"
 

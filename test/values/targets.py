@@ -50,7 +50,7 @@ def can_skip_fusion(target):
 
 def adapt(text, target):
     """Vulkan has no memory for the panels that a tiling may ask for."""
-    return re.sub(r"panel_from = \d+", "panel_from = 0", text) if "vulkan" in target else text
+    return re.sub(r"(panel|fold)_from = \d+", r"\1_from = 0", text) if "vulkan" in target else text
 
 
 def _as_tuple(results):
