@@ -56,3 +56,22 @@ func.func @no_entry_point() -> memref<4xf32> {
   %0 = memref.alloc() : memref<4xf32>
   return %0 : memref<4xf32>
 }
+
+// CHECK-LABEL: @temporaries_of_a_task
+// CHECK:       scf.forall
+// CHECK-NEXT:    memref.alloca() : memref<64xf32>
+// CHECK:         %[[LARGE:.*]] = memref.alloc() : memref<1000000xf32>
+// CHECK:         memref.dealloc %[[LARGE]]
+func.func @temporaries_of_a_task(%tasks: index, %x: f32, %out: memref<?xf32>) {
+  scf.forall (%task) in (%tasks) {
+    %large = memref.alloc() : memref<1000000xf32>
+    %small = memref.alloc() : memref<64xf32>
+    linalg.fill ins(%x : f32) outs(%small : memref<64xf32>)
+    linalg.fill ins(%x : f32) outs(%large : memref<1000000xf32>)
+    %0 = memref.load %small[%task] : memref<64xf32>
+    %1 = memref.load %large[%task] : memref<1000000xf32>
+    %2 = arith.addf %0, %1 : f32
+    memref.store %2, %out[%task] : memref<?xf32>
+  } {mapping = [#rowq_kernel.tasks<lanes = 1, per_thread = 1>]}
+  return
+}

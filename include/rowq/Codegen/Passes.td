@@ -187,7 +187,8 @@ def BufferizePass : Pass<"rowq-bufferize", "ModuleOp"> {
 def PlaceBuffersPass : Pass<"rowq-place-buffers", "ModuleOp"> {
   let summary = "Builds results in the caller's buffers, and frees the rest";
   let description = [{
-    After bufferization, each result of an entry point becomes an argument.
+    After bufferization, each result of an entry point becomes an argument. A
+    small temporary inside a kernel goes on the stack of its task.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::bufferization::BufferizationDialect",
@@ -248,8 +249,9 @@ def DistributeToThreadsPass : Pass<"rowq-distribute-to-threads", "ModuleOp"> {
            "Use OpenMP; otherwise run the tasks in a loop">
   ];
   let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
-    "::mlir::omp::OpenMPDialect", "::mlir::scf::SCFDialect"
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::omp::OpenMPDialect",
+    "::mlir::scf::SCFDialect"
   ];
 }
 
@@ -263,6 +265,10 @@ def HideBFloat16Pass : Pass<"rowq-hide-bf16", "ModuleOp"> {
 
 def OptimizeForCPUPass : Pass<"rowq-optimize-for-cpu"> {
   let summary = "Picks vector instructions that LLVM would not find";
+  let description = [{
+    Small codes become permutes of a register, lookups become byte shuffles, and
+    dots become VNNI or multiplications of pairs.
+  }];
   let options = [TargetOption];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
@@ -293,7 +299,8 @@ def DistributeToLanesPass : Pass<"rowq-distribute-to-lanes"> {
     The lanes of a task all run its scalar code, and each takes one contiguous
     share of every vector. Reductions cross lanes by shuffles, and subgroups
     through workgroup memory. In a loop with `rowq_kernel.across_lanes`, each
-    lane instead takes whole iterations.
+    lane instead takes whole iterations, and the floats that the loop carries are
+    then summed over the lanes.
   }];
   let options = [
     Option<"subgroupSize", "subgroup-size", "int", "32",

@@ -144,6 +144,10 @@ struct ExpandKernelOps : rowq::impl::ExpandKernelOpsPassBase<ExpandKernelOps> {
           .Case<kernel::DotOp, kernel::InterleaveOp, kernel::ReinterpretOp,
                 kernel::ShuffleOp>([](auto typed) { expand(typed); })
           .Case([](kernel::PrefetchOp prefetch) { prefetch.erase(); })
+          .Case([](scf::ForOp loop) {
+            loop->removeDiscardableAttr(
+                kernel::KernelDialect::AcrossLanesAttrHelper::getNameStr());
+          })
           .Case([](scf::ForallOp forall) {
             if (kernel::getTasks(forall))
               forall.removeMappingAttr();

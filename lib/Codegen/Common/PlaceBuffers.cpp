@@ -73,11 +73,13 @@ static void turnResultsIntoArguments(func::FuncOp func) {
   func.setType(b.getFunctionType(body.getArgumentTypes(), {}));
 }
 
-/// Gives each task one copy of each of its static temporaries, whatever loop
+/// Gives each task one copy of each of its small temporaries, whatever loop
 /// they are in.
 static void moveToStack(Block &task) {
+  constexpr int64_t kMostElements = 8192;
   task.walk([&](memref::AllocOp alloc) {
-    if (!alloc.getType().hasStaticShape())
+    if (!alloc.getType().hasStaticShape() ||
+        alloc.getType().getNumElements() > kMostElements)
       return;
     auto b = OpBuilder::atBlockBegin(&task);
     alloc->replaceAllUsesWith(memref::AllocaOp::create(

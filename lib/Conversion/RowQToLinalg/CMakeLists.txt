@@ -27,5 +27,6 @@ rowq_add_library(RowQToLinalg
   Table/TableReader.cpp
   TileBuilder.cpp
   TileLoops.cpp
+  TileShuffles.cpp
   LINK RowQDialect RowQKernel
 )

@@ -106,6 +106,10 @@ public:
   Value shuffle(Value low, Value high, ArrayRef<int64_t> positions);
   /// Cuts or joins `tiles`, which are equally wide, into tiles of `width`.
   Values regroup(ArrayRef<Value> tiles, int64_t width);
+  /// Cuts `tile`, of floats, into tiles of `width`, or fills it up with zeros.
+  Values fit(Value tile, int64_t width);
+  /// Repeats each element of `tile`, so that there are `width`.
+  Value stretch(Value tile, int64_t width);
   /// A tile of the sum of each of a power-of-two number of tiles of floats. All
   /// are summed in the same order.
   Value sumEach(ArrayRef<Value> tiles);

@@ -118,3 +118,33 @@ func.func @on_tensors(%x: tensor<4xf32>) -> tensor<4xf32> {
   } {mapping = [#rowq_kernel.tasks<lanes = 1, per_thread = 1>]}
   return %0 : tensor<4xf32>
 }
+
+// -----
+
+// Each lane sums every fourth element. All get the total, and the first stores it.
+// CHECK-LABEL: @sum_across_lanes
+// CHECK:       %[[OWN:.*]] = scf.for %{{.*}} step %c4
+// CHECK:       %[[OTHER:[^,]*]], %{{.*}} = gpu.shuffle xor %[[OWN]], %c1_i32
+// CHECK-NEXT:  %[[PAIR:.*]] = arith.addf %[[OWN]], %[[OTHER]]
+// CHECK-NEXT:  gpu.shuffle xor %[[PAIR]], %c2_i32
+// CHECK-NEXT:  %[[TOTAL:.*]] = arith.addf
+// CHECK:       %[[FIRST:.*]] = arith.cmpi eq, %{{.*}}, %c0
+// CHECK-NEXT:  scf.if %[[FIRST]]
+// CHECK-NEXT:    memref.store %[[TOTAL]]
+func.func @sum_across_lanes(%in: memref<?xf32>, %out: memref<?xf32>, %size: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zero = arith.constant 0.0 : f32
+  scf.forall (%task) in (%size) {
+    %total = scf.for %i = %c0 to %size step %c1 iter_args(%sum = %zero) -> f32 {
+      %x = memref.load %in[%i] : memref<?xf32>
+      %next = arith.addf %sum, %x : f32
+      scf.yield %next : f32
+    } {rowq_kernel.across_lanes}
+    %first = rowq_kernel.first_lane
+    scf.if %first {
+      memref.store %total, %out[%task] : memref<?xf32>
+    }
+  } {mapping = [#rowq_kernel.tasks<lanes = 4, per_thread = 1>]}
+  return
+}

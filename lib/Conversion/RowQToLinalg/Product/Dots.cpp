@@ -149,20 +149,14 @@ Values Dots::sumTail(ValueRange rows, ValueRange queries) const {
       rows, [&](Value row) { return product.table.decode(row, pieces); });
 
   int64_t width = std::min(product.tiling.getSums(), pieces.front().width);
-  auto fit = [&](Value tile) {
-    Value zeros = b.splat(b.constant(b.getF32Type(), 0), getWidth(tile));
-    Values parts(std::max<int64_t>(1, width / getWidth(tile)), zeros);
-    parts.front() = tile;
-    return b.regroup(parts, width);
-  };
   Values sums = startSums(width);
   for (auto [i, piece] : llvm::enumerate(pieces)) {
     SmallVector<Values> ofRows, ofQueries;
     for (const Values &tiles : decoded)
-      ofRows.push_back(fit(tiles[i]));
+      ofRows.push_back(b.fit(tiles[i], width));
     for (Value query : queries)
-      ofQueries.push_back(
-          fit(product.queries.readValues(query, piece.column, piece.width)));
+      ofQueries.push_back(b.fit(
+          product.queries.readValues(query, piece.column, piece.width), width));
     for (size_t part : llvm::seq(ofRows.front().size())) {
       auto take = [&](const Values &parts) { return parts[part]; };
       addFloatTerms(product, llvm::map_to_vector(ofRows, take),

@@ -30,7 +30,7 @@ private:
   const Product &product;
   TileBuilder &b;
   const TableReader &table;
-  int64_t piece, width;
+  int64_t piece, width, strands;
   /// The floats of a query that are loaded at once.
   int64_t load;
   int64_t lanes = 1;
@@ -49,6 +49,8 @@ FloatStep::FloatStep(const Product &product)
   piece = cut.piece / (cut.lanesTakeSteps ? 1 : cut.lanes);
   width = std::max({floorToPowerOf2(tiling.getVector() * tiling.getUnroll()),
                     piece, load, kLeastStep});
+  // Narrow pieces of 3-bit codes have strands only where none crosses a byte.
+  strands = std::max<int64_t>(table.getCodes().getNumStrands(width, piece), 1);
 }
 
 /// Where the step at `start` has the load for `offset`. The lanes' loads lie
@@ -63,7 +65,6 @@ Value FloatStep::locate(Value start, int64_t offset) const {
 
 void FloatStep::arrange(int64_t columns, int64_t numLanes) {
   lanes = numLanes;
-  int64_t strands = table.getCodes().getNumStrands(b.getPiece(0, piece));
   auto order = llvm::map_to_vector(llvm::seq(width), [&](int64_t i) {
     int64_t at = i % piece, length = piece / strands;
     return i - at + at % length * strands + at / length;
@@ -135,8 +136,10 @@ Values FloatStep::add(Value start, ValueRange rows, ValueRange queries,
     for (Value row : table.isRowwise() ? ValueRange() : rows)
       params.push_back(table.readParams(row, span));
     for (Piece next : rest.take_front(count)) {
-      for (auto [row, own, tiles] : llvm::zip_equal(rows, params, values))
-        tiles.append(table.decodeStrands(row, next, span, own));
+      for (auto [row, own, tiles] : llvm::zip_equal(rows, params, values)) {
+        Values parts = table.decodeStrands(row, next, span, own);
+        tiles.append(strands > 1 ? parts : Values{b.interleave(parts)});
+      }
       decoded += piece;
       if (decoded % load == 0)
         use(decoded);

@@ -34,8 +34,8 @@ public:
   Value finish(Value query, Value totals) override;
 
 private:
-  /// The tensors that `arrange` makes. The first has the codes and the last a
-  /// sum for each query. The others have an element for each word of each run.
+  /// The tensors that `arrange` makes: the codes, two with an element for each
+  /// word of each run, and the sums of each block and of each query.
   enum Part : uint8_t { Codes, Starts, Scales, Sums, Totals };
 
   int64_t getColumn(int64_t vector, int64_t element) const;
@@ -43,8 +43,11 @@ private:
   Value getWordsAt(Value column) const {
     return b.mul(b.div(column, run), words);
   }
+  Value sumBlocks(Value tile) const;
   Values arrangeRun(Value query, Value at, Value start, ValueRange state);
   Values readRun(Value row, Value start, int64_t offset) const;
+  void addOffsets(Value start, ArrayRef<IntegerCodes::Params> params,
+                  ValueRange queries, MutableArrayRef<Value> sums) const;
 
   const Product &product;
   TileBuilder &b;
@@ -93,6 +96,7 @@ IntegerStep::IntegerStep(const Product &product, IntegerCodes codes,
 bool IntegerStep::isPossible() const {
   const Layout &layout = table.getLayout();
   return width <= layout.columns &&
+         table.getCodes().getNumStrands(width, piece) == strands &&
          strands * codes.getPerWord() <= std::min(piece, codes.getBlock()) &&
          llvm::all_of(layout.getParams(), [&](const Field *param) {
            int64_t group = layout.getGroup(*param);
@@ -124,6 +128,19 @@ Value IntegerStep::spread(Value param, int64_t first, int64_t span) const {
                    }));
 }
 
+/// Adds up the words of each block, in a `tile` for the words of a run.
+Value IntegerStep::sumBlocks(Value tile) const {
+  auto getBlock = [&](int64_t word) {
+    return getColumn(0, word * codes.getPerWord()) / codes.getBlock();
+  };
+  auto order = llvm::to_vector(llvm::seq(words));
+  llvm::sort(order, [&](int64_t x, int64_t y) {
+    return std::pair(getBlock(x), x) < std::pair(getBlock(y), y);
+  });
+  return b.sumEach(b.regroup(b.shuffle(tile, Value(), order),
+                             words * codes.getBlock() / run));
+}
+
 Values IntegerStep::arrangeRun(Value query, Value at, Value start,
                                ValueRange state) {
   auto order = llvm::map_to_vector(llvm::seq(run), [&](int64_t i) {
@@ -150,9 +167,11 @@ Values IntegerStep::arrangeRun(Value query, Value at, Value start,
   });
   Value starts =
       b.map(counts, [&](Value x) { return b.mul(x, -codes.getCentre()); });
-  for (auto [part, tile] :
-       {std::pair(Starts, starts), {Scales, scales}, {Sums, sums}})
-    parts[part] = b.write(tile, parts[part], {at, getWordsAt(start)});
+  parts[Starts] = b.write(starts, parts[Starts], {at, getWordsAt(start)});
+  parts[Scales] = b.write(scales, parts[Scales], {at, getWordsAt(start)});
+  sums = sumBlocks(sums);
+  parts[Sums] =
+      b.write(sums, parts[Sums], {at, b.div(start, codes.getBlock())});
   parts[Totals] = b.add(parts[Totals], b.sumEach(sums));
   return parts;
 }
@@ -165,7 +184,8 @@ void IntegerStep::arrange(int64_t columns, int64_t lanes) {
       {b.createMatrix(count, columns, codes.getType()),
        b.createMatrix(count, numWords, b.getI32Type()),
        b.createMatrix(count, numWords, f32),
-       b.createMatrix(count, numWords, f32), b.createMatrix(count, 1, f32)},
+       b.createMatrix(count, columns / codes.getBlock(), f32),
+       b.createMatrix(count, 1, f32)},
       4 * columns, lanes, [&](Value query, Value at, ValueRange slices) {
         Values parts = slices;
         parts[Totals] = b.constant(f32, 0);
@@ -213,6 +233,28 @@ Values IntegerStep::readRun(Value row, Value start, int64_t offset) const {
   });
 }
 
+/// Adds each block's offset times the query's sum there, for all of a step at
+/// once.
+void IntegerStep::addOffsets(Value start, ArrayRef<IntegerCodes::Params> params,
+                             ValueRange queries,
+                             MutableArrayRef<Value> sums) const {
+  int64_t blocks = width / codes.getBlock();
+  auto offsets = llvm::map_to_vector(params, [&](IntegerCodes::Params own) {
+    return b.fit(b.stretch(own.offset, blocks), words);
+  });
+  Value *sum = sums.begin();
+  for (Value query : queries) {
+    Values ofQuery = b.fit(
+        b.read(arranged[Sums], {query, b.div(start, codes.getBlock())}, blocks),
+        words);
+    for (const Values &ofRow : offsets) {
+      for (auto [offset, other] : llvm::zip_equal(ofRow, ofQuery))
+        *sum = product.addTerms(offset, other, *sum);
+      ++sum;
+    }
+  }
+}
+
 Values IntegerStep::add(Value start, ValueRange rows, ValueRange queries,
                         ValueRange before) {
   auto params = llvm::map_to_vector(rows, [&](Value row) {
@@ -225,11 +267,10 @@ Values IntegerStep::add(Value start, ValueRange rows, ValueRange queries,
     Value column = b.add(start, offset);
     Value at = b.add(getWordsAt(start), offset / run * words);
     SmallVector<Values> vectors;
-    SmallVector<IntegerCodes::Params> ofWords;
+    Values ofWords;
     for (auto [row, own] : llvm::zip_equal(rows, params)) {
       vectors.push_back(readRun(row, start, offset));
-      ofWords.push_back({spread(own.scale, offset, width),
-                         spread(own.offset, offset, width)});
+      ofWords.push_back(spread(own.scale, offset, width));
     }
     Value *sum = sums.begin();
     for (Value query : queries) {
@@ -237,7 +278,6 @@ Values IntegerStep::add(Value start, ValueRange rows, ValueRange queries,
         return b.read(arranged[part], {query, at}, words);
       };
       Value starts = read(Starts), scales = read(Scales);
-      Value querySums = ofWords[0].offset ? read(Sums) : Value();
       Values tiles =
           llvm::map_to_vector(llvm::seq(run / elements), [&](int64_t i) {
             return b.read(arranged[Codes], {query, b.add(column, i * elements)},
@@ -247,11 +287,13 @@ Values IntegerStep::add(Value start, ValueRange rows, ValueRange queries,
         Value exact = starts;
         for (auto [vector, tile] : llvm::zip_equal(ofRow, tiles))
           exact = codes.dot(vector, tile, exact);
-        *sum = codes.addScaled(*sum, exact, own, scales, querySums);
+        *sum = codes.addScaled(*sum, exact, {own, Value()}, scales, Value());
         ++sum;
       }
     }
   }
+  if (params.front().offset)
+    addOffsets(start, params, queries, sums);
   return sums;
 }
 

@@ -170,12 +170,7 @@ void Panels::stageCodes(Value row, Value line, ArrayRef<Piece> pieces,
          {std::pair(RowScales, params.scale), {RowOffsets, params.offset}}) {
       if (!param)
         continue;
-      Value tile = b.shuffle(
-          param, Value(),
-          llvm::map_to_vector(llvm::seq(blocks),
-                              [&, width = getWidth(param)](int64_t i) {
-                                return i * width / blocks;
-                              }));
+      Value tile = b.stretch(param, blocks);
       buffers[buffer] =
           b.write(tile, buffers[buffer],
                   {line, b.index(span.offset % cut.step / block)});

@@ -235,6 +235,13 @@ int64_t FieldReader::getNumStrands(Piece piece) const {
   return std::max<int64_t>(1, locate(field.planes[0], piece).getPerByte());
 }
 
+int64_t FieldReader::getNumStrands(int64_t step, int64_t piece) const {
+  auto counts = llvm::map_to_vector(llvm::seq(step / piece), [&](int64_t i) {
+    return getNumStrands(b.getPiece(i * piece, piece));
+  });
+  return llvm::all_equal(counts) ? counts.front() : 0;
+}
+
 Values FieldReader::readStrands(Value row, Piece piece, unsigned bits) const {
   auto finish = [&](Value x) -> Value {
     if (!field.values.empty())

@@ -33,6 +33,8 @@ public:
   /// come in at least 8 bits, and in `bits` where that is cheaper.
   Values readStrands(Value row, Piece piece, unsigned bits) const;
   int64_t getNumStrands(Piece piece) const;
+  /// The same for every `piece` in a `step` of columns, or 0 if they differ.
+  int64_t getNumStrands(int64_t step, int64_t piece) const;
   /// The same entries in one tile.
   Value read(Value row, Piece piece) const;
   /// The same again, but as a tensor with one code in each element holds them.
