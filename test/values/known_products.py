@@ -36,17 +36,23 @@ def floats(p, values):
     return f"{p.input(values, 'f32')} code <f32>"
 
 
-def multiply(p, operands, expected, error=0):
-    result = p.op(f"rowq.scaled_matmul {operands}", ((Dynamic(), Dynamic()), "f32"))
+def queries(p, values, element="f32"):
+    """A static number of them compiles sooner."""
+    return p.input(values, element, np.shape(values))
+
+
+def multiply(p, table, query, clauses, expected, error=0):
+    text = f"rowq.scaled_matmul {table} query({query}) {clauses}"
+    result = p.op(text, ((query.shape[0], Dynamic()), "f32"))
     p.returns(result, expected=expected, tolerance=lambda _: error)
 
 
 def linear(p, c):
-    queries, more, expected = LINEAR[c.pick("line", LINEAR)]
-    text = f"{packed(p)} query({p.input(queries, 'f32')})"
+    x, more, expected = LINEAR[c.pick("line", LINEAR)]
+    text = ""
     for name, element in (("rows", "i32"), ("add", "f32")):
         text += f" {name}({p.input(more[name], element)})" if name in more else ""
-    multiply(p, text, expected)
+    multiply(p, packed(p), queries(p, x), text, expected)
     if isinstance(expected, str):
         p.error = IndexError, expected
 
@@ -59,24 +65,20 @@ def rounded_query(p, c):
     given[0, :5], rounded[0, :5] = [-top, 0.5, 1.5, 2.5, -0.75], [-top, 0, 2, 2, -1]
     given[0, 32:], rounded[0, 32:] = [top / 4, 0.3, -0.125], [top / 4, 0.25, 0]
     given[1, 33], rounded[1] = INF, NAN
-    table = p.input(np.eye(35), "i8")
-    multiply(
-        p, f"{table} code <i8> query({p.input(given, 'f32')}) precision <{precision}>", rounded
-    )
+    table = f"{p.input(np.eye(35), 'i8')} code <i8>"
+    multiply(p, table, queries(p, given), f"precision <{precision}>", rounded)
 
 
 def query_codes(p, c):
-    codes = p.input(np.array([[201, 200, 200, 200], [12, 8, 11, 14]], np.uint8), "i8")
+    codes = queries(p, np.array([[201, 200, 200, 200], [12, 8, 11, 14]], np.uint8), "i8")
     scales, zeros = p.input([[1], [0.5]], "f32"), p.input([[200], [10]], "i32")
-    text = f"{packed(p)} query({codes}) dequantize <u8> ({scales}, {zeros})"
-    multiply(p, text, LINEAR["every_row"][-1])
+    multiply(p, packed(p), codes, f"dequantize <u8> ({scales}, {zeros})", LINEAR["every_row"][-1])
 
 
 def activations(p, c):
     """The results are PyTorch's, in float64."""
     inputs = [-1000, -2, 0, 0.5, 1000, NAN]
-    table = floats(p, np.reshape(inputs, (-1, 1)))
-    operands = f"{table} query({p.input([[1]], 'f32')})"
+    table, one = floats(p, np.reshape(inputs, (-1, 1))), queries(p, [[1]])
     for name, results in {
         "relu": [0, 0, 0, 0.5, 1000, NAN],
         "sigmoid": [0, 0.1192029, 0.5, 0.6224593, 1, NAN],
@@ -86,7 +88,7 @@ def activations(p, c):
         "gelu_tanh": [0, -0.04540231, 0, 0.345714, 1000, NAN],
     }.items():
         error = 2.0**-18 * np.fmax(1, np.abs(inputs))
-        multiply(p, f"{operands} activation <{name}>", [results], error)
+        multiply(p, table, one, f"activation <{name}>", [results], error)
 
 
 RANKED = [

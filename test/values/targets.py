@@ -49,8 +49,10 @@ def can_skip_fusion(target):
 
 
 def adapt(text, target):
-    """Vulkan has no memory for the panels that a tiling may ask for."""
-    return re.sub(r"(panel|fold)_from = \d+", r"\1_from = 0", text) if "vulkan" in target else text
+    """Of a hand-set tiling, Vulkan has no panels, and lavapipe is slow to compile large rounds."""
+    if not target.startswith("vulkan"):
+        return text
+    return re.sub(r", (panel_from|fold_from|single_rows|rows) = \d+", "", text)
 
 
 def _as_tuple(results):

@@ -19,6 +19,9 @@ PASSES = [
     "--expand-strided-metadata",
     "--lower-affine",
     "--convert-scf-to-cf",
+    # LLVM has an intrinsic for every function but erf.
+    "--convert-math-to-llvm",
+    "--convert-math-to-libm",
     "--convert-to-llvm",
     "--reconcile-unrealized-casts",
 ]
