@@ -49,10 +49,8 @@ def can_skip_fusion(target):
 
 
 def adapt(text, target):
-    """Of a hand-set tiling, Vulkan has no panels, and lavapipe is slow to compile large rounds."""
-    if not target.startswith("vulkan"):
-        return text
-    return re.sub(r", (panel_from|fold_from|single_rows|rows) = \d+", "", text)
+    """Vulkan chooses its own tiling: it has no panels, and lavapipe stops a long loop."""
+    return re.sub(r"{rowq_kernel.tiling.*?}", "", text) if target.startswith("vulkan") else text
 
 
 def _as_tuple(results):
