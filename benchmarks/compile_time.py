@@ -33,6 +33,19 @@ def chain(count: int) -> str:
     return f"func.func @f(%x0: {floats}) -> {floats} {{ {body} return %x{count // 2} : {floats} }}"
 
 
+def products(count: int) -> str:
+    """`count` products with one table, each on the result of the one before it."""
+    floats, scores, rows = "tensor<?x64xf32>", "tensor<?x?xf32>", "tensor<?x36xi8>"
+    body = "\n".join(
+        f"""%y{k} = rowq.scaled_matmul %rows format <q4_0, columns = 64> query(%x{k})
+            : ({rows}, {floats}) -> {scores}
+        %x{k + 1} = tensor.cast %y{k} : {scores} to {floats}"""
+        for k in range(count)
+    )
+    return f"""func.func @f(%rows: {rows}, %x0: {floats}) -> {floats} {{
+        {body} return %x{count} : {floats} }}"""
+
+
 def batch(tables: int) -> str:
     pair = "#rowq.row_format<tbe_int8, columns = 32>, #rowq.row_format<tbe_int4, columns = 64>"
     extents, result = f"tensor<{tables}x2xi64>", f"tensor<?x{48 * tables}xf32>"
@@ -51,6 +64,7 @@ SERIES: dict[str, tuple[Callable[[int], str], list[int]]] = {
     "functions": (lambda n: "\n".join(function(f"f{k}", 64) for k in range(n)), [10, 100]),
     "bags in a function": (lambda n: function("f", 64, n), [10, 100]),
     "ops in a chain": (chain, [10, 100]),
+    "products in a chain": (products, [10, 100]),
 }
 
 

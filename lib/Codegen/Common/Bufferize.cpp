@@ -13,7 +13,8 @@
 //   %same = bufferization.to_tensor %buffer
 //   scf.yield %same
 //
-// The two ops fold away. Long chains of ops in place are also cut beforehand.
+// The two ops fold away. Long chains of ops in place are also cut beforehand,
+// and the analysis sees all of a kernel's reads of a tensor as one.
 //
 //===----------------------------------------------------------------------===//
 
@@ -24,6 +25,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
 
@@ -77,6 +79,77 @@ static void cutLongChains(ModuleOp module, const AnalysisState &state) {
       result.replaceAllUsesExcept(copy, copy);
     }
   }
+}
+
+/// The tensor operand of an op that neither writes it nor makes a view of it.
+static OpOperand *getInspectedTensor(Operation *op) {
+  if (!isa<vector::TransferReadOp, vector::GatherOp, tensor::ExtractOp,
+           tensor::DimOp, kernel::PrefetchOp>(op))
+    return nullptr;
+  OpOperand &source = op->getOpOperand(0);
+  return isa<RankedTensorType>(source.get().getType()) ? &source : nullptr;
+}
+
+/// For each use of a tensor, upstream's analysis visits all of its other uses,
+/// and a kernel has hundreds of a table. While it runs, one read at the end of
+/// the kernel stands for them all:
+///
+///   scf.forall {
+///     vector.transfer_read %placeholder0   // was %table
+///     vector.transfer_read %placeholder1   // was %table
+///     bufferization.to_buffer %table read_only
+///   }
+///
+/// A write that comes before any of those reads comes before that one too, so
+/// no conflict is lost. Uses that read no element need nothing in their place.
+static LogicalResult insertCopies(ModuleOp module,
+                                  const OneShotBufferizationOptions &options,
+                                  const BufferizationState &state) {
+  SmallVector<std::pair<OpOperand *, Value>> hidden;
+  SmallVector<Operation *> standIns;
+  auto hide = [&](OpOperand &use) {
+    OpBuilder b(use.getOwner());
+    auto placeholder = UnrealizedConversionCastOp::create(
+        b, use.getOwner()->getLoc(), use.get().getType(), ValueRange());
+    standIns.push_back(placeholder);
+    hidden.emplace_back(&use, use.get());
+    use.set(placeholder.getResult(0));
+  };
+
+  AnalysisState effects(options);
+  module.walk([&](Operation *op) {
+    OpOperand *use = getInspectedTensor(op);
+    if (use && !effects.bufferizesToMemoryRead(*use))
+      hide(*use);
+  });
+  for (Operation *kernel : kernel::getKernels(module)) {
+    Region &body = kernel->getRegion(0);
+    SetVector<Value> inputs;
+    body.walk([&](Operation *op) {
+      OpOperand *use = getInspectedTensor(op);
+      if (!use || body.isAncestor(use->get().getParentRegion()))
+        return;
+      inputs.insert(use->get());
+      hide(*use);
+    });
+    OpBuilder b(body.front().getTerminator());
+    for (Value input : inputs)
+      standIns.push_back(
+          ToBufferOp::create(b, kernel->getLoc(),
+                             getMemRefTypeWithFullyDynamicLayout(
+                                 cast<TensorType>(input.getType())),
+                             input, /*read_only=*/true));
+  }
+
+  OneShotAnalysisState analysis(module, options);
+  LogicalResult result = analyzeModuleOp(module, analysis);
+  for (auto [use, tensor] : hidden)
+    use->set(tensor);
+  if (succeeded(result))
+    result = insertTensorCopies(module, analysis, state);
+  for (Operation *op : standIns)
+    op->erase();
+  return result;
 }
 
 static bool isLoop(Operation *op) { return isa<scf::ForOp, scf::WhileOp>(op); }
@@ -184,7 +257,7 @@ struct Bufferize : rowq::impl::BufferizePassBase<Bufferize> {
         LayoutMapOption::IdentityLayoutMap);
     cutLongChains(module, AnalysisState(options));
     BufferizationState state;
-    if (failed(insertTensorCopies(module, options, state)))
+    if (failed(insertCopies(module, options, state)))
       return signalPassFailure();
 
     if (SmallVector<Operation *> loops = findCostlyLoops(module);
