@@ -332,7 +332,10 @@ static void selectForGPUProduct(Tiling &tiling, const Work &work,
       8, 32);
   tiling.parts = 4096;
   ProductTiling &product = tiling.product;
-  product.singleRows = product.rows = 4;
+  // Any more rows, with their parameters, would not fit in the registers. None
+  // of this has been timed.
+  product.singleRows = work.superBlock > 0 ? 2 : 4;
+  product.rows = work.run > 0 ? 2 : 4;
   product.queries = product.taskQueries = 8;
   product.fanIn = 16;
   if (tiling.lanes < machine.subgroupSize) {
