@@ -184,6 +184,8 @@ PRODUCTS = [
     *sweep(matmul, preset=["q8_0", "q4_0", "q4_k"], blocks=3, precision="float32", **DYNAMIC),
     *sweep(matmul, preset=["q4_0", "q6_k", "q8_0", "iq4_nl", "q5_1"], blocks=3, **ROUNDED),
     *sweep(matmul, fields=True, invented=True, formula=["bias", "zero"]),
+    # Some pairs of these codes lie in one byte, and others in two.
+    *case(matmul, preset="mlx_int3,group=G,scale=S,bias", group=2, columns=16, rank=1),
     *sweep(matmul, query_code=QUERY_CODES, table=["affine", "rowwise"], rank=[2, 1, 3]),
     *sweep(matmul, candidates=data.INDICES, addend=["f32", "bf16"], table=["rowwise", "affine"]),
     *sweep(matmul, activation=ACTIVATIONS[1:], table="rowwise", static_queries=True, rank=2),
