@@ -1,6 +1,6 @@
 """Feeds mutants of valid IR to rowq-opt. Each must get a diagnostic or compile; none may crash.
 
-The seeds are the functions of two files, which hold one op each. Ops are mutated in their
+The seeds are the functions of three files, which hold one op each. Ops are mutated in their
 generic form, which reaches states that the custom syntax cannot spell, and as raw text.
 """
 
@@ -12,7 +12,8 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-SEEDS = [Path(__file__).parent / name for name in ("version1.mlir", "../roundtrip/tables.mlir")]
+SEED_NAMES = ["version1.mlir", "../roundtrip/tables.mlir", "../roundtrip/products.mlir"]
+SEEDS = [Path(__file__).parent / name for name in SEED_NAMES]
 SEPARATOR = "// -----\n"
 BATCH = 500
 NUMBERS = [-(2**63), -2, -1, 0, 1, 2, 3, 4, 7, 8, 4096, 2**24, 2**31 - 1, 2**31, 2**62, 2**63 - 1]
