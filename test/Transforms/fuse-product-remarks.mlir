@@ -203,6 +203,14 @@ func.func @any_zero_point(
   return %r : !scores
 }
 
+func.func @scale_of_both(%c: !codes, %s: tensor<?x1xf32>, %q: tensor<?x8xi8>) -> tensor<?x6xf32> {
+  %x = rowq.dequantize <i8> %q, %s block [1, ?] : (tensor<?x8xi8>, tensor<?x1xf32>) -> tensor<?x8xf32>
+  // expected-remark @below {{query not fused: a parameter is also the table's, which has another size}}
+  %r = rowq.scaled_matmul %c code <i8> scale(%s) block [1, ?] query(%x)
+      : (!codes, tensor<?x1xf32>, tensor<?x8xf32>) -> tensor<?x6xf32>
+  return %r : tensor<?x6xf32>
+}
+
 func.func @float_zero_point(
     %c: !codes, %s: !scales, %q: tensor<4x8xi8>, %sx: tensor<f32>) -> !scores {
   %x = rowq.dequantize <i8> %q, %sx, %sx : (tensor<4x8xi8>, tensor<f32>, tensor<f32>) -> !query

@@ -40,7 +40,7 @@ static bool isPerTokenOrTensor(DequantizeOp op) {
 }
 
 LogicalResult rowq::detail::absorbProducer(Product::Query &query,
-                                           Refuse refuse) {
+                                           const Table &table, Refuse refuse) {
   Element floats(query.data);
   if (Value narrow = skipWidening(floats).getSourceLike(query.data);
       narrow && getElementTypeOrSelf(narrow) != floats.getType()) {
@@ -66,6 +66,16 @@ LogicalResult rowq::detail::absorbProducer(Product::Query &query,
     return refuse("the query's codes and zero point are not both integers");
   if (!hasZeroPointInRange(op))
     return refuse("a zero point may lie outside the range of the codes");
+  // A shared parameter equates the two sizes, which would change the result's.
+  auto isShared = [&](Value param) {
+    return param && cast<ShapedType>(param.getType()).getRank() > 0 &&
+           llvm::is_contained({table.scale, table.zeroPoint, table.bias},
+                              param);
+  };
+  if ((isShared(op.getScale()) || isShared(op.getZeroPoint())) &&
+      op.getType().getDimSize(0) !=
+          cast<ShapedType>(table.data.getType()).getDimSize(0))
+    return refuse("a parameter is also the table's, which has another size");
   query = {op.getInput(), op.getScale(), op.getZeroPoint(), op.getCodeAttr()};
   return success();
 }
@@ -83,7 +93,7 @@ static LogicalResult fuseNeighbour(ScaledMatmulOp op,
   if (failed(absorbSpelling(rewriter, op.getLoc(), product.table, rows)) &&
       (product.table.isPlain() ||
        failed(absorbProducer(product.table, refuse))) &&
-      failed(absorbProducer(product.query, refuse))) {
+      failed(absorbProducer(product.query, product.table, refuse))) {
     if (failed(absorbUser(product.output, op, refuse)))
       return failure();
     // The user's other operands may be defined after the product.

@@ -32,7 +32,8 @@ struct Product {
 };
 
 /// Makes `query` stand for the op that produces its data. This changes no IR.
-LogicalResult absorbProducer(Product::Query &query, Refuse refuse);
+LogicalResult absorbProducer(Product::Query &query, const Table &table,
+                             Refuse refuse);
 
 /// Fuses the scale, the addend and the activation that follow a product.
 void populateFuseScoresPatterns(RewritePatternSet &patterns);

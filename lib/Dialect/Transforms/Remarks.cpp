@@ -70,7 +70,7 @@ static void explainProduct(ScaledMatmulOp op, bool isFused) {
 
   report.subject = "query not fused";
   if (product.query.data.getDefiningOp<DequantizeOp>())
-    (void)absorbProducer(product.query, report);
+    (void)absorbProducer(product.query, table, report);
 
   report.subject = "result not fused";
   explainScores(op, report);

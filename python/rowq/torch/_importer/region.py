@@ -47,7 +47,7 @@ class Region(Builder):
     def __init__(self, can_guard: bool) -> None:
         super().__init__("region")
         self._can_guard = can_guard
-        self._declared: dict[tuple[fx.Node, Shape], ir.Value] = {}
+        self._declared: dict[tuple[fx.Node, Shape, bool], ir.Value] = {}
         self._inlined: dict[fx.Node, Any] = {}
         self._counts_rows = False
         self._owners: list[fx.Node] = []
@@ -139,10 +139,12 @@ class Region(Builder):
         dtype = name_of(meta(node).dtype)
         require(dtype in DTYPES, f"{node} is {dtype}")
         require(meta(node).layout == torch.strided, f"{node} is not dense")
-        if (node, shape) not in self._declared:
-            self._declared[node, shape] = self.argument(dtype, shape)
+        # An argument that a table shares with a query would fix the number of queries too.
+        key = node, shape, self._counts_rows
+        if key not in self._declared:
+            self._declared[key] = self.argument(dtype, shape)
             self.inputs.append((node, reshape))
-        return self._declared[node, shape]
+        return self._declared[key]
 
     def _declare_foreign(self, node: fx.Node, shape: Shape) -> ir.Value:
         self.foreign.add(node)
