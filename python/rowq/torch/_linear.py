@@ -41,10 +41,12 @@ def _to_bias(bias: Array, table: _Table) -> nn.Parameter | None:
 
 
 def _multiply(
-    table: _Table, input: Tensor, bias: Tensor | None, rows: Tensor | None, precision: str
+    table: _Table, input: Tensor, bias: Tensor | None, rows: Array, precision: str
 ) -> Tensor:
     if is_jagged(input):
         return with_values(input, _multiply(table, input.values(), bias, rows, precision))
+    if isinstance(rows, list | tuple | range):
+        rows = torch.tensor(rows, dtype=None if rows else torch.int64, device=table.rows.device)
     ops: Any = torch.ops.rowq
     if _ops.is_plain_call(input):
         is_trained = bias is not None and bias.requires_grad

@@ -40,6 +40,9 @@ def test_from_float_and_state_dicts(options):
 def test_candidates_precision_and_nested_input():
     layer = make()
     assert_equal(layer(X, torch.tensor([2, 0])), SCORES[..., [2, 0]])
+    trained = X.clone().requires_grad_()
+    assert_equal(layer(trained, [2, 0]), SCORES[..., [2, 0]])
+    assert layer(trained, []).shape == (2, 2, 0)
     with pytest.raises(IndexError, match="3 at position 0"):
         layer(X, torch.tensor([3]))
     nested = torch.nested.nested_tensor([X[0], X[1, :1]], layout=torch.jagged)
