@@ -41,10 +41,10 @@ def make_inputs(text):
 
 
 def run(text, inputs, *, fuse):
-    """The interpreter is quickest, but has no `math` dialect."""
+    """The interpreter is quickest, but has no `erf` or `powf`."""
     if fuse:
         text = str(rowq.ir.Module(text).run("rowq-fuse"))
-    target = "cpu" if re.search(r"= math\.", text) else "interpreter"
+    target = "cpu" if re.search(r"= math\.(erf|powf)", text) else "interpreter"
     results = rowq.compile(text, target, fuse=False)(*inputs)
     return results if isinstance(results, tuple) else (results,)
 

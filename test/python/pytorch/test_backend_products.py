@@ -26,6 +26,27 @@ CODES, SCALE, BIAS = codes(24, 32), scales(24, 1) / 4, normal(24, seed=1)
 X, BATCH = normal(5, 32, seed=2), normal(2, 3, 32, seed=3)
 
 
+@pytest.fixture(autouse=True)
+def interpret(request, monkeypatch):
+    """Compiling a product takes longer than tracing it, and the value tests cover that part."""
+
+    def compile_for(text, _):
+        fused = str(rowq.ir.Module(text).run("rowq-fuse"))
+        (function,) = rowq.compile(fused, "interpreter").values()
+        return function
+
+    if "on_the_cpu" not in request.fixturenames:
+        monkeypatch.setattr(rowq.torch._ops, "compile_for", compile_for)
+
+
+@pytest.fixture
+def on_the_cpu():
+    """Keeps a test out of the interpreter."""
+
+
+COMPILED = pytest.mark.usefixtures("on_the_cpu")
+
+
 def fuse(function, *inputs, **options):
     """The ops of the model's one kernel after fusion. Its values are checked too."""
     model = function if isinstance(function, nn.Module) else Function(function)
@@ -88,6 +109,7 @@ def test_bias_and_activation(name):
     assert " add(" in text and f"activation <{name}>" in text
 
 
+@COMPILED
 def test_layers_share_a_kernel_down_to_one_output():
     last = codes(1, 24, seed=4)
 
@@ -98,6 +120,7 @@ def test_layers_share_a_kernel_down_to_one_output():
     assert fuse(model, X, compare=assert_close_in_16_bits).count("rowq.scaled_matmul") == 2
 
 
+@COMPILED
 def test_packed_rows_and_candidates():
     ops, rows = torch.ops.quantized, torch.tensor([3, 0, 3, 23])
     packed = ops.embedding_bag_4bit_prepack(normal(24, 32))
@@ -124,6 +147,15 @@ def test_a_tied_table_is_never_built():
     assert "rowq.scaled_embedding_bag" in fuse(model, torch.tensor([[1, 5, 23]]))
 
 
+def test_a_table_against_itself():
+    def model(x):
+        table = x * SCALE
+        return table @ table.T
+
+    assert "dequantize <i8>" in fuse(model, CODES)
+
+
+@COMPILED
 def test_quantized_input_and_output():
     def model(x):
         x = qd.dequantize_per_tensor(x, 0.02, 120, *UINT8)
@@ -178,6 +210,7 @@ def test_float_weights_are_not_mentioned():
     check(nn.Sequential(nn.Linear(32, 24), nn.ReLU()), X, expect=[])
 
 
+@COMPILED
 def test_one_kernel_serves_every_batch():
     model = Function(lambda c, s, b, x: F.gelu(F.linear(x, c * s, b)), c=CODES, s=SCALE, b=BIAS)
     compiled = compile(model, dynamic=True)
@@ -238,6 +271,7 @@ def test_torchao_weights_in_an_export(name):
     assert_report(report, [FUSED] * 2)
 
 
+@COMPILED
 def test_torchao_dynamic_activations():
     model = quantize_layers(
         lambda q: q.Int8DynamicActivationIntxWeightConfig(torch.int4, q.PerGroup(16))
