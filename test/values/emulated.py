@@ -14,6 +14,7 @@ from . import commands
 # The architecture, and the oldest CPU that must be able to run the code.
 MACHINES = {
     "aarch64": ("aarch64", "cortex-a53"),
+    "neoverse-n1": ("aarch64", "neoverse-n1"),
     "x86-64-v2": ("x86_64", "Nehalem"),
     "x86-64-v3": ("x86_64", "Haswell-v4"),
 }

@@ -31,10 +31,9 @@ struct Machine {
   int64_t nearRows = 0, farRows = 0;
   /// The vector registers.
   int64_t registers = 16;
-  /// Whether there is an instruction for dots of 16-bit integers, and the most
-  /// bits that a code may have in one for bytes.
-  bool hasDots = false;
-  int64_t byteDotBits = 0;
+  /// The widest query that dot instructions take, or 0 if there are none, and
+  /// the most bits that a code may have in one for bytes.
+  int64_t dotQueryBits = 0, byteDotBits = 0;
 
   // GPUs.
 

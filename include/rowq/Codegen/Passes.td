@@ -267,7 +267,7 @@ def OptimizeForCPUPass : Pass<"rowq-optimize-for-cpu"> {
   let summary = "Picks vector instructions that LLVM would not find";
   let description = [{
     Small codes become permutes of a register, lookups become byte shuffles, and
-    dots become VNNI or multiplications of pairs.
+    dots become VNNI, multiplications of pairs or `sdot`.
   }];
   let options = [TargetOption];
   let dependentDialects = [

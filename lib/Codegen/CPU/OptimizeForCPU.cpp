@@ -22,6 +22,29 @@ namespace mlir::rowq {
 using namespace mlir;
 using namespace mlir::rowq;
 
+/// ARM's instruction takes signed bytes. Codes of all 8 bits are made signed,
+/// and the sum of the query makes up for that; all rows share it.
+static LogicalResult dotOnNEON(kernel::DotOp op, PatternRewriter &rewriter) {
+  auto bytes = VectorType::get({16}, rewriter.getI8Type());
+  if (op.getCodes().getType() != bytes)
+    return rewriter.notifyMatchFailure(op, "not on a register of bytes");
+  ScalarBuilder b(op, rewriter.getListener());
+  auto dot = [&](Value sums, Value codes) {
+    return LLVM::CallIntrinsicOp::create(
+               b, op.getType(), b.getStringAttr("llvm.aarch64.neon.sdot"),
+               ValueRange{sums, codes, op.getQuery()})
+        .getResult(0);
+  };
+  Value sums = op.getSums(), codes = op.getCodes();
+  if (op.getBits() == 8) {
+    sums =
+        b.sub(sums, dot(b.constant(op.getType(), 0), b.constant(bytes, -128)));
+    codes = b.bitXor(codes, 0x80);
+  }
+  rewriter.replaceOp(op, dot(sums, codes));
+  return success();
+}
+
 namespace {
 /// Looks 16 bytes up at once, with the list in a register.
 struct LookUpByShuffle : OpRewritePattern<kernel::LookupOp> {
@@ -150,6 +173,8 @@ struct OptimizeForCPU : rowq::impl::OptimizeForCPUPassBase<OptimizeForCPU> {
       patterns.add<LookUpByShuffle>(&getContext(), "llvm.aarch64.neon.tbl1");
     if (cpu->hasFeature("avx2"))
       patterns.add<DotOnX86>(&getContext(), *cpu);
+    if (cpu->hasFeature("dotprod"))
+      patterns.add(dotOnNEON);
     populateExpandLookupPatterns(patterns);
     populateExpandDotPatterns(patterns);
     populateSingleLanePatterns(patterns);

@@ -25,8 +25,10 @@ static Machine describeCPU(const Target &target) {
     // Without VNNI, two products must fit in 16 bits.
     bool hasVNNI =
         target.hasFeature(machine.vectorBits == 512 ? "avx512vnni" : "avxvnni");
-    machine.hasDots = true;
+    machine.dotQueryBits = 16;
     machine.byteDotBits = hasVNNI ? 8 : 7;
+  } else if (target.hasFeature("dotprod")) {
+    machine.dotQueryBits = machine.byteDotBits = 8;
   }
   if (target.hasFeature("avx2") && !target.hasFeature("sse4a")) {
     // Intel's cores follow far more misses in the second level than the first.

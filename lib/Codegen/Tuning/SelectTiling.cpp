@@ -56,8 +56,8 @@ struct Work {
   bool worksInBytes = false;
   /// The columns in a block whose groups have parameters inside it, or 0.
   int64_t superBlock = 0;
-  /// Whether products are of integers, if the table allows it.
-  bool hasIntegerQuery = false;
+  /// If products could be of integers, the bits in the query's, or else 0.
+  int64_t queryBits = 0;
 };
 
 /// The parameters of `ProductAttr`.
@@ -131,10 +131,8 @@ static Work describe(Operation *op) {
       .Case<ScaledMatmulOp, ScaledTopKOp>([&](auto product) {
         Work work = describeTable(product, Work::Kind::Score);
         auto topk = dyn_cast<ScaledTopKOp>(op);
-        work.hasIntegerQuery =
-            (!topk || topk.getMetric() == Metric::Dot) &&
-            (product.getPrecision() != Precision::Float32 ||
-             getElementTypeOrSelf(product.getQuery()).isInteger());
+        if (!topk || topk.getMetric() == Metric::Dot)
+          work.queryBits = product.getQueryBits();
         return work;
       })
       .Case([&](QuantizeRowwiseOp quantize) {
@@ -246,7 +244,8 @@ static void selectForCPUProduct(Tiling &tiling, const Work &work,
 
   ProductTiling &product = tiling.product;
   product.sums = floats;
-  product.integers = machine.hasDots && work.hasIntegerQuery;
+  product.integers =
+      work.queryBits > 0 && work.queryBits <= machine.dotQueryBits;
   product.byteBits = machine.byteDotBits;
   // Half of the registers accumulate in dots, and three quarters in panels. The
   // scales of a block take several for each row.

@@ -22,6 +22,19 @@ defvar RowQ_QueryFormat = [{
   (`precision` $precision^)?
 }];
 
+defvar RowQ_QueryMethods = [{
+  /// The bits of a signed type that holds the query's codes, less any zero
+  /// point, or 0 if it is neither given nor rounded as integers.
+  int64_t getQueryBits() {
+    std::optional<CodeType> code = getQueryCode();
+    if (code ? !isInteger(*code) : getPrecision() == Precision::Float32)
+      return 0;
+    bool isBytes = code ? code == CodeType::I8 && !getQueryZeroPoint()
+                        : getPrecision() == Precision::Int8;
+    return isBytes ? 8 : 16;
+  }
+}];
+
 def RowQ_ScaledMatmulOp
     : RowQ_TableOp<"scaled_matmul", [AttrSizedOperandSegments]> {
   let summary = "Multiplies queries by the transpose of a table";
@@ -77,7 +90,7 @@ def RowQ_ScaledMatmulOp
     (`rows` `(` $rows^ `)`)? (`add` `(` $addend^ `)`)?
     (`activation` $activation^)?
   }], RowQ_OutputFormat);
-  let extraClassDeclaration = RowQ_TableMethods;
+  let extraClassDeclaration = !strconcat(RowQ_TableMethods, RowQ_QueryMethods);
 }
 
 def RowQ_ScaledTopKOp : RowQ_TableOp<"scaled_topk", [AttrSizedOperandSegments]> {
@@ -113,7 +126,7 @@ def RowQ_ScaledTopKOp : RowQ_TableOp<"scaled_topk", [AttrSizedOperandSegments]> 
   let results = (outs RankedTensorOf<[F32]>:$scores,
                       RankedTensorOf<[I64]>:$indices);
   let syntax = !strconcat("$metric $k", RowQ_TableFormat, RowQ_QueryFormat);
-  let extraClassDeclaration = RowQ_TableMethods;
+  let extraClassDeclaration = !strconcat(RowQ_TableMethods, RowQ_QueryMethods);
 }
 
 #endif // ROWQ_DIALECT_IR_PRODUCTOPS_TD

@@ -75,12 +75,6 @@ void Queries::round(CodeType to) {
   code = to;
 }
 
-int64_t Queries::getCodeBits() const {
-  if (!code || !isInteger(*code))
-    return 0;
-  return *code == CodeType::I8 && !zeroPoints ? 8 : 16;
-}
-
 Value Queries::readOfQuery(Value param, Value query) const {
   if (!param)
     return param;

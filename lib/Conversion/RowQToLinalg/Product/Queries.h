@@ -18,7 +18,8 @@ public:
   /// Builds whatever kernels check and round the queries of `op`.
   template <typename Op>
   Queries(TileBuilder &b, Op op)
-      : b(b), data(b.asMatrix(op.getQuery())), columns(op.getColumns()) {
+      : b(b), data(b.asMatrix(op.getQuery())), columns(op.getColumns()),
+        codeBits(op.getQueryBits()) {
     if (std::optional<CodeType> given = op.getQueryCode())
       takeCodes(*given, op.getQueryScale(), op.getQueryZeroPoint());
     else if (op.getPrecision() != Precision::Float32)
@@ -27,9 +28,8 @@ public:
   }
 
   Value getCount() const { return b.size(data, 0); }
-  /// The bits of a signed type that holds every code, or 0 if the queries are
-  /// not integers times a scale.
-  int64_t getCodeBits() const;
+  /// As the op's `getQueryBits`.
+  int64_t getCodeBits() const { return codeBits; }
 
   /// As f32.
   Value readValues(Value query, Value column, int64_t width) const;
@@ -48,7 +48,7 @@ private:
 
   TileBuilder &b;
   Value data;
-  int64_t columns;
+  int64_t columns, codeBits;
   /// If set, `data` is codes.
   std::optional<CodeType> code;
   /// Of rank 0, of rank 1 for each query, or of rank 2 for each block.
