@@ -40,10 +40,10 @@ struct ErrorCollector : llvm::DiagnosticHandler {
 };
 } // namespace
 
-/// LLVM's loop passes take time in proportion to the whole function for each
-/// loop. So where a function has very many, each gets a function of its own.
+/// For each loop, LLVM takes time in proportion to the whole function, and a
+/// kernel is a nest of them. So where there are many, each gets a function.
 static void outlineManyLoops(llvm::Function &function) {
-  constexpr size_t kMostLoops = 128;
+  constexpr size_t kMostLoops = 32;
   llvm::DominatorTree dominators(function);
   llvm::LoopInfo loops(dominators);
   if (loops.getTopLevelLoops().size() <= kMostLoops)
