@@ -43,3 +43,14 @@ func.func @left_as_they_are(%x: tensor<?xf32>, %s: tensor<f32>) -> tensor<?xi8> 
       : (tensor<?xf32>, tensor<f32>) -> tensor<?xi8>
   return %1 : tensor<?xi8>
 }
+
+// A tiling that is given stays, but a GPU has no stack for panels.
+// CHECK-LABEL: @panels_by_hand
+// CPU:         product = <rows = 2, panel_from = 8>
+// GPU:         product = <rows = 2>
+func.func @panels_by_hand(%t: tensor<?x8xf32>, %x: tensor<?x8xf32>) -> tensor<?x?xf32> {
+  %0 = rowq.scaled_matmul %t code <f32> query(%x)
+      {rowq_kernel.tiling = #rowq_kernel.tiling<product = <rows = 2, panel_from = 8>>}
+      : (tensor<?x8xf32>, tensor<?x8xf32>) -> tensor<?x?xf32>
+  return %0 : tensor<?x?xf32>
+}

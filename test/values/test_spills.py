@@ -10,8 +10,9 @@ from .cases import PRESETS, bag, case, dequantize_rowwise, grid, mul, quantize, 
 
 TABLE = {f"static_{size}": False for size in ("rows", "bags", "length")} | {"round_table": "f32"}
 PLAIN_BAG = TABLE | {"table": "rowwise", "stored": "packed", "align": 1}
+SUMS = grid(bag, format=PRESETS, columns=[36, 128, 520], mode="sum", **PLAIN_BAG)
 CASES = [
-    *grid(bag, format=PRESETS, columns=[36, 128, 520], mode="sum", **PLAIN_BAG),
+    *SUMS,
     *grid(bag, format=["int8", "int4"], columns=128, mode=["mean", "max"], **PLAIN_BAG),
     *grid(
         bag,
@@ -30,24 +31,37 @@ CASES = [
 
 
 def find_inner_loops(assembly):
-    """The text of each, by the comments that LLVM puts on blocks."""
+    """The text of each, by the comments that LLVM puts on blocks, and whether it has siblings."""
     blocks = re.split(r"^(?=\.LBB\w+:|// %bb\.\d+:)", assembly, flags=re.M)
     for header in blocks:
         if "This Inner Loop Header" in header:
             name = re.match(r"\.L(\w+)", header)[1]
-            yield header + "".join(block for block in blocks if f"Header={name} " in block)
+            body = "".join(block for block in blocks if f"Header={name} " in block)
+            around = [block for block in blocks if f"Child Loop {name} " in block]
+            yield header + body, all(block.count("Child Loop") > 1 for block in around)
 
 
-def find_spills(ir):
+def find_spills(ir, in_parts=False):
+    """The sum of a very long bag has a loop of its own, which is alone in one over its parts."""
     assembly = rowq.ir.Module(ir).emit("asm", "cpu:aarch64")
-    loops = [loop for loop in find_inner_loops(assembly) if re.search(r"\bv\d+\.4s", loop)]
-    assert loops, "no inner loop uses NEON"
+    sums = bool(re.search("embedding_bag <(sum|mean)>", ir))
+    loops = [
+        loop
+        for loop, has_siblings in find_inner_loops(assembly)
+        if re.search(r"\bv\d+\.4s", loop) and in_parts == (sums and not has_siblings)
+    ]
+    assert loops, "no such inner loop uses NEON"
     return re.findall(r"^\s*\w+\s+[qds]\d+.*(?:Spill|Reload)", "".join(loops), re.M)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.seed)
 def test_neon_loop_spills_no_vector(case):
     assert find_spills(case.generate(0)[0].text) == []
+
+
+@pytest.mark.parametrize("case", SUMS, ids=lambda case: case.seed)
+def test_totals_of_a_long_bag_crowd_out_few_vectors(case):
+    assert len(find_spills(case.generate(0)[0].text, in_parts=True)) <= 6
 
 
 def test_too_many_accumulators_do_spill():

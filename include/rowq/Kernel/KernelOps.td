@@ -47,7 +47,7 @@ def Kernel_ProductAttr : AttrDef<Kernel_Dialect, "Product"> {
     - `single_rows`: the rows in one round of dots with a single query.
     - `rows`, `queries`: the size of a round with several.
     - `panel_from`: the fewest queries that panels are used for, or 0 for never.
-      They need a stack, which Vulkan lacks.
+      They need a stack, so `--rowq-select-tiling` turns them off for a GPU.
     - `fold_from`: from this many up to `panel_from`, or with 0 never, queries of
       integers take two elements each of a panel's vectors.
     - `panel_rows`, `panel_vectors`: the rows, and the vectors of queries, whose

@@ -106,8 +106,13 @@ static void expand(kernel::ReinterpretOp op) {
 /// sizes, so a kernel's result gets such a shape from `tensor.reshape`.
 static void expand(tensor::ExpandShapeOp op) {
   Operation *source = op.getSrc().getDefiningOp();
-  while (isa_and_present<tensor::CastOp, tensor::CollapseShapeOp>(source))
+  while (isa_and_present<tensor::CastOp, tensor::CollapseShapeOp, scf::IfOp>(
+      source)) {
+    // Each side of a product's branch ends in a kernel.
+    if (auto branch = dyn_cast<scf::IfOp>(source))
+      source = branch.thenYield();
     source = source->getOperand(0).getDefiningOp();
+  }
   if (op.getType().getNumDynamicDims() < 2 || !source ||
       !kernel::getTasks(source))
     return;

@@ -371,6 +371,15 @@ static void selectForGPU(Tiling &tiling, const Work &work,
   }
 }
 
+/// Panels need a stack, which GPUs lack or make slow.
+static Attribute withoutPanels(kernel::ProductAttr p) {
+  return kernel::ProductAttr::get(
+      p.getContext(), p.getSums(), p.getIntegers(), p.getByteBits(),
+      p.getSingleRows(), p.getRows(), p.getQueries(), /*panel_from=*/0,
+      p.getPanelRows(), p.getPanelVectors(), p.getPanelColumns(),
+      p.getTaskQueries(), p.getFanIn(), /*fold_from=*/0);
+}
+
 namespace {
 struct SelectTiling : rowq::impl::SelectTilingPassBase<SelectTiling> {
   using Base::Base;
@@ -383,8 +392,11 @@ struct SelectTiling : rowq::impl::SelectTilingPassBase<SelectTiling> {
     bool isCPU = parsed->kind == Target::Kind::CPU;
     StringRef name = kernel::KernelDialect::TilingAttrHelper::getNameStr();
     getOperation()->walk([&](ShapeRelationOpInterface op) {
-      if (op->hasAttrOfType<kernel::TilingAttr>(name))
+      if (auto given = op->getAttrOfType<kernel::TilingAttr>(name)) {
+        if (!isCPU)
+          op->setAttr(name, given.replace(withoutPanels));
         return;
+      }
       Work work = describe(op);
       Tiling t = selectCommon(work);
       (isCPU ? selectForCPU : selectForGPU)(t, work, machine);
