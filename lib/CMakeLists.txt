@@ -1,6 +1,7 @@
 add_subdirectory(Support)
 add_subdirectory(Conversion/QuantToRowQ)
 add_subdirectory(Dialect/IR)
+add_subdirectory(Dialect/Tiling)
 add_subdirectory(Dialect/Transforms)
 add_subdirectory(Kernel)
 add_subdirectory(Limits)

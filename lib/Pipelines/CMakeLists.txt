@@ -5,5 +5,5 @@ rowq_add_library(RowQPipelines
   Registration.cpp
   ROCm.cpp
   Vulkan.cpp
-  LINK RowQCodegen RowQSPIRV RowQFromQuant RowQToLinalg RowQTransforms
+  LINK RowQCodegen RowQSPIRV RowQFromQuant RowQTiling RowQToLinalg RowQTransforms
 )

@@ -20,6 +20,7 @@
 #include "rowq/Conversion/QuantToRowQ/Passes.h"
 #include "rowq/Conversion/RowQToLinalg/Passes.h"
 #include "rowq/Dialect/IR/RowQDialect.h"
+#include "rowq/Dialect/Tiling/TilingInterfaceImpl.h"
 #include "rowq/Dialect/Transforms/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
 #include "rowq/Pipelines/Pipelines.h"
@@ -30,6 +31,7 @@ using namespace mlir;
 
 void rowq::registerCompilerDialects(DialectRegistry &registry) {
   registry.insert<RowQDialect, kernel::KernelDialect>();
+  registerTilingInterfaceExternalModels(registry);
   registerAllDialects(registry);
   registerAllExtensions(registry);
   registerBuiltinDialectTranslation(registry);

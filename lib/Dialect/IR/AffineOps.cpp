@@ -14,9 +14,7 @@ using namespace mlir::rowq::detail;
 // QuantizeOp
 //===----------------------------------------------------------------------===//
 
-static ResultShapes getResultShapes(QuantizeOp op) {
-  return {getShapeOf(op.getInput())};
-}
+ResultShapes QuantizeOp::getResultShapes() { return {getShapeOf(getInput())}; }
 
 LogicalResult QuantizeOp::verify() {
   if (checkCodes(*this, "a result", getResult(), getCode()) ||
@@ -24,25 +22,19 @@ LogicalResult QuantizeOp::verify() {
       checkBlockParams(*this, getBlock(), getRank(getInput()), getScale(),
                        getZeroPoint()))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void QuantizeOp::getDimRelations(SmallVectorImpl<DimRelation> &relations) {
   relateBlocks(relations, getBlock(), getInput(), getScale(), getZeroPoint());
 }
 
-LogicalResult
-QuantizeOp::reifyResultShapes(OpBuilder &builder,
-                              ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
-}
-
 //===----------------------------------------------------------------------===//
 // DequantizeOp
 //===----------------------------------------------------------------------===//
 
-static ResultShapes getResultShapes(DequantizeOp op) {
-  return {getShapeOf(op.getInput())};
+ResultShapes DequantizeOp::getResultShapes() {
+  return {getShapeOf(getInput())};
 }
 
 LogicalResult DequantizeOp::verify() {
@@ -50,17 +42,11 @@ LogicalResult DequantizeOp::verify() {
       checkBlockParams(*this, getBlock(), getRank(getInput()), getScale(),
                        getZeroPoint()))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void DequantizeOp::getDimRelations(SmallVectorImpl<DimRelation> &relations) {
   relateBlocks(relations, getBlock(), getInput(), getScale(), getZeroPoint());
-}
-
-LogicalResult
-DequantizeOp::reifyResultShapes(OpBuilder &builder,
-                                ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
 }
 
 //===----------------------------------------------------------------------===//
@@ -81,8 +67,8 @@ static ResultShape getParamShape(Value input, OptionalSizes block) {
   return shape;
 }
 
-static ResultShapes getResultShapes(ChooseQParamsOp op) {
-  ResultShape params = getParamShape(op.getInput(), op.getBlock());
+ResultShapes ChooseQParamsOp::getResultShapes() {
+  ResultShape params = getParamShape(getInput(), getBlock());
   return {params, params};
 }
 
@@ -114,7 +100,7 @@ LogicalResult ChooseQParamsOp::verify() {
   if (checkScheme(*this, getCode(), getScheme(), getRange(), getEpsAttr()) ||
       checkBlock(*this, getBlock(), getRank(getInput())))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void ChooseQParamsOp::getDimRelations(SmallVectorImpl<DimRelation> &relations) {
@@ -122,19 +108,13 @@ void ChooseQParamsOp::getDimRelations(SmallVectorImpl<DimRelation> &relations) {
                /*zeroPoint=*/nullptr);
 }
 
-LogicalResult
-ChooseQParamsOp::reifyResultShapes(OpBuilder &builder,
-                                   ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
-}
-
 //===----------------------------------------------------------------------===//
 // DynamicQuantizeOp
 //===----------------------------------------------------------------------===//
 
-static ResultShapes getResultShapes(DynamicQuantizeOp op) {
-  ResultShape params = getParamShape(op.getInput(), op.getBlock());
-  return {getShapeOf(op.getInput()), params, params};
+ResultShapes DynamicQuantizeOp::getResultShapes() {
+  ResultShape params = getParamShape(getInput(), getBlock());
+  return {getShapeOf(getInput()), params, params};
 }
 
 LogicalResult DynamicQuantizeOp::verify() {
@@ -147,17 +127,11 @@ LogicalResult DynamicQuantizeOp::verify() {
       return emitOpError() << "expected each block to be one run of memory, "
                               "with '?' in dimension "
                            << dim << ", found " << getBlock()[dim];
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void DynamicQuantizeOp::getDimRelations(
     SmallVectorImpl<DimRelation> &relations) {
   relateBlocks(relations, getBlock(), getInput(), /*scale=*/nullptr,
                /*zeroPoint=*/nullptr);
-}
-
-LogicalResult
-DynamicQuantizeOp::reifyResultShapes(OpBuilder &builder,
-                                     ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
 }

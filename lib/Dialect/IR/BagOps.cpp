@@ -62,8 +62,8 @@ static ResultShape getPooledShape(BagOp op, int64_t columns) {
 // EmbeddingBagOp
 //===----------------------------------------------------------------------===//
 
-static ResultShapes getResultShapes(EmbeddingBagOp op) {
-  return {getPooledShape(op, op.getTable().getType().getDimSize(1))};
+ResultShapes EmbeddingBagOp::getResultShapes() {
+  return {getPooledShape(*this, getTable().getType().getDimSize(1))};
 }
 
 LogicalResult EmbeddingBagOp::verify() {
@@ -71,25 +71,19 @@ LogicalResult EmbeddingBagOp::verify() {
       checkRequired(*this, "indices", getODSOperands(1)) ||
       checkPlainTable(*this, getTable()) || checkLookup(*this))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void EmbeddingBagOp::getDimRelations(SmallVectorImpl<DimRelation> &relations) {
   relateLookup(relations, *this);
 }
 
-LogicalResult
-EmbeddingBagOp::reifyResultShapes(OpBuilder &builder,
-                                  ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
-}
-
 //===----------------------------------------------------------------------===//
 // ScaledEmbeddingBagOp
 //===----------------------------------------------------------------------===//
 
-static ResultShapes getResultShapes(ScaledEmbeddingBagOp op) {
-  return {getPooledShape(op, op.getColumns())};
+ResultShapes ScaledEmbeddingBagOp::getResultShapes() {
+  return {getPooledShape(*this, getColumns())};
 }
 
 LogicalResult ScaledEmbeddingBagOp::verify() {
@@ -97,19 +91,13 @@ LogicalResult ScaledEmbeddingBagOp::verify() {
       checkRequired(*this, "indices", getODSOperands(4)) ||
       TableOperands(*this).check() || checkLookup(*this) || checkOutput(*this))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void ScaledEmbeddingBagOp::getDimRelations(
     SmallVectorImpl<DimRelation> &relations) {
   relateLookup(relations, *this);
   TableOperands(*this).relate(relations);
-}
-
-LogicalResult
-ScaledEmbeddingBagOp::reifyResultShapes(OpBuilder &builder,
-                                        ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
 }
 
 //===----------------------------------------------------------------------===//
@@ -124,11 +112,11 @@ static ResultDim getBagCount(BatchedEmbeddingBagOp op) {
           /*excess=*/op.getIncludeLastOffset()};
 }
 
-static ResultShapes getResultShapes(BatchedEmbeddingBagOp op) {
+ResultShapes BatchedEmbeddingBagOp::getResultShapes() {
   int64_t columns = 0;
-  for (int64_t table : op.getFeatures())
-    columns += op.getTableFormat(table).getColumns();
-  return {ResultShape{getBagCount(op), ResultDim::fixed(columns)}};
+  for (int64_t table : getFeatures())
+    columns += getTableFormat(table).getColumns();
+  return {ResultShape{getBagCount(*this), ResultDim::fixed(columns)}};
 }
 
 static ParseResult checkFeatures(BatchedEmbeddingBagOp op) {
@@ -222,7 +210,7 @@ LogicalResult BatchedEmbeddingBagOp::verify() {
       (checkWeightedMode(*this, getMode()) ||
        checkLists(*this, "weights", getWeights(), count)))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void BatchedEmbeddingBagOp::getDimRelations(
@@ -234,10 +222,4 @@ void BatchedEmbeddingBagOp::getDimRelations(
     relateLeadingDims(relations, offsets, bags.source);
   for (auto [weights, indices] : llvm::zip(getWeights(), getIndices()))
     relateLeadingDims(relations, weights, indices);
-}
-
-LogicalResult
-BatchedEmbeddingBagOp::reifyResultShapes(OpBuilder &builder,
-                                         ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
 }

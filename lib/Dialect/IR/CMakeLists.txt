@@ -1,9 +1,12 @@
 rowq_add_library(RowQDialect
   AffineOps.cpp
   BagOps.cpp
+  Canonicalize.cpp
   Checks.cpp
   CodeType.cpp
   FieldSyntax.cpp
+  Folders.cpp
+  Inference.cpp
   Layout.cpp
   LayoutVerifier.cpp
   MulOps.cpp

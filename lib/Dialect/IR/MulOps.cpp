@@ -26,9 +26,9 @@ static bool isBroadcast(const ResultDim &dim) {
   return getTensorType(dim.source).getDimSize(dim.dim) == 1;
 }
 
-static ResultShapes getResultShapes(MulOp op) {
-  ResultShape shape = getShapeOf(op.getLhs());
-  ResultShape other = getShapeOf(op.getRhs());
+ResultShapes MulOp::getResultShapes() {
+  ResultShape shape = getShapeOf(getLhs());
+  ResultShape other = getShapeOf(getRhs());
   if (shape.size() < other.size())
     std::swap(shape, other);
   for (auto [dim, otherDim] :
@@ -44,7 +44,7 @@ LogicalResult MulOp::verify() {
       checkCodes(*this, "a result", getResult(), getCode()) ||
       checkIntegerCode(*this, getCode()))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void MulOp::getDimRelations(SmallVectorImpl<DimRelation> &relations) {
@@ -55,17 +55,12 @@ void MulOp::getDimRelations(SmallVectorImpl<DimRelation> &relations) {
       relations.push_back({right.source, right.dim, left.source, left.dim});
 }
 
-LogicalResult MulOp::reifyResultShapes(OpBuilder &builder,
-                                       ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
-}
-
 //===----------------------------------------------------------------------===//
 // MulScalarOp
 //===----------------------------------------------------------------------===//
 
-static ResultShapes getResultShapes(MulScalarOp op) {
-  return {getShapeOf(op.getInput()), ResultShape(), ResultShape()};
+ResultShapes MulScalarOp::getResultShapes() {
+  return {getShapeOf(getInput()), ResultShape(), ResultShape()};
 }
 
 LogicalResult MulScalarOp::verify() {
@@ -74,13 +69,7 @@ LogicalResult MulScalarOp::verify() {
       checkCodes(*this, "a result zero point", getOutZeroPoint(), getCode()) ||
       checkIntegerCode(*this, getCode()))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void MulScalarOp::getDimRelations(SmallVectorImpl<DimRelation> &) {}
-
-LogicalResult
-MulScalarOp::reifyResultShapes(OpBuilder &builder,
-                               ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
-}

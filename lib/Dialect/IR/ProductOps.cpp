@@ -81,16 +81,16 @@ static ResultShape getScoresShape(Value query, ResultDim last) {
 // ScaledMatmulOp
 //===----------------------------------------------------------------------===//
 
-static ResultShapes getResultShapes(ScaledMatmulOp op) {
-  Value scored = op.getRows() ? Value(op.getRows()) : op.getTable();
-  return {getScoresShape(op.getQuery(), {scored, 0})};
+ResultShapes ScaledMatmulOp::getResultShapes() {
+  Value scored = getRows() ? Value(getRows()) : getTable();
+  return {getScoresShape(getQuery(), {scored, 0})};
 }
 
 LogicalResult ScaledMatmulOp::verify() {
   if (checkTableAndQuery(*this) || checkRank(*this, "rows", getRows(), 1) ||
       checkRank(*this, "an addend", getAddend(), 1) || checkOutput(*this))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void ScaledMatmulOp::getDimRelations(SmallVectorImpl<DimRelation> &relations) {
@@ -99,20 +99,13 @@ void ScaledMatmulOp::getDimRelations(SmallVectorImpl<DimRelation> &relations) {
     relateLeadingDims(relations, getAddend(), getTable());
 }
 
-LogicalResult
-ScaledMatmulOp::reifyResultShapes(OpBuilder &builder,
-                                  ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
-}
-
 //===----------------------------------------------------------------------===//
 // ScaledTopKOp
 //===----------------------------------------------------------------------===//
 
-static ResultShapes getResultShapes(ScaledTopKOp op) {
+ResultShapes ScaledTopKOp::getResultShapes() {
   return ResultShapes(
-      2,
-      getScoresShape(op.getQuery(), ResultDim::fixed(op.getKAttr().getInt())));
+      2, getScoresShape(getQuery(), ResultDim::fixed(getKAttr().getInt())));
 }
 
 LogicalResult ScaledTopKOp::verify() {
@@ -128,15 +121,9 @@ LogicalResult ScaledTopKOp::verify() {
   int64_t most = ShapedType::isStatic(rows) ? rows : kMaxRankedRows;
   if (k < 1 || k > most)
     return emitOpError() << "expected k from 1 to " << most << ", found " << k;
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void ScaledTopKOp::getDimRelations(SmallVectorImpl<DimRelation> &relations) {
   relateTableAndQuery(relations, *this);
-}
-
-LogicalResult
-ScaledTopKOp::reifyResultShapes(OpBuilder &builder,
-                                ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
 }

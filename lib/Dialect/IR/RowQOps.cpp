@@ -6,6 +6,8 @@
 
 #include "rowq/Dialect/IR/RowQOps.h"
 
+#include "Inference.h"
+#include "Shapes.h"
 #include "mlir/IR/Builders.h"
 
 using namespace mlir;

@@ -58,12 +58,11 @@ static ResultShapes getRowShapes(Value source, int64_t width,
 // QuantizeRowwiseOp
 //===----------------------------------------------------------------------===//
 
-static ResultShapes getResultShapes(QuantizeRowwiseOp op) {
-  RowFormatAttr format = op.getFormat();
-  if (op.isPacked())
-    return getRowShapes(op.getInput(), format.getRowBytes());
-  return getRowShapes(op.getInput(), format.getColumns(),
-                      format.getNumParams());
+ResultShapes QuantizeRowwiseOp::getResultShapes() {
+  RowFormatAttr format = getFormat();
+  if (isPacked())
+    return getRowShapes(getInput(), format.getRowBytes());
+  return getRowShapes(getInput(), format.getColumns(), format.getNumParams());
 }
 
 Value QuantizeRowwiseOp::getScaleUb() {
@@ -125,7 +124,7 @@ LogicalResult QuantizeRowwiseOp::verify() {
            << getInput().getType();
   if (checkRank(*this, "'valid_rows'", getValidRows(), getRank(getInput()) - 2))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void QuantizeRowwiseOp::getDimRelations(
@@ -137,18 +136,12 @@ void QuantizeRowwiseOp::getDimRelations(
       relations.push_back({minMax, dim, getInput(), dim});
 }
 
-LogicalResult
-QuantizeRowwiseOp::reifyResultShapes(OpBuilder &builder,
-                                     ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
-}
-
 //===----------------------------------------------------------------------===//
 // DequantizeRowwiseOp
 //===----------------------------------------------------------------------===//
 
-static ResultShapes getResultShapes(DequantizeRowwiseOp op) {
-  return getRowShapes(op.getData(), op.getFormat().getColumns());
+ResultShapes DequantizeRowwiseOp::getResultShapes() {
+  return getRowShapes(getData(), getFormat().getColumns());
 }
 
 static ParseResult checkDescribedRows(DequantizeRowwiseOp op) {
@@ -166,7 +159,7 @@ LogicalResult DequantizeRowwiseOp::verify() {
            ? checkEitherForm(*this, getData(), getParams(), format)
            : checkDescribedRows(*this)))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void DequantizeRowwiseOp::getDimRelations(
@@ -177,24 +170,18 @@ void DequantizeRowwiseOp::getDimRelations(
     relateLeadingDims(relations, param, getData());
 }
 
-LogicalResult
-DequantizeRowwiseOp::reifyResultShapes(OpBuilder &builder,
-                                       ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
-}
-
 //===----------------------------------------------------------------------===//
 // PackRowsOp
 //===----------------------------------------------------------------------===//
 
-static ResultShapes getResultShapes(PackRowsOp op) {
-  return getRowShapes(op.getCodes(), op.getFormat().getRowBytes());
+ResultShapes PackRowsOp::getResultShapes() {
+  return getRowShapes(getCodes(), getFormat().getRowBytes());
 }
 
 LogicalResult PackRowsOp::verify() {
   if (checkUnpackedRows(*this, getCodes(), getParams(), getFormat()))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void PackRowsOp::getDimRelations(SmallVectorImpl<DimRelation> &relations) {
@@ -202,42 +189,30 @@ void PackRowsOp::getDimRelations(SmallVectorImpl<DimRelation> &relations) {
     relateLeadingDims(relations, param, getCodes());
 }
 
-LogicalResult
-PackRowsOp::reifyResultShapes(OpBuilder &builder,
-                              ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
-}
-
 //===----------------------------------------------------------------------===//
 // UnpackRowsOp
 //===----------------------------------------------------------------------===//
 
-static ResultShapes getResultShapes(UnpackRowsOp op) {
-  return getRowShapes(op.getRows(), op.getFormat().getColumns(),
-                      op.getFormat().getNumParams());
+ResultShapes UnpackRowsOp::getResultShapes() {
+  return getRowShapes(getRows(), getFormat().getColumns(),
+                      getFormat().getNumParams());
 }
 
 LogicalResult UnpackRowsOp::verify() {
   if (checkPackedRows(*this, "packed rows", getRows(), getFormat()) ||
       checkUnpackedRows(*this, getCodes(), getParams(), getFormat()))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void UnpackRowsOp::getDimRelations(SmallVectorImpl<DimRelation> &) {}
-
-LogicalResult
-UnpackRowsOp::reifyResultShapes(OpBuilder &builder,
-                                ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
-}
 
 //===----------------------------------------------------------------------===//
 // RepackRowsOp
 //===----------------------------------------------------------------------===//
 
-static ResultShapes getResultShapes(RepackRowsOp op) {
-  return getRowShapes(op.getRows(), op.getOutFormat().getRowBytes());
+ResultShapes RepackRowsOp::getResultShapes() {
+  return getRowShapes(getRows(), getOutFormat().getRowBytes());
 }
 
 LogicalResult RepackRowsOp::verify() {
@@ -252,13 +227,7 @@ LogicalResult RepackRowsOp::verify() {
                          << from << " and " << to;
   if (checkPackedRows(*this, "packed rows", getRows(), from))
     return failure();
-  return verifyShapes(*this, getResultShapes(*this));
+  return verifyShapes(*this);
 }
 
 void RepackRowsOp::getDimRelations(SmallVectorImpl<DimRelation> &) {}
-
-LogicalResult
-RepackRowsOp::reifyResultShapes(OpBuilder &builder,
-                                ReifiedRankedShapedTypeDims &shapes) {
-  return reifyShapes(builder, *this, getResultShapes(*this), shapes);
-}

@@ -33,8 +33,10 @@ class KnownSizes {
 public:
   explicit KnownSizes(Operation *op) : op(op) {}
 
-  /// Fails, with a diagnostic, if no run-time sizes can fit `relations`.
-  LogicalResult solve(ArrayRef<DimRelation> relations);
+  /// Gives a relation that no run-time sizes can fit, or null.
+  const DimRelation *solve(ArrayRef<DimRelation> relations);
+  LogicalResult emitMismatch(InFlightDiagnostic error,
+                             const DimRelation &relation) const;
 
   int64_t get(Value value, int64_t dim) const {
     return derived.lookup_or({value, dim},
@@ -43,7 +45,6 @@ public:
 
 private:
   LogicalResult apply(const DimRelation &relation);
-  LogicalResult emitMismatch(const DimRelation &relation) const;
   void describe(InFlightDiagnostic &error, Value value, int64_t dim) const;
 
   Operation *op;
@@ -51,16 +52,16 @@ private:
 };
 } // namespace
 
-LogicalResult KnownSizes::solve(ArrayRef<DimRelation> relations) {
+const DimRelation *KnownSizes::solve(ArrayRef<DimRelation> relations) {
   // Chains of relations are short, so this takes few rounds.
   size_t numDerived = 0;
   do {
     numDerived = derived.size();
     for (const DimRelation &relation : relations)
       if (failed(apply(relation)))
-        return emitMismatch(relation);
+        return &relation;
   } while (derived.size() != numDerived);
-  return success();
+  return nullptr;
 }
 
 LogicalResult KnownSizes::apply(const DimRelation &relation) {
@@ -90,8 +91,9 @@ void KnownSizes::describe(InFlightDiagnostic &error, Value value,
         << llvm::find(operands, value) - operands.begin();
 }
 
-LogicalResult KnownSizes::emitMismatch(const DimRelation &relation) const {
-  InFlightDiagnostic error = op->emitOpError("expected ");
+LogicalResult KnownSizes::emitMismatch(InFlightDiagnostic error,
+                                       const DimRelation &relation) const {
+  error << "expected ";
   describe(error, relation.lhs, relation.lhsDim);
   error << " to be ";
   if (relation.rhs &&
@@ -136,17 +138,15 @@ static LogicalResult verifyLimits(Operation *op, TypeRange types) {
   return success();
 }
 
-LogicalResult rowq::detail::verifyShapes(Operation *op,
-                                         ArrayRef<ResultShape> shapes) {
-  if (failed(verifyLimits(op, op->getOperandTypes())) ||
-      failed(verifyLimits(op, op->getResultTypes())))
-    return failure();
-
+FailureOr<SmallVector<SmallVector<int64_t>, 3>>
+rowq::detail::inferShapes(Operation *op,
+                          function_ref<InFlightDiagnostic()> emitError) {
+  auto related = cast<ShapeRelationOpInterface>(op);
   SmallVector<DimRelation> relations;
-  cast<ShapeRelationOpInterface>(op).getDimRelations(relations);
+  related.getDimRelations(relations);
   KnownSizes sizes(op);
-  if (failed(sizes.solve(relations)))
-    return failure();
+  if (const DimRelation *broken = sizes.solve(relations))
+    return emitError ? sizes.emitMismatch(emitError(), *broken) : failure();
 
   auto getSize = [&](const ResultDim &dim) {
     if (!dim.source)
@@ -155,10 +155,22 @@ LogicalResult rowq::detail::verifyShapes(Operation *op,
     return ShapedType::isDynamic(size) ? size
                                        : (size - dim.excess) / dim.factor;
   };
-  for (auto [result, shape] : llvm::zip_equal(op->getResults(), shapes)) {
+  SmallVector<SmallVector<int64_t>, 3> shapes;
+  for (const ResultShape &shape : related.getResultShapes())
+    shapes.push_back(llvm::map_to_vector(shape, getSize));
+  return shapes;
+}
+
+LogicalResult rowq::detail::verifyShapes(Operation *op) {
+  if (failed(verifyLimits(op, op->getOperandTypes())) ||
+      failed(verifyLimits(op, op->getResultTypes())))
+    return failure();
+  auto shapes = inferShapes(op, [&] { return op->emitOpError(); });
+  if (failed(shapes))
+    return failure();
+  for (auto [result, shape] : llvm::zip_equal(op->getResults(), *shapes)) {
     RankedTensorType found = getTensorType(result);
-    RankedTensorType expected =
-        found.clone(llvm::map_to_vector(shape, getSize));
+    RankedTensorType expected = found.clone(shape);
     if (found != expected)
       return op->emitOpError()
              << "expected result #" << result.getResultNumber() << " to be "
@@ -181,8 +193,8 @@ static Value createSize(OpBuilder &builder, Location loc,
 }
 
 LogicalResult rowq::detail::reifyShapes(OpBuilder &builder, Operation *op,
-                                        ArrayRef<ResultShape> shapes,
                                         ReifiedRankedShapedTypeDims &reified) {
+  ResultShapes shapes = cast<ShapeRelationOpInterface>(op).getResultShapes();
   for (auto [result, shape] : llvm::zip_equal(op->getResults(), shapes)) {
     SmallVector<OpFoldResult> &sizes = reified.emplace_back();
     for (auto [size, dim] :

@@ -17,20 +17,6 @@ inline RankedTensorType getTensorType(Value value) {
 
 inline int64_t getRank(Value value) { return getTensorType(value).getRank(); }
 
-/// One dimension of a result: (size(source, dim) - excess) / factor, or without
-/// a source, `constant`.
-struct ResultDim {
-  static ResultDim fixed(int64_t size) { return {nullptr, 0, 1, 0, size}; }
-
-  Value source;
-  int64_t dim;
-  int64_t factor = 1;
-  int64_t excess = 0;
-  int64_t constant = 0;
-};
-using ResultShape = SmallVector<ResultDim, 4>;
-using ResultShapes = SmallVector<ResultShape, 3>;
-
 /// The dimensions of `source`, without the last `dropped`.
 ResultShape getShapeOf(Value source, int64_t dropped = 0);
 
@@ -38,12 +24,16 @@ ResultShape getShapeOf(Value source, int64_t dropped = 0);
 void relateLeadingDims(SmallVectorImpl<DimRelation> &relations, Value lhs,
                        Value rhs);
 
+/// The static shapes of the results of `op`. Fails if its static sizes do not
+/// fit its relations, and then says why if there is an `emitError`.
+FailureOr<SmallVector<SmallVector<int64_t>, 3>>
+inferShapes(Operation *op, function_ref<InFlightDiagnostic()> emitError);
+
 /// The last step of every verifier. Checks the limits on all tensors, that the
-/// static sizes fit the op's relations, and that its results have `shapes`.
-LogicalResult verifyShapes(Operation *op, ArrayRef<ResultShape> shapes);
+/// static sizes fit the op's relations, and that its results follow from them.
+LogicalResult verifyShapes(Operation *op);
 
 LogicalResult reifyShapes(OpBuilder &builder, Operation *op,
-                          ArrayRef<ResultShape> shapes,
                           ReifiedRankedShapedTypeDims &reified);
 
 } // namespace mlir::rowq::detail

@@ -60,6 +60,7 @@ def RowQ_QuantizeOp : RowQ_Op<"quantize"> {
     $code $input `,` $scale (`,` $zero_point^)? (`block` custom<Block>($block)^)?
     (`range` $range^)? (`formula` $formula^)?
   }];
+  let hasFolder = 1;
 }
 
 def RowQ_DequantizeOp : RowQ_Op<"dequantize"> {
@@ -83,6 +84,7 @@ def RowQ_DequantizeOp : RowQ_Op<"dequantize"> {
   let syntax = [{
     $code $input `,` $scale (`,` $zero_point^)? (`block` custom<Block>($block)^)?
   }];
+  let hasFolder = 1;
 }
 
 def RowQ_ChooseQParamsOp : RowQ_Op<"choose_qparams"> {

@@ -63,6 +63,7 @@ def RowQ_EmbeddingBagOp
   let arguments = !con((ins RowQ_Floats:$table), RowQ_LookupArguments);
   let results = (outs RowQ_Floats:$result);
   let syntax = !strconcat("$mode $table", RowQ_LookupFormat);
+  let hasFolder = 1;
 }
 
 def RowQ_ScaledEmbeddingBagOp
@@ -109,7 +110,8 @@ def RowQ_ScaledEmbeddingBagOp
   let results = (outs RowQ_CodesOrFloats:$result);
   let syntax = !strconcat("$mode", RowQ_TableFormat, RowQ_LookupFormat,
                           RowQ_OutputFormat);
-  let extraClassDeclaration = RowQ_TableMethods;
+  let methods = RowQ_TableMethods;
+  let hasFolder = 1;
 }
 
 def RowQ_BatchedEmbeddingBagOp
@@ -161,7 +163,7 @@ def RowQ_BatchedEmbeddingBagOp
     (`weights` `(` $weights^ `)`)? (`include_last_offset` $include_last_offset^)?
     (`allow_pruned` $allow_pruned^)? (`bounds` $bounds^)?
   }];
-  let extraClassDeclaration = [{
+  let methods = [{
     RowFormatAttr getTableFormat(int64_t table) {
       return ::llvm::cast<RowFormatAttr>(getFormats()[table]);
     }

@@ -75,6 +75,7 @@ def RowQ_MulScalarOp : RowQ_Op<"mul_scalar"> {
   let syntax = [{
     $code $input `` `(` $scale `,` $zero_point `)` `,` $factor (`relu` $relu^)?
   }];
+  let hasFolder = 1;
 }
 
 #endif // ROWQ_DIALECT_IR_MULOPS_TD

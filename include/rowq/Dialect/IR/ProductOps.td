@@ -90,7 +90,7 @@ def RowQ_ScaledMatmulOp
     (`rows` `(` $rows^ `)`)? (`add` `(` $addend^ `)`)?
     (`activation` $activation^)?
   }], RowQ_OutputFormat);
-  let extraClassDeclaration = !strconcat(RowQ_TableMethods, RowQ_QueryMethods);
+  let methods = !strconcat(RowQ_TableMethods, RowQ_QueryMethods);
 }
 
 def RowQ_ScaledTopKOp : RowQ_TableOp<"scaled_topk", [AttrSizedOperandSegments]> {
@@ -126,7 +126,7 @@ def RowQ_ScaledTopKOp : RowQ_TableOp<"scaled_topk", [AttrSizedOperandSegments]> 
   let results = (outs RankedTensorOf<[F32]>:$scores,
                       RankedTensorOf<[I64]>:$indices);
   let syntax = !strconcat("$metric $k", RowQ_TableFormat, RowQ_QueryFormat);
-  let extraClassDeclaration = !strconcat(RowQ_TableMethods, RowQ_QueryMethods);
+  let methods = !strconcat(RowQ_TableMethods, RowQ_QueryMethods);
 }
 
 #endif // ROWQ_DIALECT_IR_PRODUCTOPS_TD

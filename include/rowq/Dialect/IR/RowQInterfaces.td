@@ -12,13 +12,16 @@ include "mlir/IR/OpBase.td"
 def RowQ_ShapeRelationOpInterface : OpInterface<"ShapeRelationOpInterface"> {
   let cppNamespace = "::mlir::rowq";
   let description = [{
-    States which operand sizes must agree. The verifier holds static sizes to
-    these relations and generated code holds dynamic ones to them.
+    States which operand sizes must agree, and how the results' sizes follow
+    from them. The verifier holds static sizes to these relations and generated
+    code holds dynamic ones to them.
   }];
   let methods = [
     InterfaceMethod<"Appends the op's relations; ranks are already verified.",
       "void", "getDimRelations",
-      (ins "::llvm::SmallVectorImpl<::mlir::rowq::DimRelation> &":$relations)>
+      (ins "::llvm::SmallVectorImpl<::mlir::rowq::DimRelation> &":$relations)>,
+    InterfaceMethod<"Where each size of each result comes from.",
+      "::mlir::rowq::ResultShapes", "getResultShapes">
   ];
 }
 

@@ -17,6 +17,9 @@ class RowQ_Op<string mnemonic, list<Trait> traits = []>
     : Op<RowQ_Dialect, mnemonic, traits # [
         NoMemoryEffect,
         DeclareOpInterfaceMethods<RowQ_ShapeRelationOpInterface>,
+        DeclareOpInterfaceMethods<InferTypeOpInterface, ["refineReturnTypes"]>,
+        DeclareOpInterfaceMethods<InferShapedTypeOpInterface,
+                                  ["inferReturnTypeComponents"]>,
         DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface,
                                   ["reifyResultShapes"]>]> {
   // What stands between the op's name and its types.
@@ -24,6 +27,50 @@ class RowQ_Op<string mnemonic, list<Trait> traits = []>
   let assemblyFormat =
       syntax # " attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
+  // The op's own C++ declarations.
+  code methods = "";
+  let extraClassDeclaration = methods # [{
+    static bool isCompatibleReturnTypes(::mlir::TypeRange lhs,
+                                        ::mlir::TypeRange rhs);
+  }];
+  // All of these follow from the op's `ShapeRelationOpInterface`.
+  let extraClassDefinition = [{
+    LogicalResult $cppClass::inferReturnTypes(
+        MLIRContext *context, std::optional<Location> loc, ValueRange operands,
+        DictionaryAttr attributes, OpaqueProperties properties, RegionRange,
+        SmallVectorImpl<Type> &types) {
+      types.clear();
+      return refineReturnTypes(context, loc, operands, attributes, properties,
+                               {}, types);
+    }
+
+    LogicalResult $cppClass::refineReturnTypes(
+        MLIRContext *context, std::optional<Location> loc, ValueRange operands,
+        DictionaryAttr attributes, OpaqueProperties properties, RegionRange,
+        SmallVectorImpl<Type> &types) {
+      return detail::inferTypes({OperationName(getOperationName(), context),
+                                 loc, operands, attributes, properties}, types);
+    }
+
+    LogicalResult $cppClass::inferReturnTypeComponents(
+        MLIRContext *context, std::optional<Location> loc,
+        ValueShapeRange operands, DictionaryAttr attributes,
+        OpaqueProperties properties, RegionRange,
+        SmallVectorImpl<ShapedTypeComponents> &components) {
+      return detail::inferComponents(
+          {OperationName(getOperationName(), context), loc,
+           operands.getValues(), attributes, properties}, components);
+    }
+
+    bool $cppClass::isCompatibleReturnTypes(TypeRange lhs, TypeRange rhs) {
+      return detail::areCompatible(getOperationName(), lhs, rhs);
+    }
+
+    LogicalResult $cppClass::reifyResultShapes(
+        OpBuilder &builder, ReifiedRankedShapedTypeDims &shapes) {
+      return detail::reifyShapes(builder, *this, shapes);
+    }
+  }];
 }
 
 class RowQ_TableOp<string mnemonic, list<Trait> traits = []>

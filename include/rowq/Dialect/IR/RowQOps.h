@@ -28,6 +28,20 @@ struct DimRelation {
   int64_t excess = 0;
 };
 
+/// One dimension of a result: (size(source, dim) - excess) / factor, or without
+/// a source, `constant`.
+struct ResultDim {
+  static ResultDim fixed(int64_t size) { return {nullptr, 0, 1, 0, size}; }
+
+  Value source;
+  int64_t dim;
+  int64_t factor = 1;
+  int64_t excess = 0;
+  int64_t constant = 0;
+};
+using ResultShape = SmallVector<ResultDim, 4>;
+using ResultShapes = SmallVector<ResultShape, 3>;
+
 /// A table as an op reads it.
 struct TableRef {
   /// Describes every kind of table, even floats and codes that are not packed.

@@ -72,7 +72,7 @@ def RowQ_QuantizeRowwiseOp
     $format $input `` custom<Limits>($limits)
     (`valid_rows` `(` $valid_rows^ `)`)? (`check` $check^)?
   }];
-  let extraClassDeclaration = [{
+  let methods = [{
     bool isPacked() { return getParams().empty(); }
     // Both are among the `limits`, and only the first has rank 0.
     ::mlir::Value getScaleUb();
@@ -100,7 +100,7 @@ def RowQ_DequantizeRowwiseOp : RowQ_TableOp<"dequantize_rowwise"> {
                        RowQ_RowFormatAttr:$format);
   let results = (outs RowQ_Floats:$result);
   let syntax = "$format $data (`,` $params^)?";
-  let extraClassDeclaration = [{
+  let methods = [{
     bool isPacked() { return getParams().empty() || !getFormat().getPlain(); }
   }];
 }
@@ -120,6 +120,7 @@ def RowQ_PackRowsOp : RowQ_TableOp<"pack_rows"> {
                        RowQ_RowFormatAttr:$format);
   let results = (outs RowQ_Bytes:$rows);
   let syntax = "$format $codes (`,` $params^)?";
+  let hasFolder = 1;
 }
 
 def RowQ_UnpackRowsOp : RowQ_TableOp<"unpack_rows"> {
@@ -135,6 +136,7 @@ def RowQ_UnpackRowsOp : RowQ_TableOp<"unpack_rows"> {
   let arguments = (ins RowQ_Bytes:$rows, RowQ_RowFormatAttr:$format);
   let results = (outs RowQ_RowData:$codes, Variadic<RowQ_RowParams>:$params);
   let syntax = "$format $rows";
+  let hasFolder = 1;
 }
 
 def RowQ_RepackRowsOp : RowQ_TableOp<"repack_rows"> {
@@ -156,6 +158,7 @@ def RowQ_RepackRowsOp : RowQ_TableOp<"repack_rows"> {
   let results = (outs RowQ_Bytes:$result);
   let syntax =
       "$format $rows `to` $out_format (`check` $check^)?";
+  let hasFolder = 1;
 }
 
 #endif // ROWQ_DIALECT_IR_ROWWISEOPS_TD

@@ -1,0 +1,5 @@
+rowq_add_library(RowQTiling
+  Loops.cpp
+  Offsets.cpp
+  TilingInterfaceImpl.cpp
+  LINK RowQDialect)
