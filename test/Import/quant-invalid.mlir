@@ -24,3 +24,14 @@ func.func @after_inlining(%x: f64) -> f64 {
   %y = quant.dcast %q : !q to f64
   return %y : f64
 }
+
+// -----
+
+!q = !quant.calibrated<f32<-1.0:1.0>>
+func.func @calibrated(%x: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-error @+1 {{cannot import this cast to 'tensor<2x!quant.calibrated<f32<-1.000000e+00:1.000000e+00>>>': expected a uniform type}}
+  %q = quant.qcast %x : tensor<2xf32> to tensor<2x!q>
+  // expected-note @+1 {{would drop the rounding}}
+  %y = quant.dcast %q : tensor<2x!q> to tensor<2xf32>
+  return %y : tensor<2xf32>
+}

@@ -72,9 +72,7 @@ static LogicalResult readParams(quant::QuantizedType type, Params &params) {
     params.block[perAxis.getQuantizedDimension()] = 1;
     return success();
   }
-  auto subChannel = dyn_cast<quant::UniformQuantizedSubChannelType>(type);
-  if (!subChannel)
-    return failure();
+  auto subChannel = cast<quant::UniformQuantizedSubChannelType>(type);
   for (const APFloat &scale : subChannel.getScales().getValues<APFloat>())
     params.scales.push_back(scale.convertToDouble());
   for (const APInt &zeroPoint : subChannel.getZeroPoints().getValues<APInt>())
@@ -104,6 +102,10 @@ static LogicalResult refineShape(Params &params) {
 static FailureOr<Params> getParams(Operation *op, Type container,
                                    PatternRewriter &rewriter) {
   auto type = cast<quant::QuantizedType>(getElementTypeOrSelf(container));
+  // The other types have no scales, and may lack a storage or expressed type.
+  if (!isa<quant::UniformQuantizedType, quant::UniformQuantizedPerAxisType,
+           quant::UniformQuantizedSubChannelType>(type))
+    return rewriter.notifyMatchFailure(op, "the type is not uniform");
   if (!isa<Float32Type, Float16Type, BFloat16Type>(type.getExpressedType()) ||
       !isa<IntegerType>(type.getStorageType()))
     return rewriter.notifyMatchFailure(op,
@@ -287,8 +289,8 @@ static LogicalResult checkNoPairIsLeft(Operation *root) {
       return WalkResult::advance();
     InFlightDiagnostic error =
         emitError(qcast->getLoc(), "cannot import this cast to ")
-        << qcast->getResult(0).getType() << ": expected a rank of at most "
-        << kMaxRank
+        << qcast->getResult(0).getType()
+        << ": expected a uniform type, a rank of at most " << kMaxRank
         << ", no encoding, f32, f16 or bf16 values, and zero points that the "
            "storage type holds";
     error.attachNote(op.getLoc())

@@ -22,9 +22,10 @@ def ConvertQuantToRowQPass : Pass<"convert-quant-to-rowq"> {
     removes those. Run this pass before either of the two: both fold a `qcast`
     and a `dcast` away together with their rounding.
 
-    Casts stay as they are if they are unranked or past rank 8, express a type
-    other than f32, f16 and bf16, or have a zero point that their storage type
-    cannot hold. If a `qcast` and a `dcast` of one type both stay, the pass
+    Casts stay as they are if their type has no scales, as `!quant.calibrated`
+    and `!quant.any` do not, or if they are unranked or past rank 8, express a
+    type other than f32, f16 and bf16, or have a zero point that their storage
+    type cannot hold. If a `qcast` and a `dcast` of one type both stay, the pass
     fails, because a later pass could fold them.
   }];
   let dependentDialects = ["::mlir::rowq::RowQDialect"];
