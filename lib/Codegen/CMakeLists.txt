@@ -14,6 +14,7 @@ rowq_add_library(RowQCodegen
   Common/GuardArithmetic.cpp
   Common/LowerReports.cpp
   Common/LowerToRuntime.cpp
+  Common/LoopSizes.cpp
   Common/LowerAccesses.cpp
   Common/PlaceBuffers.cpp
   Common/VectorizeTiles.cpp

@@ -46,7 +46,25 @@ static bool isMadeUnsigned(OpResult result) {
       .Default(false);
 }
 
-/// Follows `value` back through calls and ops that only move elements.
+/// What each step of a loop puts into `result`, if it fills that by tiles.
+static Value getTile(OpResult result) {
+  if (auto forall = dyn_cast<scf::ForallOp>(result.getOwner())) {
+    for (Operation *op : forall.getCombiningOps(
+             forall.getRegionIterArgs()[result.getResultNumber()]))
+      if (auto insertion = dyn_cast<tensor::ParallelInsertSliceOp>(op))
+        return insertion.getSource();
+  } else if (auto loop = dyn_cast<scf::ForOp>(result.getOwner())) {
+    Value next = loop.getYieldedValues()[result.getResultNumber()];
+    if (auto insertion = next.getDefiningOp<tensor::InsertSliceOp>())
+      return insertion.getSource();
+    if (auto inner = dyn_cast<OpResult>(next);
+        inner && inner.getOwner()->getParentOp() == loop)
+      return getTile(inner);
+  }
+  return nullptr;
+}
+
+/// Follows `value` back through calls, tiling and ops that only move elements.
 static bool holdsUnsigned(Value value, SymbolTable &symbols) {
   DenseSet<Value> seen;
   while (isa<OpResult>(value) && seen.insert(value).second) {
@@ -54,6 +72,10 @@ static bool holdsUnsigned(Value value, SymbolTable &symbols) {
     Operation *op = result.getOwner();
     if (movesElements(op)) {
       value = op->getOperand(0);
+      continue;
+    }
+    if (Value tile = getTile(result)) {
+      value = tile;
       continue;
     }
     auto call = dyn_cast<func::CallOp>(op);

@@ -5,7 +5,7 @@
 // RUN:   | FileCheck %s --check-prefix=UNUSED --implicit-check-not=rowq.
 // UNUSED: func.func
 
-// No pair of ops cancels, because each pair changes some input.
+// None of these pairs cancels, because each changes some input. fold.mlir has those that do.
 
 // 2.7 must come out as 3.
 // CHECK-LABEL: @quantize_dequantize(

@@ -203,7 +203,16 @@ void Checker::check(tensor::ExpandShapeOp op) {
 /// `part` is what an insertion writes, or null.
 void Checker::checkSlice(OffsetSizeAndStrideOpInterface op, Value whole,
                          Value part) {
-  SmallVector<Range> ranges = getOrCreateRanges(op, b, b.getLoc());
+  // `getOrCreateRanges` takes a parallel insertion's destination for an offset.
+  SmallVector<Range> ranges;
+  for (auto [offset, size, stride] : llvm::zip_equal(
+           op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides()))
+    ranges.push_back({offset, size, stride});
+  llvm::SmallBitVector dropped =
+      TypeSwitch<Operation *, llvm::SmallBitVector>(op)
+          .Case<tensor::InsertSliceOp, tensor::ParallelInsertSliceOp>(
+              [](auto insertion) { return insertion.getDroppedDims(); })
+          .Default(llvm::SmallBitVector());
   int64_t partDim = 0;
   for (auto [dim, range] : llvm::enumerate(ranges)) {
     Value first = b.index(range.offset), count = b.index(range.size);
@@ -219,7 +228,7 @@ void Checker::checkSlice(OffsetSizeAndStrideOpInterface op, Value whole,
     }
     for (Value position : {first, last})
       requireInside(whole, dim, position, b.eq(count, 0));
-    if (part && !cast<tensor::InsertSliceOp>(*op).getDroppedDims()[dim])
+    if (part && !dropped[dim])
       requireSize(part, partDim++, count);
   }
 }
@@ -246,7 +255,9 @@ void rowq::insertSizeChecks(Operation *root, bool foreignOps) {
   root->walk([&](Operation *op) {
     if (op == root || (!foreignOps && !isa<ShapeRelationOpInterface>(op)))
       return;
-    Checker checker(op);
+    // Nothing else may stand among a loop's parallel insertions.
+    Checker checker(isa<tensor::ParallelInsertSliceOp>(op) ? op->getParentOp()
+                                                           : op);
     TypeSwitch<Operation *>(op)
         .Case<ShapeRelationOpInterface, linalg::LinalgOp, tensor::ConcatOp,
               tensor::CastOp, tensor::ExpandShapeOp>(
@@ -254,9 +265,10 @@ void rowq::insertSizeChecks(Operation *root, bool foreignOps) {
         .Case([&](tensor::ExtractSliceOp slice) {
           checker.checkSlice(slice, slice.getSource(), Value());
         })
-        .Case([&](tensor::InsertSliceOp slice) {
-          checker.checkSlice(slice, slice.getDest(), slice.getSource());
-        });
+        .Case<tensor::InsertSliceOp, tensor::ParallelInsertSliceOp>(
+            [&](auto slice) {
+              checker.checkSlice(slice, slice.getDest(), slice.getSource());
+            });
   });
 }
 

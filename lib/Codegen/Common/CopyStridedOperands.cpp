@@ -24,11 +24,13 @@ static bool isSlice(Value value) {
 
 static bool isSliceWithGapsInRows(Value value) {
   auto slice = value.getDefiningOp<tensor::ExtractSliceOp>();
-  // Flattened, rows of one element are one row with gaps.
+  // Flattened, rows of one element are one row with gaps. Upstream takes rows
+  // of a dynamic size to be such rows.
   return slice && slice.getType().getRank() > 0 &&
          (!isOneInteger(slice.getMixedStrides().back()) ||
           (slice.getType().getRank() > 1 &&
-           slice.getType().getShape().back() == 1) ||
+           llvm::is_contained({int64_t{1}, ShapedType::kDynamic},
+                              slice.getType().getShape().back())) ||
           slice.getDroppedDims().test(slice.getSourceType().getRank() - 1));
 }
 

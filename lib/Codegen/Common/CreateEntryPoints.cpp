@@ -134,6 +134,7 @@ static LogicalResult keepOnlyShapes(func::FuncOp func,
                                     const FrozenRewritePatternSet &patterns) {
   keepChecksOfScalars(func);
   insertSizeChecks(func, /*foreignOps=*/true);
+  forgetContentsOfLoops(func);
   storeResultSizes(func);
   resolveSizesInOrder(func);
   (void)applyPatternsGreedily(func, patterns);
@@ -229,6 +230,7 @@ struct CreateEntryPoints
     tensor::DimOp::getCanonicalizationPatterns(set, context);
     tensor::EmptyOp::getCanonicalizationPatterns(set, context);
     scf::ForOp::getCanonicalizationPatterns(set, context);
+    scf::ForallOp::getCanonicalizationPatterns(set, context);
     scf::IfOp::getCanonicalizationPatterns(set, context);
     patterns = std::move(set);
     return success();

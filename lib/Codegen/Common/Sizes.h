@@ -25,6 +25,10 @@ Value multiplyOverflows(ScalarBuilder &b, Value &bytes, Value size);
 /// negative or too large.
 void insertNewTensorChecks(Operation *op);
 
+/// Replaces each tensor that a loop carries at one size by an empty one, so
+/// that nothing that computes it is needed.
+void forgetContentsOfLoops(Operation *root);
+
 } // namespace mlir::rowq
 
 #endif // ROWQ_LIB_CODEGEN_COMMON_SIZES_H

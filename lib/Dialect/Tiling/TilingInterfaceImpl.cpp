@@ -68,8 +68,6 @@ public:
   }
   /// The fewest steps that compute `part` of a result.
   Box getSteps(unsigned result, const Box &part);
-  /// Whether each result that is used has a part for every step.
-  bool coversResults() const;
 
   /// Creates an op that computes at least `steps`, and widens those to match.
   /// Gives its results as the tiled values.
@@ -147,11 +145,6 @@ Box Tiler::getSteps(unsigned result, const Box &part) {
       count = apply((x + y).ceilDiv(n) - x.floorDiv(n), {offset, size});
   }
   return steps;
-}
-
-bool Tiler::coversResults() const {
-  return !isa<MulScalarOp>(op) || loops.granules.empty() ||
-         op->getResults().drop_front().use_empty();
 }
 
 void Tiler::widen(Box &steps) {
@@ -242,10 +235,13 @@ struct Model : TilingInterface::ExternalModel<Model<Op>, Op> {
 
   FailureOr<TilingResult> getTiledImplementation(Operation *op, OpBuilder &b,
                                                  Ref offsets, Ref sizes) const {
+    // Each tile gives the new scale, so there has to be a tile.
+    if (auto scaling = dyn_cast<MulScalarOp>(op);
+        scaling && llvm::any_of(scaling.getCodes().getType().getShape(),
+                                [](int64_t size) { return size <= 0; }))
+      return op->emitOpError("cannot be tiled, because it may have no codes; "
+                             "fuse it into a tiled consumer");
     Tiler tiler(b, op);
-    if (!tiler.coversResults())
-      return op->emitOpError("cannot be tiled while its new scale or zero "
-                             "point is used; fuse it into a tiled consumer");
     Box wanted{Positions(offsets), Positions(sizes)}, held = wanted;
     FailureOr<TilingResult> tile = tiler.createTile(held);
     if (succeeded(tile))
