@@ -7,6 +7,7 @@
 #include "Backend.h"
 
 #include "FloatModeGuard.h"
+#include "Launcher.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
@@ -90,8 +91,45 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
       .run(module, modules);
 }
 
+static llvm::Error addPrefix(llvm::Module &module, StringRef prefix) {
+  // One symbol's new name may be another's old one, so all of those go first.
+  SmallVector<std::pair<llvm::GlobalValue *, std::string>> renamed;
+  for (llvm::GlobalValue &global : module.global_values())
+    if (!global.isDeclaration() && !global.hasLocalLinkage()) {
+      renamed.emplace_back(&global, (prefix + global.getName()).str());
+      global.setName("");
+    }
+  for (auto &[global, name] : renamed) {
+    global->setName(name);
+    if (global->getName() != name)
+      return llvm::createStringError("the symbol '" + name +
+                                     "' is taken; choose another prefix");
+  }
+  return llvm::Error::success();
+}
+
+/// Takes `module` from its translation to what the code emitter is to see.
+static llvm::Error finish(llvm::Module &module, llvm::TargetMachine &machine,
+                          const BackendOptions &options) {
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
+  if (options.launched)
+    if (llvm::Error error = addLauncher(module, *options.launched))
+      return error;
+  for (llvm::Function &function : module)
+    function.setDoesNotThrow();
+  optimize(module, machine);
+  if (options.standalone)
+    guardFloatMode(module);
+  if (options.launched)
+    hideRunFunctions(module, *options.launched);
+  return options.symbolPrefix.empty() ? llvm::Error::success()
+                                      : addPrefix(module, options.symbolPrefix);
+}
+
 FailureOr<std::string> rowq::runBackend(Operation *module, const Target &target,
-                                        Stage stage, bool standalone) {
+                                        Stage stage,
+                                        const BackendOptions &options) {
   std::string errors;
   llvm::LLVMContext context;
   context.setDiagnosticHandler(std::make_unique<ErrorCollector>(errors));
@@ -100,13 +138,8 @@ FailureOr<std::string> rowq::runBackend(Operation *module, const Target &target,
   if (!translated)
     return failure();
   std::unique_ptr<llvm::TargetMachine> machine = target.createMachine();
-  translated->setTargetTriple(machine->getTargetTriple());
-  translated->setDataLayout(machine->createDataLayout());
-  for (llvm::Function &function : *translated)
-    function.setDoesNotThrow();
-  optimize(*translated, *machine);
-  if (standalone)
-    guardFloatMode(*translated);
+  if (llvm::Error error = finish(*translated, *machine, options))
+    return emitError(module->getLoc(), llvm::toString(std::move(error)));
 
   SmallString<0> output;
   llvm::raw_svector_ostream stream(output);

@@ -12,11 +12,19 @@
 
 namespace mlir::rowq {
 
+struct BackendOptions {
+  /// Whether the code is for a CPU without RowQ's runtime.
+  bool standalone = false;
+  StringRef symbolPrefix = {};
+  /// For standalone host code, the CUDA program that it is to hold and launch.
+  const Program *launched = nullptr;
+};
+
 /// Translates `module`, a builtin or GPU module in the LLVM dialect, optimizes
-/// it, and emits `stage`: LLVM IR, assembly or an object. `standalone` code is
-/// for a CPU without RowQ's runtime.
+/// it, and emits `stage`: LLVM IR, assembly or an object.
 FailureOr<std::string> runBackend(Operation *module, const Target &target,
-                                  Stage stage, bool standalone = false);
+                                  Stage stage,
+                                  const BackendOptions &options = {});
 
 } // namespace mlir::rowq
 

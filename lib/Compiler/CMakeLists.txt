@@ -6,5 +6,6 @@ rowq_add_library(RowQCompiler
   Compiler.cpp
   DeviceImages.cpp
   FloatModeGuard.cpp
+  Launcher.cpp
   LINK RowQPipelines RowQSignatures
 )

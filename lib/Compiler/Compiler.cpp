@@ -19,6 +19,7 @@
 #include "rowq/Dialect/Transforms/Passes.h"
 #include "rowq/Pipelines/Pipelines.h"
 #include "rowq/Runtime/Device.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -90,6 +91,8 @@ static FailureOr<Lowered> lower(ModuleOp module, Stage stage,
   llvm::Expected<Target> target = findTarget(options.target);
   if (!target)
     return emitError(module.getLoc(), llvm::toString(target.takeError()));
+  if (llvm::Error error = checkSymbolPrefix(options.symbolPrefix))
+    return emitError(module.getLoc(), llvm::toString(std::move(error)));
   if (failed(verify(module)))
     return failure();
   Lowered lowered{*target, module.clone()};
@@ -121,8 +124,9 @@ static FailureOr<std::string> emitKernels(gpu::GPUModuleOp device,
   return code;
 }
 
-FailureOr<Program> rowq::compile(ModuleOp module,
-                                 const CompileOptions &options) {
+/// With a launcher, the host object has no need of the rest of the program.
+static FailureOr<Program> build(ModuleOp module, const CompileOptions &options,
+                                bool withLauncher) {
   FailureOr<Lowered> lowered = lower(module, Stage::Object, options);
   if (failed(lowered))
     return failure();
@@ -145,12 +149,46 @@ FailureOr<Program> rowq::compile(ModuleOp module,
         program.kernels.push_back(name.str());
   }
 
-  FailureOr<std::string> object =
-      runBackend(*lowered->module, lowered->target.getHost(), Stage::Object);
+  BackendOptions backend;
+  if (withLauncher)
+    backend = {/*standalone=*/true, options.symbolPrefix, &program};
+  FailureOr<std::string> object = runBackend(
+      *lowered->module, lowered->target.getHost(), Stage::Object, backend);
   if (failed(object))
     return failure();
   program.hostObject = std::move(*object);
   return program;
+}
+
+FailureOr<Program> rowq::compile(ModuleOp module,
+                                 const CompileOptions &options) {
+  return build(module, options, /*withLauncher=*/false);
+}
+
+FailureOr<std::string> rowq::emitLauncher(ModuleOp module,
+                                          const CompileOptions &options) {
+  if (StringRef(options.target).split(':').first != "cuda")
+    return emitError(module.getLoc())
+           << "only CUDA kernels have a launcher, but the target is '"
+           << options.target << "'";
+  CompileOptions standalone = options;
+  standalone.standalone = true;
+  FailureOr<Program> program = build(module, standalone, /*withLauncher=*/true);
+  if (failed(program))
+    return failure();
+  return std::move(program->hostObject);
+}
+
+llvm::Error rowq::checkSymbolPrefix(StringRef prefix) {
+  if (prefix.empty() ||
+      (!llvm::isDigit(prefix.front()) && llvm::all_of(prefix, [](char c) {
+        return llvm::isAlnum(c) || c == '_';
+      })))
+    return llvm::Error::success();
+  return llvm::createStringError(
+      "expected a symbol prefix of letters, digits and '_' that starts with "
+      "no digit, found '" +
+      prefix + "'");
 }
 
 FailureOr<std::string> rowq::emit(ModuleOp module, Stage stage,
@@ -162,7 +200,7 @@ FailureOr<std::string> rowq::emit(ModuleOp module, Stage stage,
     gpu::GPUModuleOp device = lowered->getDeviceModule();
     return device ? emitKernels(device, lowered->target, stage)
                   : runBackend(*lowered->module, lowered->target, stage,
-                               options.standalone);
+                               {options.standalone, options.symbolPrefix});
   }
   std::string text;
   llvm::raw_string_ostream(text) << *lowered->module << "\n";

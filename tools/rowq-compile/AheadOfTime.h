@@ -13,8 +13,10 @@
 namespace mlir::rowq {
 
 /// A C header that wraps the entry points of `functions` in typed calls which
-/// return a status.
-llvm::Expected<std::string> generateHeader(llvm::ArrayRef<Signature> functions);
+/// return a status. `prefix` starts every name that belongs to these functions.
+llvm::Expected<std::string> generateHeader(llvm::ArrayRef<Signature> functions,
+                                           llvm::StringRef prefix,
+                                           bool hasLauncher);
 
 /// Links `object` into a shared library with the C compiler `driver`, and
 /// returns that library's bytes.

@@ -93,7 +93,8 @@ static SmallVector<Status> getStatuses() {
         "large"},
        {"BadAddress", 101, "operand {0} is null or not aligned to {1} bytes"},
        {"ResultSize", 102, "operand {0}, a result, has size {1}, expected {2}"},
-       {"Overlap", 103, "operand {0}, a result, overlaps operand {1}"}});
+       {"Overlap", 103, "operand {0}, a result, overlaps operand {1}"},
+       {"Driver", 104, "the CUDA driver gave error {0}"}});
   return statuses;
 }
 
@@ -168,6 +169,11 @@ static inline RowqStatus rowqCheckAddresses(const RowqOperand *operands,
   return RowqStatusOk;
 }
 
+static inline RowqStatus rowqAddDriverResult(RowqFault *fault, int result) {
+  return result == 0 ? (RowqStatus)fault->status
+                     : rowqSetFault(fault, RowqStatusDriver, result, 0, 0);
+}
+
 static inline uint64_t rowqToWord(const void *value, size_t size) {
   uint64_t word = 0;
   memcpy(&word, value, size);
@@ -204,6 +210,58 @@ static inline int rowqFormatFault(char *text, size_t size,
         "}\n}\n"
      << kHelpers << "\n#endif /* ROWQ_KERNEL_SUPPORT */\n";
 }
+
+//===----------------------------------------------------------------------===//
+// The launcher of CUDA kernels
+//===----------------------------------------------------------------------===//
+
+/// With {0} for the prefix. Each module has a type of its own, so that C
+/// refuses to launch its kernels from another's.
+static constexpr StringLiteral kLauncher = R"(
+/* These functions run on an NVIDIA GPU, and their tensors are device memory.
+ * f_run only queues the work. Bad input in a tensor is reported by the next
+ * {0}rowqWait or {0}rowqClose.
+ *
+ * A launcher serves one stream, and one thread at a time. The CUDA context that
+ * was current when it was opened must be current in every call on it.
+ */
+typedef struct {0}RowqLauncher {{
+  void *module;
+  void *stream;
+  RowqFault *record;
+  int32_t hasPools;
+} {0}RowqLauncher;
+
+int {0}rowq_cuda_open({0}RowqLauncher *launcher, void *stream);
+int {0}rowq_cuda_wait({0}RowqLauncher *launcher, RowqFault *fault);
+int {0}rowq_cuda_close({0}RowqLauncher *launcher, RowqFault *fault);
+
+/* Loads the kernels. `stream` is a CUstream, or null for the default one. */
+static inline RowqStatus {0}rowqOpen({0}RowqLauncher *launcher, void *stream,
+    RowqFault *fault) {{
+  RowqFault unseen;
+  fault = fault ? fault : &unseen;
+  rowqSetFault(fault, RowqStatusOk, 0, 0, 0);
+  return rowqAddDriverResult(fault, {0}rowq_cuda_open(launcher, stream));
+}
+
+/* Waits for the stream, and gives the first fault since the last wait. */
+static inline RowqStatus {0}rowqWait({0}RowqLauncher *launcher,
+    RowqFault *fault) {{
+  RowqFault unseen;
+  fault = fault ? fault : &unseen;
+  return rowqAddDriverResult(fault, {0}rowq_cuda_wait(launcher, fault));
+}
+
+/* Waits likewise, and unloads the kernels. A launcher that is closed, or that
+ * failed to open, stays so. */
+static inline RowqStatus {0}rowqClose({0}RowqLauncher *launcher,
+    RowqFault *fault) {{
+  RowqFault unseen;
+  fault = fault ? fault : &unseen;
+  return rowqAddDriverResult(fault, {0}rowq_cuda_close(launcher, fault));
+}
+)";
 
 //===----------------------------------------------------------------------===//
 // One function
@@ -279,8 +337,10 @@ struct Operand {
 
 class FunctionPrinter {
 public:
-  FunctionPrinter(raw_ostream &os, const Signature &signature)
-      : os(os), name(signature.name), numArguments(signature.arguments.size()) {
+  FunctionPrinter(raw_ostream &os, const Signature &signature, StringRef prefix,
+                  bool hasLauncher)
+      : os(os), name(signature.name), prefix(prefix), hasLauncher(hasLauncher),
+        numArguments(signature.arguments.size()) {
     for (auto [index, spec] : enumerate(signature.arguments))
       operands.push_back({spec, formatv("arg{0}", index), /*isResult=*/false});
     for (auto [index, spec] : enumerate(signature.results))
@@ -293,9 +353,14 @@ public:
     for (const Operand &operand : operands)
       os << " *   " << operand.name << ": "
          << toString(operand.spec.type, operand.spec.shape) << '\n';
-    os << " */\n\nvoid " << getShapesSymbol(name)
-       << "(const uint64_t *words);\n"
-       << "void " << getRunSymbol(name) << "(const uint64_t *words);\n";
+    os << " */\n\nvoid " << prefix << getShapesSymbol(name)
+       << "(const uint64_t *words);\n";
+    if (hasLauncher)
+      os << "int " << getLaunchSymbol() << "(" << getLauncherParameter()
+         << ", const uint64_t *words);\n";
+    else
+      os << "void " << prefix << getRunSymbol(name)
+         << "(const uint64_t *words);\n";
     printShapes();
     printRun();
   }
@@ -308,6 +373,13 @@ private:
     return ArrayRef(operands).drop_front(numArguments);
   }
 
+  std::string getLaunchSymbol() const {
+    return formatv("{0}rowq_cuda_run_{1}", prefix, name);
+  }
+  std::string getLauncherParameter() const {
+    return formatv("{0}RowqLauncher *launcher", prefix);
+  }
+
   void printArray(StringRef declaration, const Texts &elements) {
     os << "  " << declaration << " = {\n      " << join(elements, ",\n      ")
        << "};\n";
@@ -317,6 +389,8 @@ private:
   void printStart(StringRef suffix, ArrayRef<Operand> described,
                   bool withData) {
     Texts parameters, initializers;
+    if (hasLauncher && withData)
+      parameters.push_back(getLauncherParameter());
     for (const Operand &operand : operands)
       operand.addParameters(parameters, withData);
     parameters.push_back("RowqFault *fault");
@@ -326,7 +400,7 @@ private:
     if (initializers.empty())
       initializers.push_back("{NULL, 0, 0, {0}}");
 
-    os << "\nstatic inline RowqStatus " << name << suffix << "(\n    "
+    os << "\nstatic inline RowqStatus " << prefix << name << suffix << "(\n    "
        << join(parameters, ",\n    ") << ") {\n";
     printArray("const RowqOperand operands[]", initializers);
     os << "  uint64_t bytes[" << initializers.size() << "];\n"
@@ -352,7 +426,7 @@ private:
     words.append({"(uintptr_t)sizes", "(uintptr_t)fault"});
     os << "  int64_t sizes[" << count << "] = {0};\n";
     printArray("const uint64_t shapeWords[]", words);
-    os << "  " << getShapesSymbol(name) << "(shapeWords);\n";
+    os << "  " << prefix << getShapesSymbol(name) << "(shapeWords);\n";
     printCheck("fault->status");
   }
 
@@ -389,14 +463,20 @@ private:
     Texts words;
     for (const Operand &operand : operands)
       operand.addWords(words, /*withData=*/true);
-    words.push_back("(uintptr_t)fault");
+    words.push_back(hasLauncher ? "(uintptr_t)launcher->record"
+                                : "(uintptr_t)fault");
     printArray("const uint64_t words[]", words);
-    os << "  " << getRunSymbol(name) << "(words);\n"
-       << "  return (RowqStatus)fault->status;\n}\n";
+    if (hasLauncher)
+      os << "  return rowqAddDriverResult(fault, " << getLaunchSymbol()
+         << "(launcher, words));\n}\n";
+    else
+      os << "  " << prefix << getRunSymbol(name) << "(words);\n"
+         << "  return (RowqStatus)fault->status;\n}\n";
   }
 
   raw_ostream &os;
-  StringRef name;
+  StringRef name, prefix;
+  bool hasLauncher;
   size_t numArguments;
   SmallVector<Operand> operands;
 };
@@ -418,17 +498,20 @@ static constexpr StringLiteral kIntroduction =
  */
 )";
 
-Expected<std::string>
-mlir::rowq::generateHeader(ArrayRef<Signature> functions) {
+Expected<std::string> mlir::rowq::generateHeader(ArrayRef<Signature> functions,
+                                                 StringRef prefix,
+                                                 bool hasLauncher) {
   std::string body;
   raw_string_ostream os(body);
   printCommonPart(os);
+  if (hasLauncher)
+    os << formatv(kLauncher.data(), prefix);
   for (const Signature &signature : functions) {
     if (!isIdentifier(signature.name))
       return createStringError("cannot declare the function '" +
                                signature.name +
                                "' in C: its name is no identifier");
-    FunctionPrinter(os, signature).print();
+    FunctionPrinter(os, signature, prefix, hasLauncher).print();
   }
   return formatv(
       "{0}\n#ifndef ROWQ_KERNELS_{1}\n#define ROWQ_KERNELS_{1}\n\n"

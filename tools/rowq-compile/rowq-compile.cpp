@@ -24,6 +24,7 @@ namespace {
 /// A stage of the compiler, or what this tool makes after the last.
 enum class Output : uint8_t {
   Shared = uint8_t(Stage::Object) + 1,
+  Launcher,
   Header,
   Description
 };
@@ -50,13 +51,20 @@ static cl::opt<Output> output(
         clEnumValN(Stage::LLVMIR, "llvm", "LLVM IR"),
         clEnumValN(Stage::Assembly, "asm", "Assembly or PTX (the default)"),
         clEnumValN(Stage::Object, "obj", "An object file or a device image"),
-        clEnumValN(Output::Shared, "shared", "A shared library, for a CPU"),
-        clEnumValN(Output::Header, "header", "The C header, for a CPU"),
+        clEnumValN(Output::Shared, "shared",
+                   "A shared library, for a CPU or CUDA"),
+        clEnumValN(Output::Launcher, "launcher",
+                   "An object file that holds and launches CUDA kernels"),
+        clEnumValN(Output::Header, "header", "The C header, for a CPU or CUDA"),
         clEnumValN(Output::Description, "description",
                    "Bindings and dispatches as JSON, for Vulkan")));
 static cl::opt<std::string>
     headerPath("header", cl::value_desc("file"), cl::cat(category),
                cl::desc("Also write the C header here"));
+static cl::opt<std::string>
+    symbolPrefix("symbol-prefix", cl::value_desc("text"), cl::cat(category),
+                 cl::desc("What exported symbols and the header's functions "
+                          "start with"));
 static cl::opt<bool> noFuse("no-fuse", cl::cat(category),
                             cl::desc("Compile the ops as they are written"));
 static cl::opt<bool>
@@ -72,6 +80,7 @@ static cl::list<std::string>
               cl::desc("One more argument for that compiler"));
 
 static bool isForCPU() { return StringRef(target).split(':').first == "cpu"; }
+static bool isForCUDA() { return StringRef(target).split(':').first == "cuda"; }
 
 static SmallString<128> resolve(StringRef path) {
   SmallString<128> resolved;
@@ -89,13 +98,30 @@ static bool isSameFile(StringRef a, StringRef b) {
          resolve(a) == resolve(b);
 }
 
-static Error checkOptions() {
-  if (!isForCPU() && (output == Output::Shared || output == Output::Header ||
-                      !headerPath.empty() || openmp))
-    return createStringError("shared libraries, headers and --openmp are for "
-                             "CPUs, but the target is '" +
+/// Whether the target has what the other options ask for.
+static Error checkTargetSuits() {
+  if (openmp && !isForCPU())
+    return createStringError("--openmp is for CPUs, but the target is '" +
                              target + "'");
-  bool isBinary = output == Output(Stage::Object) || output == Output::Shared;
+  bool isForC = output == Output::Shared || output == Output::Header;
+  bool namesSymbols = !headerPath.empty() || !symbolPrefix.empty();
+  if (isForCUDA() && namesSymbols && !isForC && output != Output::Launcher)
+    return createStringError("for CUDA, --header and --symbol-prefix describe "
+                             "the launcher; add --emit=launcher");
+  if (!isForCPU() && !isForCUDA() && (isForC || namesSymbols))
+    return createStringError("shared libraries, headers and symbol prefixes "
+                             "are for CPUs and CUDA, but the target is '" +
+                             target + "'");
+  return Error::success();
+}
+
+static Error checkOptions() {
+  if (Error error = checkTargetSuits())
+    return error;
+  if (Error error = checkSymbolPrefix(symbolPrefix))
+    return error;
+  bool isBinary = output == Output(Stage::Object) || output == Output::Shared ||
+                  output == Output::Launcher;
   if (isBinary && outputPath == "-" &&
       llvm::sys::Process::StandardOutIsDisplayed())
     return createStringError("the output is binary; name a file with -o");
@@ -118,7 +144,7 @@ static FailureOr<std::string> produce(ModuleOp module, Output what) {
     FailureOr<std::vector<Signature>> signatures = getSignatures(module);
     if (failed(signatures))
       return failure();
-    return orReport(generateHeader(*signatures));
+    return orReport(generateHeader(*signatures, symbolPrefix, isForCUDA()));
   }
 
   CompileOptions options;
@@ -127,16 +153,23 @@ static FailureOr<std::string> produce(ModuleOp module, Output what) {
   options.threads = openmp;
   options.standalone = isForCPU();
   options.verifyEach = verifyEach;
+  options.symbolPrefix = symbolPrefix;
+  if (what == Output::Launcher)
+    return emitLauncher(module, options);
   if (what == Output::Description)
     return describeKernels(module, options);
   if (what != Output::Shared)
     return emit(module, Stage(what), options);
-  FailureOr<std::string> object = emit(module, Stage::Object, options);
+  FailureOr<std::string> object = isForCUDA()
+                                      ? emitLauncher(module, options)
+                                      : emit(module, Stage::Object, options);
   if (failed(object))
     return failure();
   std::vector<std::string> flags = linkFlags;
   if (openmp)
     flags.emplace_back("-l:libomp.so.5");
+  if (isForCUDA())
+    flags.emplace_back("-l:libcuda.so.1");
   return orReport(linkShared(*object, driver, flags));
 }
 

@@ -40,6 +40,9 @@ struct CompileOptions {
   /// Whether to verify the IR after each pass. A build with sanitizers always
   /// does.
   bool verifyEach = false;
+  /// Goes before each symbol that `emit` exports from CPU code, or that
+  /// `emitLauncher` does, so that one program can link several modules.
+  std::string symbolPrefix = {};
 };
 
 // The context needs what `registerCompilerDialects` adds. These leave `module`
@@ -49,6 +52,14 @@ FailureOr<Program> compile(ModuleOp module, const CompileOptions &options = {});
 
 FailureOr<std::string> emit(ModuleOp module, Stage stage,
                             const CompileOptions &options = {});
+
+/// For CUDA, a host object file that holds the kernels and launches them with
+/// the driver alone, as docs/abi.md describes.
+FailureOr<std::string> emitLauncher(ModuleOp module,
+                                    const CompileOptions &options);
+
+/// Fails unless `prefix` is empty or can start a name in C.
+llvm::Error checkSymbolPrefix(StringRef prefix);
 
 /// For Vulkan, the bindings, push constants and workgroup size of each kernel,
 /// and the dispatches of each function, as the JSON of docs/vulkan.md.
