@@ -29,7 +29,7 @@ extern "C" {
 /// The major version changes when callers must be rebuilt, the minor one when
 /// something is added.
 #define ROWQ_API_VERSION_MAJOR 1
-#define ROWQ_API_VERSION_MINOR 3
+#define ROWQ_API_VERSION_MINOR 4
 
 /// Whether this library serves a caller built with these two version macros.
 bool rowqSupportsApiVersion(int major, int minor);
@@ -138,6 +138,25 @@ void rowqModuleDestroy(RowqModule *module);
 /// The generic form can be read by tools that lack the dialect.
 RowqBytes rowqModulePrint(RowqModule *module, bool generic);
 RowqError *rowqModuleWriteBytecode(RowqModule *module, RowqBytes *bytecode);
+
+/// A function as the IR has it, whether or not it can be compiled.
+typedef struct RowqFunctionInfo {
+  const char *name;
+  bool isPublic;
+  /// Types are as MLIR prints them, such as "tensor<?x64xf32>".
+  size_t numArguments;
+  const char *const *argumentTypes;
+  size_t numResults;
+  const char *const *resultTypes;
+  /// The names of the ops in its body in the order of its text, nested ones
+  /// included. A declaration has none.
+  size_t numOps;
+  const char *const *ops;
+} RowqFunctionInfo;
+
+/// The functions directly in `module` in their order, and null past the last.
+/// They are valid until the next pipeline runs.
+const RowqFunctionInfo *rowqModuleGetFunction(RowqModule *module, size_t index);
 
 /// Runs passes written as for `rowq-opt --pass-pipeline`; the enclosing
 /// "builtin.module()" is optional. On failure the module is as it was.

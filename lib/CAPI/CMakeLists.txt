@@ -3,6 +3,7 @@ add_library(RowQ SHARED
   Device.cpp
   Executable.cpp
   Formats.cpp
+  Listing.cpp
   Module.cpp
   Support.cpp
   Version.cpp)

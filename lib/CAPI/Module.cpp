@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Listing.h"
 #include "Support.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
@@ -95,6 +96,8 @@ struct RowqModule {
   OwningOpRef<ModuleOp> op;
   std::string diagnostics;
   capi::Diagnostics records;
+  /// Null until it is asked for.
+  std::unique_ptr<capi::Listing> listing;
 };
 
 void rowqRegisterDialects(void *mlirContext) {
@@ -173,6 +176,15 @@ RowqError *rowqModuleWriteBytecode(RowqModule *module, RowqBytes *bytecode) {
   });
 }
 
+const RowqFunctionInfo *rowqModuleGetFunction(RowqModule *module,
+                                              size_t index) {
+  if (!module->listing)
+    runOnLargeStack([&] {
+      module->listing = std::make_unique<capi::Listing>(*module->op);
+    });
+  return module->listing->get(index);
+}
+
 static RowqError *runPipeline(RowqModule *module, const char *pipeline) {
   static std::once_flag registered;
   std::call_once(registered, [] {
@@ -196,6 +208,7 @@ static RowqError *runPipeline(RowqModule *module, const char *pipeline) {
     if (failed(manager.run(*copy)))
       return failure();
     module->op = std::move(copy);
+    module->listing = nullptr;
     return success();
   });
 }

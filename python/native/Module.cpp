@@ -20,7 +20,8 @@ struct Module {
 } // namespace
 
 static nb::handle diagnosticError, deviceError;
-static Record diagnosticRecord, problemRecord, specRecord, signatureRecord;
+static Record diagnosticRecord, problemRecord, specRecord, signatureRecord,
+    functionRecord;
 
 /// Diagnostics quote their input, which need not be UTF-8.
 static nb::str decode(const char *text) {
@@ -99,6 +100,25 @@ static T produce(Function function, Arguments... arguments) {
   return result;
 }
 
+static nb::tuple decodeAll(const char *const *texts, size_t count) {
+  nb::list list;
+  for (size_t i = 0; i < count; ++i)
+    list.append(decode(texts[i]));
+  return nb::tuple(list);
+}
+
+static nb::tuple listFunctions(Module &module) {
+  nb::list list;
+  while (const RowqFunctionInfo *next =
+             rowqModuleGetFunction(module.handle.get(), list.size()))
+    list.append(
+        functionRecord(decode(next->name), next->isPublic,
+                       decodeAll(next->argumentTypes, next->numArguments),
+                       decodeAll(next->resultTypes, next->numResults),
+                       decodeAll(next->ops, next->numOps)));
+  return nb::tuple(list);
+}
+
 static void bindModule(nb::module_ &module) {
   nb::class_<Module>(module, "Module")
       .def("__init__",
@@ -124,6 +144,7 @@ static void bindModule(nb::module_ &module) {
            [](Module &self) {
              return listDiagnostics(rowqModuleGetDiagnostic, self.handle.get());
            })
+      .def("functions", listFunctions)
       .def("run",
            [](Module &self, const char *pipeline) {
              checkUnlocked([&] {
@@ -217,6 +238,8 @@ NB_MODULE(_native, module) {
 
   diagnosticRecord.define(module, "rowq._native.Diagnostic",
                           {"severity", "file", "line", "column", "message"});
+  functionRecord.define(module, "rowq._native.FunctionInfo",
+                        {"name", "is_public", "arguments", "results", "ops"});
   problemRecord.define(
       module, "rowq._native.TensorProblem",
       {"role", "number", "text", "other_role", "other_number"});

@@ -154,7 +154,7 @@ class CompiledModule(Mapping[str, CompiledFunction]):
 
 
 def compile(ir: Source, target: str = "cpu", *, fuse: bool = True) -> CompiledModule:
-    """Compiles MLIR text, bytecode, a `pathlib.Path` or `rowq.ir` objects.
+    """Compiles MLIR text, bytecode, a `pathlib.Path`, `rowq.ir` objects or a foreign module.
 
     `target` is "cpu", "cuda", "vulkan", "interpreter", or a chip as in "cpu:x86-64-v3".
     "cuda" and "vulkan" serve every such device, whatever its chip. Bad IR raises `CompileError`.

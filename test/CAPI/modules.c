@@ -51,6 +51,30 @@ static void testPipelines(void) {
   rowqModuleDestroy(module);
 }
 
+static void showFunctions(RowqModule *module) {
+  const RowqFunctionInfo *f = NULL;
+  for (size_t i = 0; (f = rowqModuleGetFunction(module, i)); ++i) {
+    printf("function %s, public %d: %zu from %s to %zu of %s:", f->name,
+           f->isPublic, f->numArguments, f->argumentTypes[0], f->numResults,
+           f->resultTypes[0]);
+    for (size_t op = 0; op < f->numOps; ++op)
+      printf(" %s", f->ops[op]);
+    printf("\n");
+  }
+}
+
+static void testListing(void) {
+  RowqModule *module = parseLookup(NULL);
+  // CHECK: function lookup, public 1: 3 from tensor<?x2xi8> to 1 of
+  // CHECK-SAME: tensor<?x2xf32>: tensor.from_elements rowq.dequantize
+  // CHECK-SAME: rowq.embedding_bag func.return
+  showFunctions(module);
+  require(rowqModuleRunPipeline(module, "rowq-fuse"));
+  // CHECK-NEXT: function lookup{{.*}}s rowq.scaled_embedding_bag func.return
+  showFunctions(module);
+  rowqModuleDestroy(module);
+}
+
 static void showDiagnostic(const RowqDiagnostic *d) {
   static const char *const severities[] = {"error", "warning", "remark",
                                            "note"};
@@ -119,6 +143,7 @@ int main(void) {
   testVersions();
   testParsing();
   testPipelines();
+  testListing();
   testDiagnosticsAsData();
   testStages();
   testRowFormats();

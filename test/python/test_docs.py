@@ -41,7 +41,10 @@ def find_missing_device(code):
 
 
 PAGES = [
-    page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]) if read_examples(page)
+    page
+    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+    # That guide has shell and C blocks too, and a test of its own.
+    if read_examples(page) and page.name != "torch-mlir.md"
 ]
 
 

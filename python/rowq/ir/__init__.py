@@ -13,7 +13,7 @@ from ._affine import (
 from ._bags import BOUNDS, MODES, batched_embedding_bag, embedding_bag, scaled_embedding_bag
 from ._builder import Function, Value
 from ._format import Field, Preset, RowFormat, list_presets
-from ._module import STAGES, CompileError, Diagnostic, Module
+from ._module import STAGES, CompileError, Diagnostic, FunctionInfo, Module
 from ._products import ACTIVATIONS, METRICS, PRECISIONS, scaled_matmul, scaled_topk
 from ._rowwise import dequantize_rowwise, pack_rows, quantize_rowwise, repack_rows, unpack_rows
 
@@ -30,6 +30,7 @@ __all__ = [
     "Diagnostic",
     "Field",
     "Function",
+    "FunctionInfo",
     "Module",
     "Preset",
     "RowFormat",

@@ -7,17 +7,28 @@ import shlex
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Union
+from typing import Any, Protocol, Union
 
 from .. import _native
 from .._dtypes import to_choice
 from .._native import Diagnostic as Diagnostic
+from .._native import FunctionInfo as FunctionInfo
 from ._builder import Function
 
 STAGES = ("fused", "linalg", "vector", "lowered", "llvm", "asm")
 
-#: MLIR text or bytecode, a path to either, or IR made here.
-Source = Union[str, bytes, "os.PathLike[str]", Function, Sequence[Function], "Module"]
+
+class ForeignModule(Protocol):
+    """A module of any package with MLIR's Python bindings, such as torch-mlir, JAX or IREE."""
+
+    @property
+    def operation(self) -> Any: ...
+
+
+#: MLIR text or bytecode, a path to either, IR made here, or another package's module.
+Source = Union[
+    str, bytes, "os.PathLike[str]", Function, Sequence[Function], "Module", ForeignModule
+]
 
 #: Held while the compiler runs. A fork waits for it, so that no child inherits
 #: LLVM's own locks from a thread that it does not have.
@@ -85,6 +96,16 @@ def compiling(source: Callable[[], bytes], pipeline: str | None = None) -> Itera
             raise CompileError(str(error), source(), pipeline, error.records) from None
 
 
+def _print_foreign(operation: Any) -> bytes:
+    """Gives text, because upstream's dialects change their bytecode between versions of MLIR."""
+    # Only the outermost op is printed with the resources and the symbols that it uses.
+    if operation.parent is not None:
+        raise TypeError(
+            f"expected a whole module, got a {operation.name} inside a {operation.parent.name}"
+        )
+    return bytes(operation.get_asm(binary=True))
+
+
 def to_bytes(source: Source) -> bytes:
     if isinstance(source, bytes):
         return source
@@ -97,6 +118,8 @@ def to_bytes(source: Source) -> bytes:
         return str(source).encode()
     if isinstance(source, list | tuple) and all(isinstance(f, Function) for f in source):
         return "".join(map(str, source)).encode()
+    if hasattr(operation := getattr(source, "operation", None), "get_asm"):
+        return _print_foreign(operation)
     raise TypeError(f"expected MLIR text, bytecode, a path or a module, got {source!r:.80}")
 
 
@@ -120,6 +143,17 @@ class Module:
         self.diagnostics = ""
         #: The same as data.
         self.records: tuple[Diagnostic, ...] = ()
+
+    @property
+    def functions(self) -> dict[str, FunctionInfo]:
+        """The functions by name, in their order, each with its types and the names of its ops."""
+        with compiler_lock:
+            return {function.name: function for function in self._module.functions()}
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        """The names of the ops in all functions, in the order of the text."""
+        return tuple(op for function in self.functions.values() for op in function.ops)
 
     def print(self, *, generic: bool = False) -> str:
         """The text. Tools without the dialect can read the generic form."""
