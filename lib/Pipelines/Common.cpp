@@ -22,7 +22,7 @@ static std::string getTarget(const LoweringOptions &options) {
   return options.target.empty() ? "cpu" : options.target.getValue();
 }
 
-/// Leaves kernels of linalg ops on tiles.
+/// Leaves kernels of linalg ops on tiles, or without a target portable linalg.
 static void addKernelFormation(OpPassManager &pm,
                                const LoweringOptions &options, StringRef target,
                                bool lowersForeignOps) {
@@ -46,6 +46,8 @@ static void addKernelFormation(OpPassManager &pm,
     pm.addPass(createCheckSizesPass({lowersForeignOps}));
   if (lowersForeignOps)
     pm.addPass(createCopyStridedOperandsPass());
+  if (target.empty())
+    return pm.addPass(createConvertRowQToPortableLinalgPass());
   pm.addPass(createSelectTilingPass({target.str()}));
   pm.addPass(createConvertRowQToLinalgPass());
 }
@@ -76,8 +78,7 @@ void rowq::addVectorStage(OpPassManager &pm, const LoweringOptions &options,
 
 void rowq::buildLowerToLinalgPipeline(OpPassManager &pm,
                                       const LoweringOptions &options) {
-  addKernelFormation(pm, options, getTarget(options),
-                     /*lowersForeignOps=*/false);
+  addKernelFormation(pm, options, options.target, /*lowersForeignOps=*/false);
   pm.addPass(createExpandKernelOpsPass());
   pm.addPass(createExpandFloatsPass({/*bf16=*/false}));
 }
@@ -90,7 +91,8 @@ void rowq::buildLowerToVectorPipeline(OpPassManager &pm,
 void rowq::registerLoweringPipelines() {
   using Registration = PassPipelineRegistration<LoweringOptions>;
   Registration("rowq-lower-to-linalg",
-               "Lowers rowq ops to upstream dialects on tensors",
+               "Lowers rowq ops to upstream dialects on tensors: portable "
+               "linalg, or with a target its tuned loops",
                buildLowerToLinalgPipeline);
   Registration("rowq-lower-to-vector",
                "Lowers rowq ops to vector kernels on buffers",

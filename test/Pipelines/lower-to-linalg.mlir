@@ -2,6 +2,22 @@
 // RUN:   | FileCheck %s --check-prefixes=CHECK,FUSED --implicit-check-not=rowq
 // RUN: rowq-opt %s --rowq-lower-to-linalg='target=cpu:x86-64-v3 fuse=false' \
 // RUN:   | FileCheck %s --check-prefixes=CHECK,UNFUSED --implicit-check-not=rowq
+// RUN: rowq-opt %s --rowq-lower-to-linalg \
+// RUN:   | FileCheck %s --check-prefix=PORTABLE --implicit-check-not=rowq --implicit-check-not=scf.forall
+
+// PORTABLE-LABEL: @lookup
+// PORTABLE:       linalg.generic {{.*}} ["reduction"]
+// PORTABLE:       cf.assert %{{.*}}, "offset ? at position ? is out of order
+// PORTABLE:       cf.assert %{{.*}}, "index ? at position ? is out of range
+// PORTABLE-NEXT:  linalg.generic {{.*}} ["parallel", "parallel"]} outs(%{{.*}} : tensor<?x8xf32>)
+// PORTABLE-LABEL: @fp8
+// PORTABLE:       cf.assert %{{.*}}, "dimension ? has size ?, expected ?"
+// PORTABLE-NOT:   arith.extf {{.*}}f8E4M3FN
+// PORTABLE-LABEL: @other_dialects
+// PORTABLE-NEXT:  arith.addf %{{.*}} : tensor<?xf32>
+// PORTABLE-NEXT:  tensor.cast
+// PORTABLE-NEXT:  tensor.cast
+// PORTABLE-NEXT:  return
 
 // CHECK-LABEL: @lookup
 // FUSED-NOT:   tensor<1000x8xf32>

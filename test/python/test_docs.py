@@ -25,7 +25,7 @@ def read_examples(page):
 
 def find_missing_packages(code):
     imported = re.findall(r"^(?:import|from) (\w+)", code, re.M)
-    optional = {"executorch", "fbgemm_gpu", "safetensors", "torch", "torchao", "torchrec"}
+    optional = {"executorch", "fbgemm_gpu", "iree", "safetensors", "torch", "torchao", "torchrec"}
     return [name for name in optional.intersection(imported) if not importlib.util.find_spec(name)]
 
 

@@ -1,10 +1,11 @@
 """Compares a target with the interpreter, or with a case's own expected values."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from . import ptxas, targets, vulkan
+from . import ptxas, targets, upstream
 from .program import Dynamic
 
 
@@ -68,6 +69,14 @@ def check_outcome(program, outcome, reference):
         check_results(*outcome)
 
 
+def check_assertion(outcome, reference):
+    """An assertion has the interpreter's words without its numbers, if a host keeps any."""
+    assert isinstance(outcome, Exception), f"accepted the input, despite: {reference}"
+    if isinstance(outcome, upstream.FailedAssertion):
+        pattern = re.escape(str(outcome)).replace(r"\?", r"-?\d+")
+        assert re.fullmatch(pattern, str(reference)), f"gave {outcome!r}, not {reference!r}"
+
+
 def check_misfit(program, rng, function, interpreter):
     """Changes one dynamic size. If the interpreter then refuses the call, so must the target."""
     places = [
@@ -96,14 +105,16 @@ def check_round(program, rng, target, fuse):
     reference = attempt(interpreter, program.arrays)
     function = targets.load(program.text, target, fuse)
     like = None if isinstance(reference, Exception) else reference
-    if like is not None or targets.reports_faults(target):
-        outcome = attempt(function, program.arrays, like)
+    outcome = attempt(function, program.arrays, like)
+    if like is not None or not targets.is_linalg_stage(target):
         try:
             check_outcome(program, outcome, reference)
         except AssertionError:
-            if not vulkan.is_excused(target, [*program.arrays, *(like or ())]):
+            if not targets.is_excused(target, [*program.arrays, *(like or ())]):
                 raise
-    if targets.reports_faults(target):
+    elif targets.reports_faults(target):
+        check_assertion(outcome, reference)
+    if targets.checks_sizes(target, program):
         check_misfit(program, rng, function, interpreter)
     return None
 

@@ -15,8 +15,11 @@ SHARES = {
     "qemu:aarch64": 4,
     "qemu:x86-64-v2": 4,
     "qemu:x86-64-v3": 4,
-    "upstream": 4,
+    "upstream": 6,
     "vulkan": 4,
+    "upstream:tuned": 16,
+    "portable": 16,
+    "iree": 48,
 }
 
 

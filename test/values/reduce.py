@@ -12,9 +12,13 @@ from .program import listed
 _RUNS_AS = {
     "gpu-tiles": "cuda",
     "interpreter": "cpu",
+    "iree": "cpu",
+    "portable": "cpu",
     "ptxas": "cuda",
     "qemu:aarch64": "cpu",
     "upstream": "cpu",
+    "upstream:stripped": "cpu",
+    "upstream:tuned": "cpu",
 }
 
 

@@ -1,15 +1,18 @@
 """Loads a program on a target, as a function from NumPy arrays to a tuple of them.
 
-A target is one that `rowq.compile` takes, "qemu:" and a chip of emulated.py, "upstream",
+A target is one that `rowq.compile` takes, "qemu:" and a chip of emulated.py, "upstream" alone or
+with a form of upstream.py, "iree", "portable", which is the CPU given the portable linalg,
 "gpu-tiles", which is the CPU with a GPU's loops, or "ptxas", which runs nothing.
 """
 
 import functools
 import re
 
+import numpy as np
+
 import rowq
 
-from . import commands, emulated, upstream, vulkan
+from . import commands, emulated, iree_cpu, upstream, vulkan
 from .guard import Guarded
 
 vulkan.configure()
@@ -25,6 +28,10 @@ def why_unavailable(target):
         return emulated.why_unavailable(chip)
     if family == "upstream":
         return upstream.why_unavailable()
+    if family == "iree":
+        return iree_cpu.why_unavailable()
+    if family == "portable":
+        return commands.why_missing("rowq-opt")
     if family == "ptxas":
         return commands.why_missing("ptxas")
     if family == "gpu-tiles":
@@ -40,12 +47,34 @@ def why_unavailable(target):
 
 
 def reports_faults(target):
-    """Stock MLIR turns a report into an assertion, which ends the process."""
-    return target != "upstream"
+    """Without its assertions, portable linalg only has to stay inside its buffers."""
+    return target != "upstream:stripped"
+
+
+def is_linalg_stage(target):
+    """Whether the target starts from `--rowq-lower-to-linalg`, where a report is an assertion."""
+    return target.partition(":")[0] in ("upstream", "iree", "portable")
+
+
+def checks_sizes(target, program):
+    """The linalg stage leaves the sizes of other dialects' ops to its host."""
+    if not is_linalg_stage(target) or target == "portable":
+        return True
+    return reports_faults(target) and all(" = rowq." in op for op in program.ops)
 
 
 def can_skip_fusion(target):
-    return target not in ("interpreter", "upstream", "ptxas")
+    return target not in ("interpreter", "ptxas") and not is_linalg_stage(target)
+
+
+def is_excused(target, arrays):
+    """Whether the target flushes subnormals, and `arrays` hold numbers that lead to some."""
+    if target != "iree" and not (target.startswith("vulkan") and vulkan.flushes_subnormals()):
+        return False
+    # A scale is a row's span over at most 2^16 steps.
+    limit = 2.0 ** (-126 + 16)
+    magnitudes = (abs(np.asarray(a, np.float64)) for a in arrays if a.dtype.kind not in "iub")
+    return any(((values > 0) & (values < limit)).any() for values in magnitudes)
 
 
 def adapt(text, target):
@@ -82,6 +111,19 @@ def _on_both_sides(call):
     return first
 
 
+def _load_portable(text):
+    """Only rowq ops say which results are unsigned, so the original function gives the types."""
+    function = rowq.compile(upstream.lower(text), "cpu")["main"]
+    specs = rowq.compile(text, "interpreter")["main"].results
+
+    def call(arrays, like=None):
+        like = like and [array.view(spec.dtype) for array, spec in zip(like, function.results)]
+        once = functools.partial(_call_between_guard_pages, function, arrays, like)
+        return tuple(array.view(spec.dtype) for array, spec in zip(_on_both_sides(once), specs))
+
+    return call
+
+
 @functools.lru_cache(maxsize=8)
 def load(text, target, fuse=True):
     """The function takes the inputs and, if they are known, arrays like the results."""
@@ -90,8 +132,13 @@ def load(text, target, fuse=True):
         call = emulated.load(text, chip, fuse, rowq.compile(text, "interpreter")["main"])
         return lambda arrays, like=None: _on_both_sides(functools.partial(call, arrays))
     if family == "upstream":
-        call = upstream.load(text, rowq.compile(text, "interpreter")["main"])
+        call = upstream.load(text, chip, rowq.compile(text, "interpreter")["main"])
+        return lambda arrays, like=None: _on_both_sides(functools.partial(call, arrays))
+    if family == "iree":
+        call = iree_cpu.load(text, rowq.compile(text, "interpreter")["main"])
         return lambda arrays, like=None: call(arrays)
+    if family == "portable":
+        return _load_portable(text)
     if family == "gpu-tiles":
         passes = ["rowq-fuse"] * fuse + ["rowq-select-tiling{target=cuda:sm_90}"]
         text, family, target = rowq.ir.Module(text).run(",".join(passes)), "cpu", "cpu"

@@ -19,7 +19,8 @@ struct LoweringOptions : PassPipelineOptions<LoweringOptions> {
   Option<std::string> target{
       *this, "target",
       llvm::cl::desc("What to compile for, as in rowq-compile (default: cpu, "
-                     "or cuda:sm_90 for --rowq-lower-to-gpu)")};
+                     "cuda:sm_90 for --rowq-lower-to-gpu, and no target for "
+                     "--rowq-lower-to-linalg)")};
   Option<bool> fuse{*this, "fuse", llvm::cl::desc("Run --rowq-fuse first"),
                     llvm::cl::init(true)};
   Option<bool> entryPoints{
@@ -39,7 +40,8 @@ struct LoweringOptions : PassPipelineOptions<LoweringOptions> {
 
 // Each starts from unfused rowq ops, and runs on a module.
 
-/// Leaves upstream dialects only: linalg on tensors, in `scf.forall`.
+/// Leaves upstream dialects only. Without a target that is linalg on whole
+/// tensors, and with one linalg on its tiles, in `scf.forall`.
 void buildLowerToLinalgPipeline(OpPassManager &pm,
                                 const LoweringOptions &options);
 

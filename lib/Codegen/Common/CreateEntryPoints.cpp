@@ -14,6 +14,7 @@
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Tensor/Utils/Utils.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Dialect/IR/RowQOps.h"
@@ -129,10 +130,41 @@ static void resolveSizesInOrder(func::FuncOp func) {
   }
 }
 
+/// A loop that updates a tensor in place keeps its sizes. So an empty tensor
+/// can stand for it, and the loop is left with its checks.
+static void forgetCarriedTensors(func::FuncOp func) {
+  auto getDestination = [](Value value) {
+    auto op = value.getDefiningOp<DestinationStyleOpInterface>();
+    return op ? op.getTiedOpOperand(cast<OpResult>(value))->get() : Value();
+  };
+  // What the stand-in for an inner loop's result started as.
+  DenseMap<Value, Value> starts;
+  func.walk([&](scf::ForOp loop) {
+    for (auto [start, carried, yielded, result] :
+         llvm::zip_equal(loop.getInitArgs(), loop.getRegionIterArgs(),
+                         loop.getYieldedValues(), loop.getResults())) {
+      auto type = dyn_cast<RankedTensorType>(start.getType());
+      Value source = yielded;
+      while (type && source && source != carried)
+        source = starts.lookup_or(source, getDestination(source));
+      if (!type || !source)
+        continue;
+      OpBuilder b(loop);
+      Value empty = tensor::EmptyOp::create(
+          b, loop.getLoc(), type,
+          tensor::createDynamicDimValues(b, loop.getLoc(), start));
+      starts[empty] = start;
+      carried.replaceAllUsesWith(empty);
+      result.replaceAllUsesWith(empty);
+    }
+  });
+}
+
 /// Reduces `func` to its checks and the sizes of its results.
 static LogicalResult keepOnlyShapes(func::FuncOp func,
                                     const FrozenRewritePatternSet &patterns) {
   keepChecksOfScalars(func);
+  forgetCarriedTensors(func);
   insertSizeChecks(func, /*foreignOps=*/true);
   forgetContentsOfLoops(func);
   storeResultSizes(func);

@@ -4,10 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "rowq/Codegen/Passes.h"
@@ -125,6 +126,36 @@ static void expand(tensor::ExpandShapeOp op) {
   op.erase();
 }
 
+/// Whether `op` does nothing but report.
+static bool onlyReports(scf::IfOp op) {
+  Operation *last = op.thenYield()->getPrevNode();
+  return !op.elseBlock() && isa_and_present<kernel::ReportOp>(last) &&
+         llvm::all_of(*op.thenBlock(), [&](Operation &inner) {
+           return &inner == last || isMemoryEffectFree(&inner);
+         });
+}
+
+/// Turns each report into an assertion: where it can, of a branch's condition.
+static void assertConditions(Operation *root) {
+  SmallVector<scf::IfOp> branches;
+  root->walk([&](scf::IfOp op) {
+    if (onlyReports(op))
+      branches.push_back(op);
+  });
+  convertReportsToAsserts(root);
+  for (scf::IfOp op : branches) {
+    ScalarBuilder b(op);
+    auto negation = op.getCondition().getDefiningOp<arith::XOrIOp>();
+    bool isNegated = negation && matchPattern(negation.getRhs(), m_One());
+    cf::AssertOp::create(
+        b, isNegated ? negation.getLhs() : b.bitNot(op.getCondition()),
+        cast<cf::AssertOp>(op.thenYield()->getPrevNode()).getMsg());
+    op.erase();
+    if (isNegated && negation->use_empty())
+      negation.erase();
+  }
+}
+
 static LogicalResult beFirstLane(kernel::FirstLaneOp op,
                                  PatternRewriter &rewriter) {
   rewriter.replaceOpWithNewOp<arith::ConstantIntOp>(op, 1, /*width=*/1);
@@ -138,7 +169,7 @@ void rowq::populateSingleLanePatterns(RewritePatternSet &patterns) {
 namespace {
 struct ExpandKernelOps : rowq::impl::ExpandKernelOpsPassBase<ExpandKernelOps> {
   void runOnOperation() override {
-    convertReportsToAsserts(getOperation());
+    assertConditions(getOperation());
     RewritePatternSet lookups(&getContext());
     populateExpandLookupPatterns(lookups);
     populateSingleLanePatterns(lookups);

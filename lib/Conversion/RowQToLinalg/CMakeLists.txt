@@ -3,16 +3,30 @@ rowq_add_library(RowQToLinalg
   Bag/BagLookup.cpp
   Bag/BagLoops.cpp
   Bag/Bags.cpp
+  Bag/Batch.cpp
   ChooseQParams.cpp
+  Chooser.cpp
   Elementwise.cpp
   Epilogue.cpp
   Formulas.cpp
   IterationSpace.cpp
+  MulFormulas.cpp
+  Portable/Affine.cpp
+  Portable/Bags.cpp
+  Portable/Blocks.cpp
+  Portable/ElementReader.cpp
+  Portable/GenericBuilder.cpp
+  Portable/Packing.cpp
+  Portable/Products.cpp
+  Portable/RowQToPortableLinalg.cpp
+  Portable/Rowwise.cpp
+  Portable/TopK.cpp
   Product/Dots.cpp
   Product/FloatDots.cpp
   Product/IntegerCodes.cpp
   Product/IntegerDots.cpp
   Product/Matmul.cpp
+  Product/Metrics.cpp
   Product/PanelQueries.cpp
   Product/Panels.cpp
   Product/Queries.cpp

@@ -7,11 +7,9 @@
 #include "Formulas.h"
 #include "IterationSpace.h"
 #include "Lowerings.h"
+#include "MulFormulas.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/Matchers.h"
 #include "rowq/Support/Fault.h"
-
-#include <limits>
 
 using namespace mlir;
 using namespace mlir::rowq;
@@ -144,22 +142,11 @@ static Value buildElementwise(TileBuilder &b, ArrayRef<Operand> operands,
 }
 
 void rowq::checkZeroPoints(TileBuilder &b, Value zeroPoints, CodeType code) {
-  if (!zeroPoints)
+  if (!mayBeOutOfRange(zeroPoints, code))
     return;
-  bool isUnsigned = isUnsignedZeroPoint(zeroPoints, code);
-  CodeRange range = getRange(code);
-  int64_t bits = 8 * getElementBytes(zeroPoints);
-  bool alwaysFits = bits <= getBitWidth(code) && (isUnsigned || range.min < 0);
-  APInt splat;
-  if (alwaysFits ||
-      (matchPattern(zeroPoints, m_ConstantInt(&splat)) && !isUnsigned &&
-       splat.getSExtValue() >= range.min && splat.getSExtValue() <= range.max))
-    return;
-
   b.checkEach(zeroPoints, [&](Value at, Value stored) {
-    Value zero = b.convert(stored, b.getI64Type(), isUnsigned);
-    b.reportIf(b.bitOr(b.lt(zero, range.min), b.gt(zero, range.max)),
-               Fault::ZeroPoint, {at, zero});
+    Value zero = widenZeroPoint(b, stored, code);
+    b.reportIf(isOutOfRange(b, zero, code), Fault::ZeroPoint, {at, zero});
   });
 }
 
@@ -195,48 +182,6 @@ Values rowq::lower(TileBuilder &b, DequantizeOp op, ValueRange outputs) {
       op.getBlock())};
 }
 
-namespace {
-/// One side of a product: a code less its zero point.
-struct Factor {
-  Value stored, zero;
-};
-} // namespace
-
-/// The exact product, rounded once to f32.
-static Value multiplyExactly(TileBuilder &b, CodeType code, Factor x,
-                             Factor y) {
-  if (getBitWidth(code) <= 16) {
-    auto center = [&](Factor f) {
-      return b.sub(b.toF32(f.stored, isUnsigned(code)),
-                   b.toF32(f.zero, isUnsignedZeroPoint(f.zero, code)));
-    };
-    Value first = center(x);
-    return b.mul(first, center(y));
-  }
-  // Each is below 2^32 in magnitude, so only the sign does not fit in 64 bits.
-  auto split = [&](Factor f) -> std::pair<Value, Value> {
-    Value zero =
-        b.convert(f.zero, b.getI32Type(), isUnsignedZeroPoint(f.zero, code));
-    Value isNegative =
-        isUnsigned(code) ? b.below(f.stored, zero) : b.lt(f.stored, zero);
-    Value size =
-        b.select(isNegative, b.sub(zero, f.stored), b.sub(f.stored, zero));
-    return {isNegative, b.convert(size, b.getI64Type(), /*isUnsigned=*/true)};
-  };
-  auto [xIsNegative, xSize] = split(x);
-  auto [yIsNegative, ySize] = split(y);
-  Value size = b.toF32(b.mul(xSize, ySize), /*isUnsigned=*/true);
-  return b.select(b.bitXor(xIsNegative, yIsNegative), b.mul(size, -1), size);
-}
-
-/// The greater of a code and a zero point that is in range.
-static Value applyRelu(TileBuilder &b, CodeType code, Value stored,
-                       Value zero) {
-  zero = b.convert(zero, stored.getType());
-  return isUnsigned(code) ? arith::MaxUIOp::create(b, stored, zero)
-                          : b.max(stored, zero);
-}
-
 Values rowq::lower(TileBuilder &b, MulOp op, ValueRange outputs) {
   Value out = outputs[0];
   CodeType code = op.getCode();
@@ -244,22 +189,7 @@ Values rowq::lower(TileBuilder &b, MulOp op, ValueRange outputs) {
        {op.getLhsZeroPoint(), op.getRhsZeroPoint(), op.getOutZeroPoint()})
     checkZeroPoints(b, zero, code);
 
-  auto multiply = [&](ArrayRef<Value> v) {
-    enum { Lhs, LhsScale, LhsZero, Rhs, RhsScale, RhsZero, OutScale, OutZero };
-    Value one = b.constant(b.getF32Type(), 1);
-    Value multiplier = b.mul(b.mul(b.toF32(v[LhsScale]), b.toF32(v[RhsScale])),
-                             b.div(one, b.toF32(v[OutScale])));
-    // A finite multiplier gives the same codes, and no product is NaN.
-    constexpr double kLargest = std::numeric_limits<float>::max();
-    multiplier = b.select(b.bitNot(b.isNaN(multiplier)),
-                          b.clamp(multiplier, -kLargest, kLargest), 0);
-    Value product =
-        multiplyExactly(b, code, {v[Lhs], v[LhsZero]}, {v[Rhs], v[RhsZero]});
-    Quantizer quantizer{code, getRange(code)};
-    quantizer.maySeeNaN = false;
-    Value result = quantizer.round(b, b.mul(product, multiplier), v[OutZero]);
-    return op.getRelu() ? applyRelu(b, code, result, v[OutZero]) : result;
-  };
+  auto multiply = [&](ArrayRef<Value> v) { return multiplyCodes(b, op, v); };
   auto operands = llvm::map_to_vector(
       op.getOperands(), [&](Value tensor) { return broadcast(tensor, out); });
   return {buildElementwise(b, operands, out, [&](ArrayRef<Value> tiles) {
@@ -268,18 +198,7 @@ Values rowq::lower(TileBuilder &b, MulOp op, ValueRange outputs) {
 }
 
 Values rowq::lower(TileBuilder &b, MulScalarOp op, ValueRange outputs) {
-  CodeType code = op.getCode();
-  CodeRange range = getRange(code);
-  Type storage = getStorageType(b.getContext(), code);
-  checkZeroPoints(b, op.getZeroPoint(), code);
-
-  // What the factor's sign does to a code or a zero point.
-  auto reflect = [&](Value value, Value factor) {
-    value = b.convert(value, storage);
-    Value mirrored = b.sub(b.constant(storage, range.min + range.max), value);
-    return b.select(b.bitNot(b.eq(factor, 0)),
-                    b.select(b.lt(factor, 0), mirrored, value), 0);
-  };
+  checkZeroPoints(b, op.getZeroPoint(), op.getCode());
   auto build = [&](Value out, ArrayRef<Value> tensors,
                    function_ref<Value(ArrayRef<Value>)> body) {
     auto operands = llvm::map_to_vector(
@@ -289,21 +208,17 @@ Values rowq::lower(TileBuilder &b, MulScalarOp op, ValueRange outputs) {
     });
   };
 
+  ScalarProduct product{b, op};
   Value factor = op.getFactor(), zero = op.getZeroPoint();
   Value codes =
       build(outputs[0], {op.getInput(), factor, zero}, [&](ArrayRef<Value> v) {
-        Value result = reflect(v[0], v[1]);
-        return op.getRelu() ? applyRelu(b, code, result, reflect(v[2], v[1]))
-                            : result;
+        return product.getCode(v[0], v[1], v[2]);
       });
   Value scale =
-      build(outputs[1], {op.getScale(), factor}, [&](ArrayRef<Value> v) {
-        Value k = b.convert(v[1], b.getF64Type());
-        Value magnitude = b.select(b.lt(k, 0), b.mul(k, -1), k);
-        return b.select(b.bitNot(b.eq(k, 0)),
-                        b.mul(magnitude, b.convert(v[0], b.getF64Type())), 1);
-      });
-  Value newZero = build(outputs[2], {zero, factor},
-                        [&](ArrayRef<Value> v) { return reflect(v[0], v[1]); });
+      build(outputs[1], {op.getScale(), factor},
+            [&](ArrayRef<Value> v) { return product.getScale(v[0], v[1]); });
+  Value newZero = build(outputs[2], {zero, factor}, [&](ArrayRef<Value> v) {
+    return product.reflect(v[0], v[1]);
+  });
   return {codes, scale, newZero};
 }

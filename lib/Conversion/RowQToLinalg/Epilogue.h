@@ -24,8 +24,8 @@ struct Epilogue {
   Activation activation = Activation::None;
 
   /// For an op with `RowQ_OutputArguments`. Builds the check of its zero point.
-  template <typename Op>
-  static Epilogue get(TileBuilder &b, Op op) {
+  template <typename Builder, typename Op>
+  static Epilogue get(Builder &b, Op op) {
     Epilogue epilogue{op.getType().getElementType(),
                       op.getRoundResult().value_or(Type())};
     if (std::optional<CodeType> code = op.getOutCode()) {

@@ -7,6 +7,7 @@
 #include "Formulas.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <limits>
@@ -17,6 +18,28 @@ using namespace mlir::rowq;
 bool rowq::isUnsignedZeroPoint(Value zeroPoint, CodeType code) {
   return isUnsigned(code) && getElementTypeOrSelf(zeroPoint) ==
                                  getStorageType(zeroPoint.getContext(), code);
+}
+
+bool rowq::mayBeOutOfRange(Value zeroPoints, CodeType code) {
+  if (!zeroPoints)
+    return false;
+  bool isUnsigned = isUnsignedZeroPoint(zeroPoints, code);
+  CodeRange range = getRange(code);
+  int64_t bits = 8 * getElementBytes(zeroPoints);
+  if (bits <= getBitWidth(code) && (isUnsigned || range.min < 0))
+    return false;
+  APInt splat;
+  return !matchPattern(zeroPoints, m_ConstantInt(&splat)) || isUnsigned ||
+         splat.getSExtValue() < range.min || splat.getSExtValue() > range.max;
+}
+
+Value rowq::widenZeroPoint(ScalarBuilder &b, Value stored, CodeType code) {
+  return b.convert(stored, b.getI64Type(), isUnsignedZeroPoint(stored, code));
+}
+
+Value rowq::isOutOfRange(ScalarBuilder &b, Value zero, CodeType code) {
+  CodeRange range = getRange(code);
+  return b.bitOr(b.lt(zero, range.min), b.gt(zero, range.max));
 }
 
 Value rowq::roundToLowBits(ScalarBuilder &b, Value x) {
@@ -167,6 +190,20 @@ Value rowq::dequantize(ScalarBuilder &b, CodeType code, Value stored,
     }
   }
   return b.mul(x, b.toF32(scale));
+}
+
+Value rowq::applyParams(ScalarBuilder &b, const Layout &layout, Value x,
+                        Value scale, Value bias, Type roundTo) {
+  auto round = [&](Value y, Type type) {
+    return type ? b.toF32(b.convert(y, type)) : y;
+  };
+  if (layout.rounding) {
+    Type type = Field{*layout.rounding}.getStorageType(b.getContext());
+    x = round(b.add(round(b.mul(x, scale), type), bias), type);
+  } else if (scale) {
+    x = bias ? b.fma(x, scale, bias) : b.mul(x, scale);
+  }
+  return round(x, roundTo);
 }
 
 Value rowq::toSortable(ScalarBuilder &b, Value bits) {

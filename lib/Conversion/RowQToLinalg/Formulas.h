@@ -15,6 +15,14 @@ namespace mlir::rowq {
 /// Whether `zeroPoint`, a tensor or an element of one, is read as unsigned.
 bool isUnsignedZeroPoint(Value zeroPoint, CodeType code);
 
+/// Whether `zeroPoints`, which may be null, need a check against `code`'s
+/// range.
+bool mayBeOutOfRange(Value zeroPoints, CodeType code);
+/// One stored zero point as an i64.
+Value widenZeroPoint(ScalarBuilder &b, Value stored, CodeType code);
+/// Whether the i64 `zero` is outside the range of `code`.
+Value isOutOfRange(ScalarBuilder &b, Value zero, CodeType code);
+
 /// Builds a kernel that reports any element of `zeroPoints`, which may be null,
 /// outside the range of `code`; or nothing, if there can be none.
 void checkZeroPoints(TileBuilder &b, Value zeroPoints, CodeType code);
@@ -49,6 +57,11 @@ Value widenFloat(ScalarBuilder &b, Number number, Value stored);
 /// The arithmetic of `rowq.dequantize`, on scalars. The zero point may be null.
 Value dequantize(ScalarBuilder &b, CodeType code, Value stored, Value scale,
                  Value zeroPoint);
+
+/// The value of the f32 `x`, a code less its zero point, in a table with this
+/// `layout`. The scale, the bias and the type to round to may be null.
+Value applyParams(ScalarBuilder &b, const Layout &layout, Value x, Value scale,
+                  Value bias, Type roundTo);
 
 /// Takes the bits of an f32 to an integer that sorts as the float does, with
 /// NaNs at both ends. It is its own inverse.

@@ -8,7 +8,6 @@
 #include "Lowerings.h"
 #include "Table/Recipes.h"
 #include "Table/TableReader.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "rowq/Support/Fault.h"
 
 using namespace mlir;
@@ -50,22 +49,6 @@ struct RowKernel {
   Cut cut;
 };
 } // namespace
-
-/// The extremes that `min_max` gives for `row`. `isUsable` becomes false if
-/// they are not, or if the row's own, which are `found`, show a NaN or an
-/// infinity.
-static Extremes readExtremes(TileBuilder &b, Value minMax, Value row,
-                             Extremes found, Value &isUsable) {
-  Extremes given{b.read(minMax, {row, b.index(0)}),
-                 b.read(minMax, {row, b.index(1)})};
-  isUsable = b.bitNot(b.gt(given.least, given.greatest));
-  for (Value x : {found.least, found.greatest, given.least, given.greatest})
-    isUsable = x ? b.bitAnd(isUsable, b.isFinite(x)) : isUsable;
-  if (found.least)
-    return given;
-  return {Value(), b.max(math::AbsFOp::create(b, given.least),
-                         math::AbsFOp::create(b, given.greatest).getResult())};
-}
 
 Values rowq::lower(TileBuilder &b, QuantizeRowwiseOp op, ValueRange outputs) {
   RowFormatAttr format = op.getFormat();
@@ -119,19 +102,14 @@ Values rowq::lower(TileBuilder &b, QuantizeRowwiseOp op, ValueRange outputs) {
     Extremes extremes = findExtremes(
         b, b.index(1), b.index(format.getColumns()), kernel.cut,
         isFp8(format.getCode()), getReader(row, /*isFirstPass=*/true));
-    Value isUsable = b.constant(b.getI1Type(), 1);
-    if (minMax) {
-      Value isGivenUsable;
-      Extremes given = readExtremes(b, minMax, row, extremes, isGivenUsable);
-      // A row without data stays zeros, whatever range it is given.
-      Value hasData = validRows ? isValid(row) : isUsable;
-      isUsable = b.bitOr(isGivenUsable, b.bitNot(hasData));
-      extremes = {given.least ? b.select(hasData, given.least, 0) : Value(),
-                  b.select(hasData, given.greatest, 0)};
-    }
-    RowRecipe recipe = RowRecipe::get(b, format, extremes, op.getScaleUb());
-    recipe.isRepresentable = b.bitAnd(recipe.isRepresentable, isUsable);
-    return recipe.flatten();
+    if (!minMax)
+      return RowRecipe::get(b, format, extremes, op.getScaleUb()).flatten();
+    Extremes given{b.read(minMax, {row, b.index(0)}),
+                   b.read(minMax, {row, b.index(1)})};
+    return RowRecipe::getForRange(b, format, extremes, given,
+                                  validRows ? isValid(row) : Value(),
+                                  op.getScaleUb())
+        .flatten();
   };
   auto writeRow = [&](Value row, RowWriter &writer, ValueRange found) {
     RowRecipe recipe = RowRecipe::unflatten(found);
@@ -213,22 +191,13 @@ Values rowq::lower(TileBuilder &b, PackRowsOp op, ValueRange outputs) {
   RowFormatAttr format = op.getFormat();
   CodeType code = format.getCode();
   TableReader table(b, op.describeTables().front());
-  auto saturate = [&](Value stored) -> Value {
-    CodeRange range = getRange(code);
-    if (!isUnsigned(code))
-      return b.clamp(stored, range.min, range.max);
-    return arith::MinUIOp::create(b, stored,
-                                  b.constant(stored.getType(), range.max));
-  };
   RowKernel kernel(b, format, /*isPacked=*/true, getCodesPerByte(format));
   return kernel.build(
       op.getCodes(), outputs, [&](Value row, RowWriter &writer, ValueRange) {
         return writer.write(
             kernel.cut, readRowParams(b, table, row), [&](Piece piece) {
-              Value codes = table.getCodes().readUnpacked(row, piece);
-              return isInteger(code) && getBitWidth(code) < 8
-                         ? b.map(codes, saturate)
-                         : codes;
+              return saturateCodes(b, table.getCodes().readUnpacked(row, piece),
+                                   code);
             });
       });
 }
@@ -241,15 +210,8 @@ static Values copyRows(TileBuilder &b, const TableRef &source, RowFormatAttr to,
   return kernel.build(
       source.data, outputs, [&](Value row, RowWriter &writer, ValueRange) {
         Values params = readRowParams(b, table, row);
-        if (source.format.getParamType() != to.getParamType()) {
-          Value isFinite = b.constant(b.getI1Type(), 1);
-          for (Value &param : params) {
-            param = b.convert(param, to.getParamType());
-            isFinite = b.bitAnd(isFinite, b.isFinite(b.toF32(param)));
-          }
-          checkRow(b, isFinite, row, check);
-          params = markUnrepresentable(b, params, isFinite);
-        }
+        if (source.format.getParamType() != to.getParamType())
+          checkRow(b, convertParams(b, params, to.getParamType()), row, check);
         return writer.write(kernel.cut, params, [&](Piece piece) {
           return table.getCodes().readUnpacked(row, piece);
         });

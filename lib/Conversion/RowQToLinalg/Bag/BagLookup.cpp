@@ -11,7 +11,6 @@
 using namespace mlir;
 using namespace mlir::rowq;
 
-/// The offset of `bag`; past the last offset, the number of indices.
 Value Lookup::getOffset(TileBuilder &b, Value bag) const {
   if (!offsets)
     return b.mul(bag, bagLength);

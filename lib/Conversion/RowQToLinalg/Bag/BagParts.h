@@ -38,6 +38,8 @@ struct Lookup {
   /// The first position of `bag`, and the one past its last. If its offsets are
   /// bad, reports that and gives an empty range.
   std::pair<Value, Value> getRange(TileBuilder &b, Value bag) const;
+  /// The offset of `bag`; past the last offset, the number of indices.
+  Value getOffset(TileBuilder &b, Value bag) const;
   /// Near where `bag` starts, but inside the indices whatever the offsets are.
   Value getSafeStart(TileBuilder &b, Value bag) const;
 
@@ -51,9 +53,6 @@ struct Lookup {
   /// bounds of run `part`, using no more runs than have `grain` rows each.
   std::pair<Value, Value> split(TileBuilder &b, Value part, Value numParts,
                                 Value grain) const;
-
-private:
-  Value getOffset(TileBuilder &b, Value bag) const;
 };
 
 /// `row` as an index, or the last of `numRows` if it is not among them.

@@ -6,9 +6,9 @@
 
 #include "../Lowerings.h"
 #include "BagParts.h"
+#include "Batch.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "rowq/Support/Fault.h"
 #include "llvm/ADT/MapVector.h"
 
 #include <numeric>
@@ -100,19 +100,6 @@ Values rowq::lower(TileBuilder &b, ScaledEmbeddingBagOp op,
 // Many tables
 //===----------------------------------------------------------------------===//
 
-/// Reads entry `at` of a constant list: data, so it adds no code per entry.
-static Value lookUp(TileBuilder &b, ArrayRef<int64_t> list, Value at) {
-  if (llvm::all_equal(list))
-    return b.index(list.front());
-  int64_t step = list[1] - list[0];
-  if (llvm::all_of(llvm::enumerate(list), [&](auto entry) {
-        return entry.value() == static_cast<int64_t>(entry.index()) * step;
-      }))
-    return b.mul(at, step);
-  Value constant = arith::ConstantOp::create(b, b.getI64TensorAttr(list));
-  return b.toIndex(b.read(constant, at));
-}
-
 /// Picks tensor number `at`, flattened.
 static Value pick(TileBuilder &b, ValueRange tensors, Value at) {
   if (tensors.size() <= 1)
@@ -136,35 +123,13 @@ static Value pick(TileBuilder &b, ValueRange tensors, Value at) {
 static TableReader locateTable(TileBuilder &b, BatchedEmbeddingBagOp op,
                                RowFormatAttr format, Value data, Value at,
                                Value begin, Value &end) {
-  Value bytes = b.size(data, 0);
   if (!op.getExtents())
-    return {b, format, data, b.index(0), b.div(bytes, format.getRowBytes())};
+    return {b, format, data, b.index(0),
+            b.div(b.size(data, 0), format.getRowBytes())};
 
-  auto readExtent = [&](size_t column) {
-    return b.toIndex(
-        b.read(op.getExtents(), {at, b.index(static_cast<int64_t>(column))}));
-  };
-  const Layout &layout = format.getLayout();
-  SmallVector<const Field *> fields = layout.getSeparate();
-  fields.insert(fields.begin(), &layout.codes);
-  Value rows = readExtent(1);
-  Values bases;
-  for (auto [i, field] : llvm::enumerate(fields)) {
-    Value offset = readExtent(i == 0 ? 0 : i + 1);
-    // Using the masked offset lets later passes see the alignment.
-    bases.push_back(
-        b.bitAnd(offset, -static_cast<int64_t>(op.getExtentAlign())));
-    Value room = b.div(b.sub(bytes, offset), layout.getRowBytes(*field));
-    Value own = field->height == kWholeDim ? b.index(1)
-                                           : b.ceilDiv(rows, field->height);
-    // A misaligned table counts as endless. From a plain comparison, LLVM would
-    // learn that the mask changes nothing, and drop it.
-    Value needed = b.bitOr(own, b.sub(bases.back(), offset));
-    Value isBad = b.bitOr(b.below(bytes, offset), b.below(room, needed));
-    b.reportIf(isBad, Fault::TableExtent, {at, offset, rows});
-    end = b.select(isBad, begin, end);
-  }
-  return {b, format, data, bases, rows};
+  Extent extent = readExtent(b, op, format, data, at, /*reports=*/true);
+  end = b.select(extent.isBad, begin, end);
+  return {b, format, data, extent.bases, extent.rows};
 }
 
 Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,

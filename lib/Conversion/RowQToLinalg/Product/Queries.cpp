@@ -6,7 +6,7 @@
 
 #include "Queries.h"
 
-#include <limits>
+#include "Metrics.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
@@ -32,10 +32,9 @@ Cut Queries::getBlockCut() const {
           /*overlap=*/false, lanes,       /*lanesTakeSteps=*/lanes > 1};
 }
 
-void Queries::round(CodeType to) {
-  Type storage = getStorageType(b.getContext(), to);
-  int64_t top = getRange(to).max;
-  Quantizer quantizer{to, {-top, top}, Formula::Divide};
+void Queries::round(Precision precision) {
+  Quantizer quantizer = getQueryQuantizer(precision);
+  Type storage = getStorageType(b.getContext(), quantizer.code);
   Cut cut = getBlockCut();
   auto roundBlock = [&](Value query, Value at, ArrayRef<Piece> pieces,
                         ValueRange outputs) -> Values {
@@ -50,9 +49,7 @@ void Queries::round(CodeType to) {
       most =
           b.reduce(sizes, most, [&](Value x, Value y) { return b.max(x, y); });
     }
-    most = b.bitcast(most, b.getF32Type());
-    Value scale = b.select(b.isFinite(most), b.div(most, top),
-                           std::numeric_limits<double>::quiet_NaN());
+    Value scale = getQueryScale(b, quantizer, b.bitcast(most, b.getF32Type()));
     Value codes = outputs[0];
     for (auto [piece, tile] : llvm::zip_equal(pieces, tiles))
       codes = b.write(quantizer.quantize(b, tile, scale, Value()), codes,
@@ -72,7 +69,7 @@ void Queries::round(CodeType to) {
       });
   data = results[0];
   scales = results[1];
-  code = to;
+  code = quantizer.code;
 }
 
 Value Queries::readOfQuery(Value param, Value query) const {

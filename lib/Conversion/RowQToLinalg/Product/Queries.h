@@ -23,8 +23,7 @@ public:
     if (std::optional<CodeType> given = op.getQueryCode())
       takeCodes(*given, op.getQueryScale(), op.getQueryZeroPoint());
     else if (op.getPrecision() != Precision::Float32)
-      round(op.getPrecision() == Precision::Int8 ? CodeType::I8
-                                                 : CodeType::I16);
+      round(op.getPrecision());
   }
 
   Value getCount() const { return b.size(data, 0); }
@@ -42,7 +41,7 @@ public:
 
 private:
   void takeCodes(CodeType given, Value scale, Value zeroPoint);
-  void round(CodeType to);
+  void round(Precision precision);
   Value readOfQuery(Value param, Value query) const;
   Cut getBlockCut() const;
 

@@ -6,11 +6,10 @@
 
 #include "Scorer.h"
 
+#include "Metrics.h"
 #include "mlir/AsmParser/AsmParser.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
-#include <limits>
 #include <numeric>
 
 using namespace mlir;
@@ -53,24 +52,14 @@ Value Product::getRowAhead(Value row, Value position, int64_t distance) const {
 
 Value Product::addTerms(Value values, Value query, Value sums) const {
   return b.map({values, query, sums}, [&](ArrayRef<Value> v) {
-    if (metric != Metric::L2)
-      return b.fma(v[0], v[1], v[2]);
-    // From norms and a product, the distance of a near row would cancel.
-    Value difference = b.sub(v[0], v[1]);
-    return b.fma(difference, difference, v[2]);
+    return addTerm(b, metric, v[0], v[1], v[2]);
   });
 }
 
 Value Product::finish(Value query, Value sums, Value rowSquares) const {
   if (metric != Metric::Cosine)
     return sums;
-  // A zero vector scores 0, and one that overflows NaN.
-  auto getFactor = [&](Value sum) {
-    Value inverse = b.div(b.constant(sum.getType(), 1),
-                          Value(math::SqrtOp::create(b, sum)));
-    return b.select(b.isFinite(sum), b.select(b.gt(sum, 0), inverse, 0),
-                    std::numeric_limits<double>::quiet_NaN());
-  };
+  auto getFactor = [&](Value sum) { return getInverseNorm(b, sum); };
   return b.map(
       {sums, b.map(rowSquares, getFactor),
        getFactor(b.read(squares, {query, b.index(0)}))},

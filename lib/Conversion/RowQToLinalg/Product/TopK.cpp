@@ -8,13 +8,11 @@
 // its queries, a heap of the k best so far with the worst of them on top, so
 // nearly every score costs one comparison. Further kernels merge the heaps.
 //
-// An entry is one i64 that sorts as the results do:
-//
-//   [ the score, as a sortable integer | the row, with its bits flipped ]
-//
-// No two are equal, so the result does not depend on how rows were shared out.
+// No two entries of a `Ranking` are equal, so the result does not depend on how
+// rows were shared out.
 
 #include "../Lowerings.h"
+#include "Metrics.h"
 #include "Scorer.h"
 #include "rowq/Support/Fault.h"
 
@@ -22,38 +20,6 @@ using namespace mlir;
 using namespace mlir::rowq;
 
 namespace {
-/// Turns scores and rows into entries, and back.
-struct Ranking {
-  /// Makes greater better, and both zeros the same.
-  Value orient(Value score) const {
-    return isLeastFirst ? b.sub(b.constant(score.getType(), 0), score)
-                        : b.add(score, 0);
-  }
-  Value getEntry(Value score, Value row) const {
-    Value key = b.select(b.bitNot(b.isNaN(score)),
-                         toSortable(b, b.bits(orient(score))), INT32_MIN);
-    return b.bitOr(b.shl(b.convert(key, b.getI64Type()), 32),
-                   flip(b.convert(row, b.getI64Type())));
-  }
-  /// NaN for an entry that is empty.
-  Value getScore(Value entry) const {
-    Value key = b.convert(b.shr(entry, 32), b.getI32Type());
-    return orient(b.bitcast(toSortable(b, key), b.getF32Type()));
-  }
-  Value getRow(Value entry) const { return flip(entry); }
-  /// Whether a later row with `score` may come before one with `bar`.
-  Value mayBeat(Value score, Value bar) const {
-    using arith::CmpFPredicate;
-    return arith::CmpFOp::create(
-        b, isLeastFirst ? CmpFPredicate::ULT : CmpFPredicate::UGT, score, bar);
-  }
-
-  Value flip(Value word) const { return b.bitAnd(b.bitNot(word), UINT32_MAX); }
-
-  TileBuilder &b;
-  bool isLeastFirst;
-};
-
 /// `size` entries at the start of a row of a matrix, the least first.
 struct Heap {
   Value read(Value matrix, Term at) const {

@@ -72,59 +72,64 @@ static Value roundHalfAway(TileBuilder &b, Value x) {
   return b.add(whole, b.convert(b.add(rest, rest), b.getI32Type()));
 }
 
+BlockEncoder::BlockEncoder(TileBuilder &b, RowFormatAttr format, Extremes block,
+                           Value peak)
+    : b(b), recipe(format.getBlockRecipe()),
+      top((1 << format.getLayout().codes.getBits()) - 1), least(block.least) {
+  Value largest = block.greatest;
+  if (recipe == BlockRecipe::PowerOf2) {
+    isRepresentable = b.isFinite(largest);
+    params = {b.convert(b.max(b.add(floorOfLog2(b, largest), 125), 0),
+                        b.getI8Type())};
+    Value scale = widenFloat(b, Number::HalfE8M0, params[0]);
+    for (int8_t value : format.getLayout().codes.values)
+      candidates.push_back(b.mul(scale, int64_t{value}));
+    return;
+  }
+
+  int64_t half = (top + 1) / 2;
+  Value scale = recipe == BlockRecipe::AbsMax ? b.div(largest, half - 1)
+                : recipe == BlockRecipe::Peak
+                    ? b.div(peak, -half)
+                    : b.div(b.sub(largest, least), top);
+  factor = b.div(b.constant(b.getF32Type(), 1), scale);
+  factor = b.select(b.isFinite(factor), factor, 0);
+  params = {scale};
+  if (least)
+    params.push_back(least);
+  isRepresentable = convertParams(b, params, b.getF16Type());
+}
+
+Value BlockEncoder::encode(Value x) const {
+  Value code;
+  if (recipe == BlockRecipe::PowerOf2) {
+    code = findNearest(b, x, candidates);
+  } else if (recipe == BlockRecipe::AbsMax) {
+    code = roundHalfAway(b, b.mul(x, factor));
+  } else {
+    // Without a bias, half of the codes lie below zero.
+    Value shifted =
+        least ? b.add(b.mul(b.sub(x, least), factor), 0.5)
+              : b.add(b.mul(x, factor), static_cast<double>(top) / 2 + 1);
+    code = b.min(b.convert(shifted, b.getI32Type()), top);
+  }
+  return b.select(isRepresentable, code, 0);
+}
+
 EncodedBlock rowq::encodeBlock(TileBuilder &b, RowFormatAttr format,
                                ValueRange tiles) {
   BlockRecipe recipe = format.getBlockRecipe();
-  const Field &codes = format.getLayout().codes;
-  int64_t top = (1 << codes.getBits()) - 1, half = (top + 1) / 2;
   int64_t width = getWidth(tiles.front());
   Cut whole{width, format.getLayout().block, 1, /*overlap=*/false, /*lanes=*/1};
   Extremes extremes = findExtremes(
       b, b.index(1), b.index(whole.step), whole, recipe != BlockRecipe::MinMax,
       [&](Value, Piece piece) { return tiles[piece.offset / width]; });
-  Value largest = extremes.greatest, least = extremes.least;
-
-  EncodedBlock result;
-  Values &params = result.block.params;
-  auto encodeAll = [&](function_ref<Value(Value)> encode) {
-    for (Value tile : tiles)
-      result.block.codes.push_back(b.map(tile, [&](Value x) {
-        return b.select(result.isRepresentable, encode(x), 0);
-      }));
-    return result;
-  };
-
-  if (recipe == BlockRecipe::PowerOf2) {
-    result.isRepresentable = b.isFinite(largest);
-    params = {b.convert(b.max(b.add(floorOfLog2(b, largest), 125), 0),
-                        b.getI8Type())};
-    Value scale = widenFloat(b, Number::HalfE8M0, params[0]);
-    Values candidates = llvm::map_to_vector(
-        codes.values, [&](int value) { return b.mul(scale, value); });
-    return encodeAll([&](Value x) { return findNearest(b, x, candidates); });
-  }
-
-  Value scale = recipe == BlockRecipe::AbsMax ? b.div(largest, half - 1)
-                : recipe == BlockRecipe::Peak
-                    ? b.div(findPeak(b, tiles, largest), -half)
-                    : b.div(b.sub(largest, least), top);
-  Value factor = b.div(b.constant(b.getF32Type(), 1), scale);
-  factor = b.select(b.isFinite(factor), factor, 0);
-  result.isRepresentable = b.constant(b.getI1Type(), 1);
-  for (Value param : {scale, least}) {
-    if (!param)
-      continue;
-    params.push_back(b.convert(param, b.getF16Type()));
-    result.isRepresentable =
-        b.bitAnd(result.isRepresentable, b.isFinite(b.toF32(params.back())));
-  }
-  params = markUnrepresentable(b, params, result.isRepresentable);
-  return encodeAll([&](Value x) {
-    if (recipe == BlockRecipe::AbsMax)
-      return roundHalfAway(b, b.mul(x, factor));
-    Value shifted =
-        least ? b.add(b.mul(b.sub(x, least), factor), 0.5)
-              : b.add(b.mul(x, factor), static_cast<double>(half) + 0.5);
-    return b.min(b.convert(shifted, b.getI32Type()), top);
+  BlockEncoder encoder(b, format, extremes,
+                       recipe == BlockRecipe::Peak
+                           ? findPeak(b, tiles, extremes.greatest)
+                           : Value());
+  Values codes = llvm::map_to_vector(tiles, [&](Value tile) {
+    return b.map(tile, [&](Value x) { return encoder.encode(x); });
   });
+  return {{encoder.params, codes}, encoder.isRepresentable};
 }

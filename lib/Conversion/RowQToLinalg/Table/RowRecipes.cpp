@@ -6,6 +6,8 @@
 
 #include "Recipes.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
+
 #include <limits>
 
 using namespace mlir;
@@ -52,6 +54,27 @@ RowRecipe RowRecipe::get(TileBuilder &b, RowFormatAttr format, Extremes row,
                                        : getByteRecipe(b, row);
 }
 
+RowRecipe RowRecipe::getForRange(TileBuilder &b, RowFormatAttr format,
+                                 Extremes found, Extremes given, Value hasData,
+                                 Value upperBound) {
+  Value isUsable = b.bitNot(b.gt(given.least, given.greatest));
+  for (Value x : {found.least, found.greatest, given.least, given.greatest})
+    isUsable = x ? b.bitAnd(isUsable, b.isFinite(x)) : isUsable;
+  if (!found.least)
+    given = {Value(),
+             b.max(math::AbsFOp::create(b, given.least),
+                   math::AbsFOp::create(b, given.greatest).getResult())};
+  // A row without data stays zeros, whatever range it is given.
+  if (hasData) {
+    isUsable = b.bitOr(isUsable, b.bitNot(hasData));
+    given = {given.least ? b.select(hasData, given.least, 0) : Value(),
+             b.select(hasData, given.greatest, 0)};
+  }
+  RowRecipe recipe = get(b, format, given, upperBound);
+  recipe.isRepresentable = b.bitAnd(recipe.isRepresentable, isUsable);
+  return recipe;
+}
+
 Value RowRecipe::encode(TileBuilder &b, RowFormatAttr format, Value x,
                         bool saturates) const {
   CodeType code = format.getCode();
@@ -93,4 +116,26 @@ Values rowq::markUnrepresentable(TileBuilder &b, Values params,
   if (params.size() > 1)
     params[1] = b.select(isRepresentable, params[1], 0);
   return params;
+}
+
+Value rowq::convertParams(TileBuilder &b, Values &params, Type type) {
+  Value isFinite = b.constant(b.getI1Type(), 1);
+  for (Value &param : params) {
+    param = b.convert(param, type);
+    isFinite = b.bitAnd(isFinite, b.isFinite(b.toF32(param)));
+  }
+  params = markUnrepresentable(b, params, isFinite);
+  return isFinite;
+}
+
+Value rowq::saturateCodes(TileBuilder &b, Value codes, CodeType code) {
+  if (!isInteger(code) || getBitWidth(code) >= 8)
+    return codes;
+  CodeRange range = getRange(code);
+  return b.map(codes, [&](Value stored) -> Value {
+    if (!isUnsigned(code))
+      return b.clamp(stored, range.min, range.max);
+    return arith::MinUIOp::create(b, stored,
+                                  b.constant(stored.getType(), range.max));
+  });
 }

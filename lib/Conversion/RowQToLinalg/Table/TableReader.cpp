@@ -212,24 +212,13 @@ Value TableReader::decodePiece(Value stored, Value row, Piece piece, Piece span,
     return b.sub(b.convert(x, b.getI64Type(), reader.isUnsigned()),
                  reader.getExcess());
   };
-  auto round = [&](Value x, Type type) {
-    return type ? b.toF32(b.convert(x, type)) : x;
-  };
-  Type rounding;
-  if (layout.rounding)
-    rounding = Field{*layout.rounding}.getStorageType(b.getContext());
-
   auto decodeOne = [&](ArrayRef<Value> v) {
     Value scale = v[1], zero = v[2], bias = v[3];
     Value x = exactZero
                   ? b.toF32(b.sub(widen(codes, v[0]), widen(*exactZero, zero)))
               : zero ? b.sub(codes.toNumber(v[0]), zero)
                      : codes.toNumber(v[0]);
-    if (rounding)
-      x = round(b.add(round(b.mul(x, scale), rounding), bias), rounding);
-    else if (scale)
-      x = bias ? b.fma(x, scale, bias) : b.mul(x, scale);
-    return round(x, roundTo);
+    return applyParams(b, layout, x, scale, bias, roundTo);
   };
   return b.map({stored, pick(params.scale, span, piece),
                 pick(params.zero, span, piece), pick(params.bias, span, piece)},
