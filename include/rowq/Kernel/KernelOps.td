@@ -102,7 +102,9 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
     - `prefetch`: how far ahead: indices in a bag that takes one row at a time,
       and lines in other ops.
     - `far_prefetch`: for a table of more than `cached` bytes, how many indices
-      ahead to fetch a row as far as the second level.
+      ahead to fetch a row as far as the second level. If it is not 0 in a
+      product, the rows of a round are far apart, and each is fetched that far
+      so many lines ahead.
     - `short_row`: the most bytes in a row that is fetched whole by the first of
       its steps.
     - `result_prefetch`, `result_bytes`: how many bags ahead, and how much, of a

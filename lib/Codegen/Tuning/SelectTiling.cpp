@@ -240,6 +240,9 @@ static void selectForCPUProduct(Tiling &tiling, const Work &work,
   step = std::min(step, floorToPowerOf2(work.columns));
   tiling.unroll = std::clamp<int64_t>(step / tiling.vector, 1, 32);
   tiling.prefetch = 256;
+  // Several shorter rows are few enough lines to be read side by side.
+  if (work.columns * work.bits >= 2 * 8 * machine.lineBytes)
+    tiling.farPrefetch = 32;
   tiling.parts = 64;
 
   ProductTiling &product = tiling.product;

@@ -81,7 +81,7 @@ func.func @any_number_of_queries(%t: !rows, %x: tensor<?x128xf32>, %c: tensor<?x
 // CHECK:       %[[FIRST:.*]] = rowq_kernel.first_lane
 // CHECK:       } {rowq_kernel.across_lanes}
 // CHECK:       scf.if %[[FIRST]]
-// CHECK:       arith.cmpf ult
+// CHECK:       arith.cmpf ule
 // CHECK:       #rowq_kernel.tasks<lanes = 8
 // CHECK-COUNT-2: #rowq_kernel.tasks<lanes = 1
 // CHECK-NOT:   scf.forall

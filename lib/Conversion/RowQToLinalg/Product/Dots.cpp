@@ -110,17 +110,20 @@ Values Dots::addUp(ArrayRef<Value> sums) const {
 Values Dots::sumSteps(const Round &round, ValueRange queries) {
   kernel::TilingAttr tiling = b.getTiling();
   int64_t width = step->getColumns();
+  int64_t lines = round.stride ? tiling.getFarPrefetch() : tiling.getPrefetch();
   int64_t distance =
-      llvm::alignTo(llvm::divideCeil(tiling.getPrefetch() * tiling.getLine(),
+      llvm::alignTo(llvm::divideCeil(lines * tiling.getLine(),
                                      product.table.getLayout().getRowBytes()),
-                    numRows);
+                    round.stride ? 1 : numRows);
+  bool isFar = round.stride != nullptr;
   Values ahead;
   for (int64_t i : llvm::seq(distance > 0 ? numRows : 0))
     ahead.push_back(
-        product.getRowAhead(round.rows[i], b.add(round.first, i), distance));
+        product.getRowAhead(round.rows[i], round.getPosition(b, i), distance));
   // One line that was not asked for would stall the whole round.
   for (Value row : ahead)
-    product.table.getCodes().stream(row, b.getPiece(looped, 1), /*toEnd=*/true);
+    product.table.getCodes().stream(row, b.getPiece(looped, 1), /*toEnd=*/true,
+                                    isFar);
 
   step->startRows(round.rows);
   Values totals = addUp(b.loopAcrossLanes(
@@ -128,7 +131,7 @@ Values Dots::sumSteps(const Round &round, ValueRange queries) {
       [&](Value start, ValueRange sums) {
         for (Value row : ahead)
           product.table.getCodes().stream(
-              row, b.getPiece(start, width, 0, width), /*toEnd=*/false);
+              row, b.getPiece(start, width, 0, width), /*toEnd=*/false, isFar);
         return step->add(start, round.rows, queries, sums);
       }));
   for (auto [query, total] : llvm::zip(queries, totals))
@@ -203,15 +206,21 @@ Values Dots::score(Span queries, Span positions, ValueRange state,
                     give);
     });
   };
-  return b.loop(positions.begin, positions.end, numRows, state,
-                [&](Value first, ValueRange outer) {
-                  Round round = product.getRound(first, positions.end, numRows);
-                  TakeScores take = consumer(round);
-                  return b.loop(queries.begin, queries.end, numQueries, outer,
-                                [&](Value query, ValueRange inner) {
-                                  return scoreSome(round, take, query, inner);
-                                });
-                });
+  // A CPU follows a few runs of memory that lie in different pages, but not
+  // reads that go back and forth in one. So each row of a round has a run.
+  Value stride;
+  if (b.getTiling().getFarPrefetch() > 0 && !product.candidates && numRows > 1)
+    stride = b.ceilDiv(b.sub(positions.end, positions.begin), numRows);
+  return b.loop(
+      positions.begin, stride ? b.add(positions.begin, stride) : positions.end,
+      stride ? 1 : numRows, state, [&](Value first, ValueRange outer) {
+        Round round = product.getRound(first, positions.end, numRows, stride);
+        TakeScores take = consumer(round);
+        return b.loop(queries.begin, queries.end, numQueries, outer,
+                      [&](Value query, ValueRange inner) {
+                        return scoreSome(round, take, query, inner);
+                      });
+      });
 }
 
 std::unique_ptr<Scorer> rowq::createDots(const Product &product, int64_t rows,

@@ -19,16 +19,27 @@ static void checkCandidates(TileBuilder &b, Value candidates, Value numRows) {
   });
 }
 
-/// Writes the first `count` elements of `tile` into a row of `matrix`.
-static Value writeSome(TileBuilder &b, Value tile, Value count, Value matrix,
-                       Value row, Value column) {
-  auto writeAll = [&] { return Values{b.write(tile, matrix, {row, column})}; };
+/// Writes the scores of `round` into a row of `matrix`, whose first column is
+/// the position `begin`.
+static Value writeRound(TileBuilder &b, Value tile, const Round &round,
+                        Value matrix, Value row, Value begin) {
+  auto writeOne = [&](Term i, Value current) {
+    return b.write(b.element(tile, i), current,
+                   {row, b.sub(round.getPosition(b, i), begin)});
+  };
+  auto writeAll = [&] {
+    if (!round.stride)
+      return Values{b.write(tile, matrix, {row, b.sub(round.first, begin)})};
+    Value written = matrix;
+    for (int64_t i : llvm::seq(getWidth(tile)))
+      written = writeOne(i, written);
+    return Values{written};
+  };
   if (getWidth(tile) == 1)
     return writeAll()[0];
-  return b.branch(b.eq(count, getWidth(tile)), writeAll, [&] {
-    return b.loop(0, count, 1, matrix, [&](Value i, ValueRange current) {
-      return Values{
-          b.write(b.element(tile, i), current[0], {row, b.add(column, i)})};
+  return b.branch(b.eq(round.count, getWidth(tile)), writeAll, [&] {
+    return b.loop(0, round.count, 1, matrix, [&](Value i, ValueRange current) {
+      return Values{writeOne(i, current[0])};
     });
   })[0];
 }
@@ -54,9 +65,8 @@ Values rowq::lower(TileBuilder &b, ScaledMatmulOp op, ValueRange outputs) {
           scores = b.map({scores, addend}, [&](ArrayRef<Value> v) {
             return b.add(v[0], b.toF32(v[1]));
           });
-        return Values{writeSome(b, finish(scores), round.count, state[0],
-                                b.sub(query, queries.begin),
-                                b.sub(round.first, positions.begin))};
+        return Values{writeRound(b, finish(scores), round, state[0],
+                                 b.sub(query, queries.begin), positions.begin)};
       };
     };
     return scorer.score(queries, positions, slice, store)[0];

@@ -44,11 +44,11 @@ struct Ranking {
     return orient(b.bitcast(toSortable(b, key), b.getF32Type()));
   }
   Value getRow(Value entry) const { return flip(entry); }
-  /// Whether a later row with `score` may come before one with `bar`.
+  /// Whether a row with `score` may come before one with `bar`.
   Value mayBeat(Value score, Value bar) const {
     using arith::CmpFPredicate;
     return arith::CmpFOp::create(
-        b, isLeastFirst ? CmpFPredicate::ULT : CmpFPredicate::UGT, score, bar);
+        b, isLeastFirst ? CmpFPredicate::ULE : CmpFPredicate::UGE, score, bar);
   }
 
   Value flip(Value word) const { return b.bitAnd(b.bitNot(word), UINT32_MAX); }

@@ -38,11 +38,18 @@ Value Product::getRow(Value position, Value end) const {
                                 b.sub(table.getNumRows(), 1));
 }
 
-Round Product::getRound(Value first, Value end, int64_t size) const {
-  return {first, b.min(b.sub(end, first), size),
-          llvm::map_to_vector(llvm::seq(size), [&](int64_t i) {
-            return getRow(b.add(first, i), end);
-          })};
+Round Product::getRound(Value first, Value end, int64_t size,
+                        Value stride) const {
+  Round round{first, b.min(b.sub(end, first), size), {}, stride};
+  if (stride)
+    round.count = b.index(0);
+  for (int64_t i : llvm::seq(size)) {
+    Value position = round.getPosition(b, i);
+    round.rows.push_back(getRow(position, end));
+    if (stride)
+      round.count = b.add(round.count, b.toIndex(b.lt(position, end), true));
+  }
+  return round;
 }
 
 Value Product::getRowAhead(Value row, Value position, int64_t distance) const {

@@ -17,12 +17,18 @@ struct Span {
   Value begin, end;
 };
 
-/// A few positions that follow each other, whose scores come in one tile.
+/// A few positions, whose scores come in one tile.
 struct Round {
+  Value getPosition(TileBuilder &b, Term i) const {
+    return b.add(first, stride ? b.mul(stride, i) : b.index(i));
+  }
+
   Value first;
   /// How many are real. The rest repeat the last row, and are to be dropped.
   Value count;
   Values rows;
+  /// How far apart they are, or null if they follow each other.
+  Value stride = {};
 };
 
 /// What is to be scored. A *position* counts the rows that are.
@@ -37,7 +43,7 @@ struct Product {
   /// The row at `position`, or at the last one before `end`. A bad candidate
   /// gives some other row.
   Value getRow(Value position, Value end) const;
-  Round getRound(Value first, Value end, int64_t size) const;
+  Round getRound(Value first, Value end, int64_t size, Value stride = {}) const;
   /// A row to prefetch: `distance` positions after `row`, which is at
   /// `position`.
   Value getRowAhead(Value row, Value position, int64_t distance) const;
@@ -74,8 +80,8 @@ public:
 
   /// The GPU threads that share a task.
   virtual int64_t getLanes() const { return 1; }
-  /// Gives `consumer` each score of `queries`, by rising position. They start
-  /// at a multiple of the tiling's `task_queries`, and are at most so many.
+  /// Gives `consumer` each score of `queries`. They start at
+  /// a multiple of the tiling's `task_queries`, and are at most so many.
   virtual Values score(Span queries, Span positions, ValueRange state,
                        Consumer consumer) = 0;
 };

@@ -88,7 +88,7 @@ static Value selectBest(const Ranking &ranking, Scorer &scorer, int64_t k,
       return b.loop(0, count, 1, heaps, [&](Value i, ValueRange current) {
         return Values{
             heap.offer(current[0], ranking.getEntry(b.element(scores, i),
-                                                    b.add(round.first, i)))};
+                                                    round.getPosition(b, i)))};
       });
     };
   };

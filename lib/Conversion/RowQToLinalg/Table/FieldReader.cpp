@@ -322,7 +322,7 @@ void FieldReader::prefetchRow(Value row, int64_t bytes, bool isFar) const {
   touch(row, b.index(0), last / getElementBytes(storage.data) + 1, isFar);
 }
 
-void FieldReader::stream(Value row, Piece piece, bool toEnd) const {
+void FieldReader::stream(Value row, Piece piece, bool toEnd, bool isFar) const {
   auto getBytes = [&](int64_t columns) {
     return layout.block == kWholeDim
                ? divideCeilSigned(columns * field.getBits(), 8)
@@ -336,7 +336,8 @@ void FieldReader::stream(Value row, Piece piece, bool toEnd) const {
   for (int64_t at = 0; at < bytes; at += b.getTiling().getLine())
     kernel::PrefetchOp::create(
         b, storage.data,
-        getIndices(row, b.add(run.element, (run.offsets[0].byte + at) / size)));
+        getIndices(row, b.add(run.element, (run.offsets[0].byte + at) / size)),
+        isFar);
 }
 
 void FieldReader::streamRows(Value row, Value done, int64_t count) const {
@@ -346,7 +347,8 @@ void FieldReader::streamRows(Value row, Value done, int64_t count) const {
   for (int64_t at = 0; at * layout.columns < count * elements;
        at += b.getTiling().getLine() / size)
     kernel::PrefetchOp::create(b, storage.data,
-                               getIndices(row, b.add(first, at)));
+                               getIndices(row, b.add(first, at)),
+                               /*far=*/b.getTiling().getFarPrefetch() > 0);
 }
 
 void FieldReader::prefetch(Value row, Value first, int64_t columns,

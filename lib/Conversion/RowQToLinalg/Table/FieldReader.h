@@ -50,7 +50,7 @@ public:
   void prefetch(Value row, Value first, int64_t columns, bool isFar) const;
   /// Prefetches a byte in every line's worth of `piece`, or with `toEnd` of the
   /// rest of the row from there. The last line is left to whatever follows.
-  void stream(Value row, Piece piece, bool toEnd) const;
+  void stream(Value row, Piece piece, bool toEnd, bool isFar) const;
   /// Prefetches the share of the rows from `row` on that `count` of their
   /// columns take, after `done` of them, counted row after row.
   void streamRows(Value row, Value done, int64_t count) const;
