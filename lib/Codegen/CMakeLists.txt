@@ -17,6 +17,7 @@ rowq_add_library(RowQCodegen
   Common/LoopSizes.cpp
   Common/LowerAccesses.cpp
   Common/PlaceBuffers.cpp
+  Common/ResolveWeights.cpp
   Common/VectorizeTiles.cpp
   CPU/DistributeToThreads.cpp
   CPU/HideBFloat16.cpp

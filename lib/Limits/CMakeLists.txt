@@ -5,4 +5,5 @@ rowq_add_library(RowQLimits
   Read.cpp
   Stack.cpp
   Text.cpp
+  Weights.cpp
 )

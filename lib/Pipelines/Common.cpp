@@ -28,6 +28,8 @@ static void addKernelFormation(OpPassManager &pm,
                                bool lowersForeignOps) {
   if (options.entryPoints)
     pm.addPass(createSymbolDCEPass());
+  if (lowersForeignOps)
+    pm.addPass(createResolveWeightsPass());
   if (lowersForeignOps || options.entryPoints)
     pm.addPass(createCheckLimitsPass({/*calls=*/options.entryPoints}));
   pm.addPass(createConvertQuantToRowQPass());

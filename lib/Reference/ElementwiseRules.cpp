@@ -6,6 +6,7 @@
 
 #include "Frame.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "llvm/ADT/APSInt.h"
 
 #include <cmath>
@@ -238,7 +239,15 @@ static void compute(arith::ConstantOp op, Frame &frame) {
     set(position++, value);
 }
 
+static void infer(cf::AssertOp, Frame &) {}
+
+static void compute(cf::AssertOp op, Frame &frame) {
+  if (frame.get(op.getArg()).getBits(0) == 0)
+    frame.report(getMessageTemplate(Fault::Assertion) + ": " + op.getMsg());
+}
+
 void reference::populateElementwiseRules(RuleSet &rules) {
+  rules.add<cf::AssertOp>(infer, compute);
   rules.add<arith::ConstantOp>(infer, compute);
   addIntegerRules(rules);
   addFloatRules(rules);

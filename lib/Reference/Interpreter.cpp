@@ -7,12 +7,14 @@
 #include "rowq/Reference/Interpreter.h"
 
 #include "Frame.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/IR/Verifier.h"
 #include "rowq/Compiler/Compiler.h"
 #include "rowq/Limits/Limits.h"
+#include "rowq/Limits/Weights.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
@@ -34,8 +36,8 @@ static bool readsSizesFromElements(Operation *op) {
 namespace {
 class Interpreter : public Executable {
 public:
-  Interpreter(ModuleOp source, std::vector<Signature> functions)
-      : Executable(std::move(functions)), module(source.clone()),
+  Interpreter(OwningOpRef<ModuleOp> copy, std::vector<Signature> functions)
+      : Executable(std::move(functions)), module(std::move(copy)),
         symbols(*module) {
     populateAffineRules(rules);
     populateBagRules(rules);
@@ -149,8 +151,13 @@ rowq::createInterpreter(ModuleOp module) {
   FailureOr<std::vector<Signature>> signatures = getSignatures(module);
   if (failed(signatures))
     return failure();
+  OwningOpRef<ModuleOp> copy = module.clone();
+  module.getContext()
+      ->loadDialect<arith::ArithDialect, tensor::TensorDialect>();
+  if (failed(resolveWeights(*copy)))
+    return failure();
   auto interpreter =
-      std::make_unique<Interpreter>(module, std::move(*signatures));
+      std::make_unique<Interpreter>(std::move(copy), std::move(*signatures));
   if (failed(interpreter->check()))
     return failure();
   return std::unique_ptr<Executable>(std::move(interpreter));

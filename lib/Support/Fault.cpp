@@ -85,6 +85,8 @@ llvm::Error mlir::rowq::makeError(Fault fault, std::array<int64_t, 3> details) {
                  fault == Fault::Offset;
   // Not every message uses all three details, so they are not validated.
   std::string message(getMessageTemplate(fault));
+  if (fault == Fault::Assertion && details[0] != 0)
+    message += ": it compares {1} with {2}";
   std::string text = llvm::formatv(/*Validate=*/false, message.c_str(),
                                    details[0], details[1], details[2]);
   return makeError(

@@ -33,6 +33,17 @@ def CheckTargetPass : Pass<"rowq-check-target"> {
   ];
 }
 
+def ResolveWeightsPass : Pass<"rowq-resolve-weights", "ModuleOp"> {
+  let summary = "Turns resources and `ml_program` globals into constants";
+  let description = [{
+    It refuses a resource without data or of the wrong size, a global without a
+    value, and a store to a global.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"
+  ];
+}
+
 def CheckLimitsPass : Pass<"rowq-check-limits", "ModuleOp"> {
   let summary = "Refuses a module that is too large to compile";
   let description = [{

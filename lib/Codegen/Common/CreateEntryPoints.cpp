@@ -56,8 +56,8 @@ static DenseSet<Operation *> findOpsOnContents(func::FuncOp func) {
 }
 
 /// Leaves to the run function each check that needs elements, and each report
-/// that would keep a loop or a branch alive. Then checks the sizes of new
-/// tensors, on the same terms.
+/// or assertion that would keep a loop or a branch alive. Then checks the sizes
+/// of new tensors, on the same terms.
 static void keepChecksOfScalars(func::FuncOp func) {
   DenseSet<Operation *> onContents = findOpsOnContents(func);
   auto isOnContents = [&](Value x) {
@@ -68,7 +68,8 @@ static void keepChecksOfScalars(func::FuncOp func) {
     bool isTopLevelCheck = isa<scf::IfOp>(parent) &&
                            parent->getParentOp() == func &&
                            !onContents.contains(parent);
-    if ((isa<cf::AssertOp>(op) && onContents.contains(op)) ||
+    if ((isa<cf::AssertOp>(op) &&
+         (onContents.contains(op) || (parent != func && !isTopLevelCheck))) ||
         (isa<kernel::ReportOp>(op) && !isTopLevelCheck))
       op->erase();
   });

@@ -35,6 +35,20 @@ void rowq::convertReportsToAsserts(Operation *root) {
   });
 }
 
+/// A front end asserts that an index or a size compares well with another, and
+/// the report gives both.
+static void convertAssertToReport(cf::AssertOp op) {
+  ScalarBuilder b(op);
+  Values details;
+  if (auto test = op.getArg().getDefiningOp<arith::CmpIOp>()) {
+    Type type = test.getLhs().getType();
+    if (type.isIndex() || type.isInteger(32) || type.isInteger(64))
+      details = {b.index(1), test.getLhs(), test.getRhs()};
+  }
+  b.reportIf(b.bitNot(op.getArg()), Fault::Assertion, details);
+  op.erase();
+}
+
 /// Fills in `record`, a `FaultRecord` in words of 32 bits, which every target
 /// has, unless another report came first.
 static void recordFault(kernel::ReportOp op, Value record) {
@@ -90,11 +104,7 @@ struct LowerReports : rowq::impl::LowerReportsPassBase<LowerReports> {
     for (auto func : getOperation().getOps<func::FuncOp>()) {
       if (!func->hasAttr(kEntryAttr))
         continue;
-      func.walk([](cf::AssertOp op) {
-        ScalarBuilder b(op);
-        b.reportIf(b.bitNot(op.getArg()), Fault::Assertion, {});
-        op.erase();
-      });
+      func.walk(convertAssertToReport);
       if (failed(func.insertArgument(func.getNumArguments(), recordType, {},
                                      func.getLoc())))
         return signalPassFailure();
