@@ -159,7 +159,7 @@ func.func @groups_with_a_bias(%c: !codes, %s: tensor<6x2xf32>, %b: !vector, %x: 
   %bs = linalg.broadcast ins(%b : !vector) outs(%ebs : !table) dimensions = [1]
   %f = arith.addf %t, %bs : !table
   %zeros = arith.constant dense<0.0> : !scores
-  // expected-remark @below {{product not fused: the table has a bias, but not just a scale for each row}}
+  // expected-remark @below {{fused into rowq.scaled_matmul}}
   %r = linalg.matmul indexing_maps = [#mk, #nk, #mn]
       ins(%x, %f : !query, !table) outs(%zeros : !scores) -> !scores
   return %r : !scores
@@ -169,7 +169,7 @@ func.func @adapted_table(%c: !codes, %s: !scales, %d: !table, %x: !query) -> !sc
   %t = rowq.dequantize <i8> %c, %s block [1, ?] : (!codes, !scales) -> !table
   %f = arith.addf %t, %d : !table
   %zeros = arith.constant dense<0.0> : !scores
-  // expected-remark @below {{product not fused: what is added to the table is not one value for each row}}
+  // expected-remark @below {{product not fused: what is added to the table is not shared by its codes}}
   %r = linalg.matmul indexing_maps = [#mk, #nk, #mn]
       ins(%x, %f : !query, !table) outs(%zeros : !scores) -> !scores
   return %r : !scores

@@ -26,19 +26,8 @@ using namespace mlir;
 using namespace mlir::rowq;
 using namespace mlir::rowq::detail;
 
-/// The value of a constant, which may be rounded where it is used.
-static std::optional<double> getValue(const Element &element) {
-  bool isRounded = element.getType().isF32() && isDefaultTruncation(element);
-  TypedAttr constant =
-      (isRounded ? element.getOperand(0) : element).getConstant();
-  if (auto integer = dyn_cast_if_present<IntegerAttr>(constant))
-    return integer.getValue().signedRoundToDouble();
-  auto number = dyn_cast_if_present<FloatAttr>(constant);
-  return number ? std::optional(number.getValueAsDouble()) : std::nullopt;
-}
-
 std::optional<Relu> rowq::detail::matchRelu(const Element &element) {
-  auto isZero = [](const Element &step) { return getValue(step) == 0.0; };
+  auto isZero = [](const Element &step) { return getNumber(step) == 0.0; };
   if (element.getOp<arith::MaximumFOp, arith::MaxNumFOp>()) {
     for (unsigned index : {0, 1})
       if (isZero(element.getOperand(1 - index)))
@@ -108,7 +97,7 @@ private:
     if (!element.getOp<arith::AddFOp>())
       return std::nullopt;
     for (unsigned index : {0, 1})
-      if (getValue(element.getOperand(1 - index)) == 1.0)
+      if (getNumber(element.getOperand(1 - index)) == 1.0)
         return getArgument<Op>(element.getOperand(index), /*isPlusOne=*/false);
     return std::nullopt;
   }
@@ -129,7 +118,7 @@ bool Matcher::isX(const Element &element) {
 bool Matcher::multiply(Term &term, const Element &element, bool isDivisor) {
   if (--stepsLeft < 0)
     return false;
-  if (std::optional<double> number = getValue(element)) {
+  if (std::optional<double> number = getNumber(element)) {
     term.number *= isDivisor ? 1 / *number : *number;
     // Numbers far from 1 might cancel only after an overflow.
     return std::abs(*number) >= 0x1p-5 && std::abs(*number) <= 0x1p5;
@@ -147,7 +136,7 @@ bool Matcher::multiply(Term &term, const Element &element, bool isDivisor) {
            multiply(term, element.getOperand(1),
                     isDivisor != (element.getOp<arith::DivFOp>() != nullptr));
   if (element.getOp<math::FPowIOp, math::PowFOp>()) {
-    double power = getValue(element.getOperand(1)).value_or(0);
+    double power = getNumber(element.getOperand(1)).value_or(0);
     if (isDivisor || (power != 2 && power != 3))
       return false;
     term.degree += static_cast<unsigned>(power);

@@ -6,6 +6,8 @@
 
 #include "Bag.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 namespace mlir::rowq::detail {
 
 template <typename BagOp>
@@ -32,6 +34,18 @@ std::optional<Bag> Bag::get(Operation *op) {
   bag.table = Table::get(scaled);
   bag.output = Output::get(scaled);
   return bag;
+}
+
+LogicalResult Bag::moveRoundingToTable(Refuse refuse) {
+  for (Type type : {output.roundTo, output.type.getElementType()}) {
+    bool isExact = table.isPlain() && !table.roundTo &&
+                   type == getElementTypeOrSelf(table.data);
+    if (type && !isExact && failed(addRounding(table.roundTo, type, refuse)))
+      return failure();
+  }
+  output.roundTo = nullptr;
+  output.type = output.type.clone(Float32Type::get(output.type.getContext()));
+  return success();
 }
 
 ScaledEmbeddingBagOp Bag::create(OpBuilder &builder, Location loc) const {

@@ -17,14 +17,24 @@ namespace mlir::rowq::detail {
 struct Bag {
   struct Lookup {
     Value indices, offsets, weights, rowMap;
-    Pooling mode;
-    bool includeLastOffset;
+    Pooling mode = Pooling::None;
+    bool includeLastOffset = false;
     IntegerAttr paddingIdx;
-    Bounds bounds;
+    Bounds bounds = Bounds::Error;
   };
 
   /// Fails unless `op` is one of the two.
   static std::optional<Bag> get(Operation *op);
+
+  /// Whether it gives the floats of one row for each index, or reports that.
+  bool isGather() const {
+    return lookup.mode == Pooling::None && !lookup.rowMap &&
+           !lookup.paddingIdx && lookup.bounds == Bounds::Error &&
+           !output.code && !llvm::is_contained(output.type.getShape(), 0);
+  }
+
+  /// Lets the table round its values as the result did, which becomes f32.
+  LogicalResult moveRoundingToTable(Refuse refuse);
 
   ScaledEmbeddingBagOp create(OpBuilder &builder, Location loc) const;
 

@@ -4,21 +4,30 @@ rowq_add_library(RowQTransforms
   BatchBags.cpp
   Dequantization.cpp
   Element.cpp
+  Expression.cpp
+  Formats.cpp
   Fuse.cpp
   FuseBags.cpp
+  FuseGathers.cpp
   FuseMul.cpp
   FuseProducts.cpp
   FuseQuantize.cpp
   FuseReshapes.cpp
   FuseScores.cpp
+  Gather.cpp
   Output.cpp
   Product.cpp
   RaiseContraction.cpp
   RaiseDequantize.cpp
   RaiseEmbeddingBag.cpp
   RaiseGather.cpp
+  RaisePooling.cpp
+  RaiseQuantize.cpp
+  Reduction.cpp
   Remarks.cpp
+  Reshapes.cpp
   Rewriting.cpp
   SpelledTable.cpp
   Table.cpp
+  Unpacking.cpp
   LINK RowQDialect)

@@ -6,6 +6,7 @@
 
 #include "Dequantization.h"
 
+#include "Unpacking.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -29,7 +30,8 @@ static Stored peelExtensions(Element element, bool isUnsigned) {
 }
 
 /// The stored values that the float `element` is a conversion of.
-static std::optional<Stored> matchConversion(const Element &element) {
+static std::optional<Stored> matchConversion(Element element) {
+  element = element.skipUnitReshapes();
   if (element.getOp<arith::ExtFOp>())
     return Stored{element.getOperand(0), /*isUnsigned=*/false};
   if (element.getOp<arith::SIToFPOp, arith::UIToFPOp>())
@@ -38,7 +40,8 @@ static std::optional<Stored> matchConversion(const Element &element) {
   return std::nullopt;
 }
 
-static std::optional<Centered> matchCentered(const Element &element) {
+static std::optional<Centered> matchCentered(Element element) {
+  element = element.skipUnitReshapes();
   if (element.getOp<arith::SubFOp>()) {
     std::optional<Stored> codes = matchConversion(element.getOperand(0));
     Element zeroPoint = element.getOperand(1);
@@ -69,7 +72,10 @@ static std::optional<Centered> matchCentered(const Element &element) {
                      2 &&
         !zeroPoint.isUnsigned)
       return Centered{codes, zeroPoint};
-    return std::nullopt;
+    // It does not if it only centers codes that come from part of a byte.
+    Value centered = difference.getSourceInPlace();
+    if (!centered || !Unpacking::match(centered, /*isUnsigned=*/false))
+      return std::nullopt;
   }
   return Centered{*converted, std::nullopt};
 }
@@ -81,6 +87,13 @@ static std::optional<CodeType> getStoredCode(const Stored &codes) {
   if (code == CodeType::I16)
     return codes.isUnsigned ? CodeType::U16 : code;
   return code && isFp8(*code) ? code : std::nullopt;
+}
+
+bool rowq::detail::isConvertedCodes(Value floats) {
+  std::optional<Centered> centered = matchCentered(Element(floats));
+  return centered && getStoredCode(centered->codes) &&
+         centered->codes.element.getSourceLike(floats) &&
+         (!centered->zeroPoint || getNumber(centered->zeroPoint->element));
 }
 
 static bool isSupportedZeroPoint(const Stored &zeroPoint) {
@@ -106,10 +119,8 @@ static bool fitsNarrowFloats(const Centered &centered, CodeType code) {
          zeroPoint->isUnsigned == isUnsigned(code);
 }
 
-/// Whether `param` has one value per `block` of `shape`, and its static sizes
-/// tell no more than `shape` does.
-static bool coversInBlocks(const Element &param, ArrayRef<int64_t> block,
-                           ArrayRef<int64_t> shape) {
+bool rowq::detail::coversInBlocks(const Element &param, ArrayRef<int64_t> block,
+                                  ArrayRef<int64_t> shape) {
   return llvm::all_of(
       llvm::zip(param.getShape(), block, shape), [](auto sizes) {
         auto [count, blockSize, size] = sizes;
@@ -136,14 +147,25 @@ static Value createZeroPoint(OpBuilder &builder, Location loc,
   return builder.createOrFold<arith::ExtSIOp>(loc, wide, value);
 }
 
+/// Whether the source is the root, but for dimensions of size 1.
+static bool isReadInOrder(const Element &element) {
+  if (element.getSourceInPlace())
+    return true;
+  FailureOr<SmallVector<int64_t>> block = element.getBlock();
+  return succeeded(block) && !element.getShape().empty() &&
+         llvm::all_of(*block, [](int64_t size) { return size <= 1; }) &&
+         element.getSourceMap().getNumResults() >= block->size();
+}
+
 static FailureOr<Dequantization> matchFactors(const Element &difference,
                                               Element scale, Refuse refuse) {
   std::optional<Centered> centered = matchCentered(difference);
   if (!centered)
     return refuse("the factor is not a conversion of codes");
-  Value codes = centered->codes.element.getSourceInPlace();
+  const Element &stored = centered->codes.element;
+  Value codes = stored.getSource();
   std::optional<CodeType> code = getStoredCode(centered->codes);
-  if (!codes || !code)
+  if (!code || !isReadInOrder(stored))
     return refuse(
         "the codes are not 8 or 16 bits each, in the result's layout");
   Type type = difference.getType();
@@ -152,12 +174,15 @@ static FailureOr<Dequantization> matchFactors(const Element &difference,
     return refuse("the arithmetic rounds differently from f32");
 
   // The op converts its scale to f32 itself.
-  if (type.isF32() &&
-      (scale.getOp<arith::ExtFOp>() || isDefaultTruncation(scale)) &&
-      isa<Float64Type, Float16Type, BFloat16Type>(
-          scale.getOperand(0).getType()))
-    scale = scale.getOperand(0);
-  ArrayRef<int64_t> shape = cast<ShapedType>(codes.getType()).getShape();
+  if (Element cast = scale.skipUnitReshapes();
+      type.isF32() &&
+      (cast.getOp<arith::ExtFOp>() || isDefaultTruncation(cast)) &&
+      isa<Float64Type, Float16Type, BFloat16Type>(cast.getOperand(0).getType()))
+    scale = cast.getOperand(0);
+  SmallVector<int64_t> shape =
+      stored.getSourceInPlace()
+          ? llvm::to_vector(cast<ShapedType>(codes.getType()).getShape())
+          : stored.getShape();
   FailureOr<SmallVector<int64_t>> block = scale.getBlock();
   if (failed(block) || !coversInBlocks(scale, *block, shape) ||
       (!shape.empty() &&
@@ -172,7 +197,7 @@ static FailureOr<Dequantization> matchFactors(const Element &difference,
         (!element.getShape().empty() && *ownBlock != *block))
       return refuse("the zero point is not shared like the scale");
   }
-  return Dequantization{*centered, scale, codes, *code, *block};
+  return Dequantization{*centered, scale, codes, *code, shape, *block};
 }
 
 FailureOr<Dequantization> Dequantization::match(const Element &product,
@@ -188,6 +213,9 @@ FailureOr<Dequantization> Dequantization::match(const Element &product,
 
 DequantizeOp Dequantization::create(OpBuilder &builder, Location loc,
                                     Type elementType) const {
+  const Element &stored = centered.codes.element;
+  Value inPlace =
+      stored.getSourceInPlace() ? codes : stored.materialize(builder, loc);
   Value scales = scale.materialize(builder, loc);
   Value zeroPoints =
       centered.zeroPoint
@@ -197,7 +225,7 @@ DequantizeOp Dequantization::create(OpBuilder &builder, Location loc,
       scale.getShape().empty() ? nullptr : builder.getDenseI64ArrayAttr(block);
   return DequantizeOp::create(builder, loc,
                               RankedTensorType::get(getShape(), elementType),
-                              codes, scales, zeroPoints, code, blockAttr);
+                              inPlace, scales, zeroPoints, code, blockAttr);
 }
 
 bool rowq::detail::hasZeroPointInRange(DequantizeOp op) {

@@ -34,9 +34,7 @@ struct Dequantization {
   /// Matches `product`, an `arith.mulf` whose codes are read in place.
   static FailureOr<Dequantization> match(const Element &product, Refuse refuse);
 
-  ArrayRef<int64_t> getShape() const {
-    return cast<ShapedType>(codes.getType()).getShape();
-  }
+  ArrayRef<int64_t> getShape() const { return shape; }
 
   DequantizeOp create(OpBuilder &builder, Location loc, Type elementType) const;
 
@@ -44,8 +42,16 @@ struct Dequantization {
   Element scale;
   Value codes;
   CodeType code;
-  SmallVector<int64_t> block;
+  SmallVector<int64_t> shape, block;
 };
+
+/// Whether `floats` are codes, less a constant if anything, in their own order.
+bool isConvertedCodes(Value floats);
+
+/// Whether `param` has one value per `block` of `shape`, and its static sizes
+/// tell no more than `shape` does.
+bool coversInBlocks(const Element &param, ArrayRef<int64_t> block,
+                    ArrayRef<int64_t> shape);
 
 /// Whether the zero point of `op` is known to be one of its codes. Ops that
 /// multiply codes report any other, where `rowq.dequantize` takes it.

@@ -8,7 +8,7 @@
 
 #include "Rewriting.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -54,6 +54,16 @@ bool isDefaultTruncation(const Element &element) {
   auto op = cast_if_present<arith::TruncFOp>(element.getOp<arith::TruncFOp>());
   constexpr auto nearestEven = arith::RoundingMode::to_nearest_even;
   return op && op.getRoundingmode().value_or(nearestEven) == nearestEven;
+}
+
+std::optional<double> getNumber(const Element &element) {
+  bool isRounded = element.getType().isF32() && isDefaultTruncation(element);
+  TypedAttr constant =
+      (isRounded ? element.getOperand(0) : element).getConstant();
+  if (auto integer = dyn_cast_if_present<IntegerAttr>(constant))
+    return integer.getValue().signedRoundToDouble();
+  auto number = dyn_cast_if_present<FloatAttr>(constant);
+  return number ? std::optional(number.getValueAsDouble()) : std::nullopt;
 }
 
 static ArrayRef<int64_t> getShapeOrNone(Value value) {
@@ -145,6 +155,31 @@ Element Element::skipUnitReshapes() const {
   return result;
 }
 
+/// From the loops of `scope`, if any, to the indices of `op`, provided that it
+/// reads a tensor from outside just as an operand would be read.
+static AffineMap getAccess(tensor::ExtractOp op, Operation *scope) {
+  if (!scope)
+    return op.getIndices().empty() ? AffineMap::get(op.getContext())
+                                   : AffineMap();
+  if (scope->isAncestor(op.getTensor().getParentBlock()->getParentOp()))
+    return {};
+  SmallVector<int64_t> loops =
+      cast<linalg::LinalgOp>(scope).getStaticLoopRanges();
+  SmallVector<AffineExpr> indices;
+  for (auto [index, size] :
+       llvm::zip_equal(op.getIndices(), op.getTensor().getType().getShape())) {
+    auto loop = index.getDefiningOp<linalg::IndexOp>();
+    if (size == 1 && matchPattern(index, m_Zero()))
+      indices.push_back(getAffineConstantExpr(0, op.getContext()));
+    else if (loop && loop->getParentOp() == scope &&
+             ShapedType::isStatic(size) && loops[loop.getDim()] == size)
+      indices.push_back(getAffineDimExpr(loop.getDim(), op.getContext()));
+    else
+      return {};
+  }
+  return AffineMap::get(loops.size(), 0, indices, op.getContext());
+}
+
 bool Element::advance() {
   if (auto argument = dyn_cast<BlockArgument>(value); argument && scope) {
     auto linalgOp = cast<linalg::LinalgOp>(scope);
@@ -160,12 +195,12 @@ bool Element::advance() {
     value = splat.getInput();
     return true;
   }
-  if (auto extract = value.getDefiningOp<tensor::ExtractOp>();
-      extract && extract.getIndices().empty() &&
-      (!scope || !scope->isAncestor(
-                     extract.getTensor().getParentBlock()->getParentOp()))) {
+  if (auto extract = value.getDefiningOp<tensor::ExtractOp>()) {
+    AffineMap access = getAccess(extract, scope);
+    if (!access)
+      return false;
     value = extract.getTensor();
-    map = map.getSubMap({});
+    map = scope ? access.compose(map) : map.getSubMap({});
     scope = nullptr;
     return true;
   }

@@ -39,6 +39,11 @@ public:
   /// The step that gives an operand of `getOp()`.
   Element getOperand(unsigned index) const;
 
+  /// Whether this step is an op, or an argument, in the body of a linalg op.
+  bool isInBody() const { return scope != nullptr; }
+  /// The value that stands for this step, wherever it is defined.
+  Value getValue() const { return value; }
+
   /// The scalar type.
   Type getType() const;
 
@@ -104,6 +109,9 @@ private:
 
 /// Whether `op` has one tensor result that `Element` can see into.
 bool isElementwise(Operation *op);
+
+/// The value of a constant, which may be rounded to f32 where it is used.
+std::optional<double> getNumber(const Element &element);
 
 /// Whether `element` converts integers or floats to floats.
 bool isCastToFloat(const Element &element);

@@ -42,7 +42,10 @@ void rowq::populateFusePatterns(RewritePatternSet &patterns) {
   populateRaiseDequantizePatterns(patterns);
   populateRaiseEmbeddingBagPatterns(patterns);
   populateRaiseGatherPatterns(patterns);
+  populateRaisePoolingPatterns(patterns);
   populateRaiseContractionPatterns(patterns);
+  populateRaiseQuantizePatterns(patterns);
+  populateFuseGatherPatterns(patterns);
   populateFuseReshapePatterns(patterns);
   populateFuseBagPatterns(patterns);
   populateFuseProductPatterns(patterns);
@@ -76,9 +79,12 @@ struct FusePass final : rowq::impl::FusePassBase<FusePass> {
     NewOps created;
     if (failed(applyPatterns(created)))
       return signalPassFailure();
-    if (remarks)
-      getOperation()->walk(
-          [&](Operation *op) { emitRemarks(op, created.ops.contains(op)); });
+    getOperation()->walk([&](Operation *op) {
+      if (remarks)
+        emitRemarks(op, created.ops.contains(op));
+      else
+        emitRemarksOnCopies(op);
+    });
   }
 
 private:

@@ -20,6 +20,7 @@
 
 #include "Product.h"
 #include "Remarks.h"
+#include "Reshapes.h"
 #include "SpelledTable.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -46,10 +47,6 @@ static SmallVector<unsigned> getLoops(AffineMap map) {
   return llvm::map_to_vector(llvm::seq(map.getNumResults()), [&](unsigned dim) {
     return map.getDimPosition(dim);
   });
-}
-
-static ArrayRef<int64_t> getShape(Value tensor) {
-  return cast<ShapedType>(tensor.getType()).getShape();
 }
 
 /// The a and b of `sum + a * b`.

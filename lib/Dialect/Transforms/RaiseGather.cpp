@@ -1,175 +1,144 @@
-//===- RaiseGather.cpp - Raises a gather of dequantized rows --------------===//
+//===- RaiseGather.cpp - Raises a gather of rows --------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-// torch-mlir spells an unpooled embedding as:
+// A gather of float rows is an unpooled bag, which then takes in whatever made
+// its table:
 //
-//   for position..., column:
-//     assert indices[position] < rows(table)
-//     assert indices[position] >= 0
-//     result[position, column] = table[indices[position], column]
+//   linalg.generic ins(%ids) { tensor.extract %table[%id, %column] }
 //
-// For `table[indices]` it asserts nothing, and adds the number of rows to an
-// index that is negative.
+// becomes
+//
+//   rowq.embedding_bag <none> %table indices(%ids)
 
-#include "SpelledTable.h"
+#include "Bag.h"
+#include "Expression.h"
+#include "Gather.h"
+#include "Reduction.h"
+#include "Reshapes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/IR/Matchers.h"
-#include "rowq/Dialect/IR/RowQOps.h"
 #include "rowq/Dialect/Transforms/Passes.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
 using namespace mlir::rowq::detail;
 
-/// Whether the loops are those of one tensor of indices, and then one more.
-static bool hasGatherLoops(linalg::GenericOp op) {
-  if (op.getNumResults() != 1 || op.getInputs().size() != 1 ||
-      op.getNumLoops() == 0 || op.getNumLoops() > kMaxRank)
-    return false;
-  auto indices = dyn_cast<RankedTensorType>(op.getInputs().front().getType());
-  AffineMap all =
-      AffineMap::getMultiDimIdentityMap(op.getNumLoops(), op.getContext());
-  return indices && !indices.getEncoding() &&
-         (indices.getElementType().isSignlessInteger(32) ||
-          indices.getElementType().isSignlessInteger(64)) &&
-         llvm::equal(op.getIndexingMapsArray(),
-                     std::array{all.dropResult(op.getNumLoops() - 1), all});
-}
-
-static bool isIndex(Value value, linalg::GenericOp op) {
-  auto cast = value.getDefiningOp<arith::IndexCastOp>();
-  return (cast ? cast.getIn() : value) == op.getBody()->getArgument(0);
-}
-
-static bool isRowCount(Value value, Value table) {
-  auto dim = value.getDefiningOp<tensor::DimOp>();
-  if (!dim) {
-    int64_t rows = cast<ShapedType>(table.getType()).getDimSize(0);
-    return ShapedType::isStatic(rows) && getConstantIntValue(value) == rows;
-  }
-  // These have as many rows as their first operand.
-  while (table != dim.getSource() &&
-         isa_and_present<DequantizeOp, DequantizeRowwiseOp, UnpackRowsOp>(
-             table.getDefiningOp()))
-    table = table.getDefiningOp()->getOperand(0);
-  return table == dim.getSource() && dim.getConstantIndex() == 0;
-}
-
-/// The select of `index < 0 ? index + rows : index` that `value` is cast from.
-static arith::SelectOp matchWrapping(Value value, linalg::GenericOp op) {
-  auto cast = value.getDefiningOp<arith::IndexCastOp>();
-  auto select = cast ? cast.getIn().getDefiningOp<arith::SelectOp>() : nullptr;
-  Value index = op.getBody()->getArgument(0);
-  auto test =
-      select ? select.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
-  auto add =
-      select ? select.getTrueValue().getDefiningOp<arith::AddIOp>() : nullptr;
-  bool wraps = test && add && select.getFalseValue() == index &&
-               test.getPredicate() == arith::CmpIPredicate::slt &&
-               test.getLhs() == index &&
-               matchPattern(test.getRhs(), m_Zero()) && add.getLhs() == index &&
-               matchPattern(add.getRhs(), m_Constant());
-  return wraps ? select : nullptr;
-}
-
-/// Applies `select`, from the body of `op`, to each of its indices.
-static Value wrapIndices(OpBuilder &builder, linalg::GenericOp op,
-                         arith::SelectOp select) {
-  Value indices = op.getInputs().front();
-  Value empty = tensor::EmptyOp::create(
-      builder, op.getLoc(),
-      tensor::getMixedSizes(builder, op.getLoc(), indices), select.getType());
-  auto build = [&](OpBuilder &inner, Location loc, ValueRange arguments) {
-    IRMapping mapping;
-    mapping.map(op.getBody()->getArgument(0), arguments.front());
-    for (Value step : {select.getCondition(), select.getTrueValue()}) {
-      inner.clone(*step.getDefiningOp()->getOperand(1).getDefiningOp(),
-                  mapping);
-      inner.clone(*step.getDefiningOp(), mapping);
-    }
-    linalg::YieldOp::create(inner, loc,
-                            inner.clone(*select, mapping)->getResult(0));
-  };
-  return linalg::MapOp::create(builder, op.getLoc(), indices, empty, build)
-      ->getResult(0);
-}
-
-/// Whether a bag can read `table` without its floats.
-static bool isMadeFromCodes(TypedValue<RankedTensorType> table) {
-  if (isa_and_present<DequantizeOp, DequantizeRowwiseOp>(table.getDefiningOp()))
-    return true;
-  if (!isPlainFloat(table.getType().getElementType()) ||
-      table.getType().getEncoding())
-    return false;
-  FailureOr<SpelledTable> found =
-      SpelledTable::match(Element(table), /*roundTo=*/nullptr, quietly);
-  return succeeded(found) && !found->isGathered() &&
-         found->getShape() == table.getType().getShape();
-}
-
-/// Whether `inner` asserts something that a bag checks by itself.
-static bool isBoundsCheck(Operation &inner, linalg::GenericOp op, Value table) {
-  auto check = dyn_cast<cf::AssertOp>(inner);
-  auto test = check ? check.getArg().getDefiningOp<arith::CmpIOp>() : nullptr;
-  if (!test || !isIndex(test.getLhs(), op))
-    return false;
-  if (test.getPredicate() == arith::CmpIPredicate::sge)
-    return matchPattern(test.getRhs(), m_Zero());
-  return test.getPredicate() == arith::CmpIPredicate::slt &&
-         isRowCount(test.getRhs(), table);
-}
-
 static LogicalResult raiseGather(linalg::GenericOp op,
                                  PatternRewriter &rewriter) {
-  if (!hasGatherLoops(op))
-    return rewriter.notifyMatchFailure(op, "the loops are not a gather's");
-  Block *body = op.getBody();
-  auto extract =
-      body->getTerminator()->getOperand(0).getDefiningOp<tensor::ExtractOp>();
-  if (!extract || extract.getIndices().size() != 2)
-    return rewriter.notifyMatchFailure(op, "the body does not read a matrix");
-  arith::SelectOp wrapping = matchWrapping(extract.getIndices()[0], op);
-  if (!wrapping && !isIndex(extract.getIndices()[0], op))
-    return rewriter.notifyMatchFailure(op, "the indices do not pick rows");
-  auto column = extract.getIndices()[1].getDefiningOp<linalg::IndexOp>();
-  if (!column || column->getBlock() != body ||
-      column.getDim() != op.getNumLoops() - 1)
-    return rewriter.notifyMatchFailure(op, "the last loop is not the columns'");
+  auto refuse = [&](const Twine &reason) {
+    return rewriter.notifyMatchFailure(op, reason);
+  };
+  if (op.getNumResults() != 1)
+    return refuse("it does not have one result");
+  FailureOr<Gather> gather = Gather::match(op.getResult(0), refuse);
+  if (failed(gather))
+    return failure();
+  auto table = cast<RankedTensorType>(gather->getTable().getType());
+  if (table.getRank() < 2 || !isPlainFloat(table.getElementType()))
+    return refuse("the table is not rows of floats");
 
-  // Without a dequantize to absorb, a host's gather is best left to the host.
-  TypedValue<RankedTensorType> table = extract.getTensor();
-  if (table.getParentBlock() == body || !isMadeFromCodes(table))
-    return rewriter.notifyMatchFailure(op, "the table is not dequantized");
-  if (!llvm::all_of(*body, [&](Operation &inner) {
-        return isMemoryEffectFree(&inner) ||
-               (!wrapping && isBoundsCheck(inner, op, table));
-      }))
-    return rewriter.notifyMatchFailure(op, "the body has other effects");
-
-  Value indices = op.getInputs().front();
-  int64_t columns = table.getType().getDimSize(1);
-  SmallVector<int64_t> shape(cast<ShapedType>(indices.getType()).getShape());
-  shape.push_back(columns);
-  RankedTensorType type = table.getType().clone(shape);
-  if (columns < 1 || columns > kMaxColumns || type != op.getType(0))
-    return rewriter.notifyMatchFailure(
-        op, "the result is not as wide as the table, statically");
-
-  if (wrapping)
-    indices = wrapIndices(rewriter, op, wrapping);
+  Location loc = op.getLoc();
+  SmallVector<int64_t> shape(gather->getPositions());
+  shape.push_back(gather->getRowSize());
+  Value matrix = gather->createMatrix(rewriter, loc);
   Value raised = EmbeddingBagOp::create(
-      rewriter, op.getLoc(), type, table, indices, /*offsets=*/nullptr,
+      rewriter, loc, table.clone(shape), matrix,
+      gather->createIndices(rewriter, loc), /*offsets=*/nullptr,
       /*weights=*/nullptr, /*row_map=*/nullptr, Pooling::None,
       /*include_last_offset=*/false, /*padding_idx=*/nullptr, Bounds::Error);
-  replaceWithProducers(rewriter, op, raised);
+  replaceWithProducers(
+      rewriter, op, reshape(rewriter, loc, raised, getShape(op.getResult(0))));
   return success();
 }
 
+/// Looks through a conjunction over dimensions of size 1.
+static Element skipUnitConjunction(const Element &element) {
+  std::optional<Reduction> all = element.getSource()
+                                     ? Reduction::match(element.getSource())
+                                     : std::nullopt;
+  if (!all || !isa<arith::AndIOp>(all->combiner) ||
+      !cast<IntegerAttr>(all->start).getValue().isAllOnes())
+    return element;
+  for (auto [loop, size] : llvm::enumerate(all->op.getStaticLoopRanges()))
+    if (all->isReduced(loop) && size != 1)
+      return element;
+  return all->input.reindex(
+      inverseAndBroadcastProjectedPermutation(all->getResultMap())
+          .compose(element.getSourceMap()));
+}
+
+/// Whether `condition` holds wherever `row` is from 0 to `rows` - 1.
+static bool holdsInRange(Element condition, const Element &row, int64_t rows,
+                         int depth = 0) {
+  condition = skipUnitConjunction(condition.skipUnitReshapes());
+  if (condition.getOp<arith::AndIOp>())
+    return depth < 3 &&
+           holdsInRange(condition.getOperand(0), row, rows, depth + 1) &&
+           holdsInRange(condition.getOperand(1), row, rows, depth + 1);
+  auto test = cast_if_present<arith::CmpIOp>(condition.getOp<arith::CmpIOp>());
+  auto limit = dyn_cast_if_present<IntegerAttr>(
+      test ? condition.getOperand(1).getConstant() : nullptr);
+  if (!limit || test.getPredicate() == arith::CmpIPredicate::ne ||
+      !isSameInteger(condition.getOperand(0), row,
+                     [](Value, Value) { return false; }))
+    return false;
+  unsigned width = limit.getValue().getBitWidth();
+  return llvm::isIntN(width, rows - 1) &&
+         llvm::all_of(std::array<int64_t, 2>{0, rows - 1}, [&](int64_t end) {
+           return applyCmpPredicate(test.getPredicate(), APInt(width, end),
+                                    limit.getValue());
+         });
+}
+
+namespace {
+/// JAX's `take` gathers first, and then replaces the rows whose index was out
+/// of range. In linalg that gather is already undefined, and RowQ reports it.
+struct DropRangeTest final : OpInterfaceRewritePattern<linalg::LinalgOp> {
+  using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
+
+  LogicalResult matchAndRewrite(linalg::LinalgOp op,
+                                PatternRewriter &rewriter) const override {
+    if (!isElementwise(op))
+      return rewriter.notifyMatchFailure(op, "the op is not elementwise");
+    Value result = op->getResult(0);
+    Element select(result);
+    Value rows = select.getOp<arith::SelectOp>()
+                     ? select.getOperand(1).getSourceLike(result)
+                     : nullptr;
+    if (!rows)
+      return rewriter.notifyMatchFailure(op, "the op does not select a tensor");
+    Operation *producer = skipReshapes(rows).getDefiningOp();
+    std::optional<Bag> bag = Bag::get(producer);
+    FailureOr<Gather> gather = bag && bag->isGather()
+                                   ? Gather::getRowsOf(producer)
+                                   : Gather::match(rows);
+    if (failed(gather))
+      return rewriter.notifyMatchFailure(op, "the tensor is not gathered");
+
+    SmallVector<int64_t> shape(getShape(result));
+    SmallVector<int64_t> positions(gather->getPositions());
+    Element condition = dropUnitDims(select.getOperand(0), shape, shape.size());
+    llvm::erase(shape, 1);
+    llvm::erase(positions, 1);
+    int64_t numRows = getShape(gather->getTable()).front();
+    if (numRows < 1 || positions.empty() ||
+        ArrayRef(shape).take_front(positions.size()) != ArrayRef(positions) ||
+        !holdsInRange(condition,
+                      gather->getRow().reindex(
+                          rewriter.getMultiDimIdentityMap(shape.size())
+                              .getMajorSubMap(positions.size())),
+                      numRows))
+      return rewriter.notifyMatchFailure(op, "the test is not of the range");
+    replaceWithProducers(rewriter, op, rows);
+    return success();
+  }
+};
+} // namespace
+
 void rowq::populateRaiseGatherPatterns(RewritePatternSet &patterns) {
   patterns.add(raiseGather);
+  patterns.add<DropRangeTest>(patterns.getContext());
 }

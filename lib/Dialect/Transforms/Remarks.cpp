@@ -7,8 +7,10 @@
 #include "Remarks.h"
 
 #include "Bag.h"
+#include "Gather.h"
 #include "Product.h"
 #include "SpelledTable.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -28,6 +30,60 @@ struct Reporter {
 };
 } // namespace
 
+/// Whether a few steps lead to `tensor` from a matrix of codes.
+static bool isMadeFromCodes(Value tensor) {
+  constexpr size_t kMaxSteps = 32;
+  SetVector<Value> reached;
+  reached.insert(tensor);
+  for (size_t i = 0; i < reached.size() && i < kMaxSteps; ++i) {
+    auto type = dyn_cast<RankedTensorType>(reached[i].getType());
+    Operation *op = reached[i].getDefiningOp();
+    if (!type || type.getRank() < 2)
+      continue;
+    std::optional<CodeType> code = getCodeType(type.getElementType());
+    if (isa_and_present<DequantizeOp, DequantizeRowwiseOp>(op) ||
+        (code && type.getShape().back() != 1 &&
+         (isInteger(*code) ? getBitWidth(*code) <= 16 : isFp8(*code))))
+      return true;
+    if (op && (isElementwise(op) ||
+               isa_and_present<tensor::TensorDialect>(op->getDialect())))
+      reached.insert_range(op->getOperands());
+  }
+  return false;
+}
+
+/// If `op` reads a table of floats that is made from codes, says why that is
+/// built, and returns true.
+static bool explainCopy(Operation *op) {
+  Reporter report{op->getLoc(), "table not fused"};
+  std::optional<Bag> bag = Bag::get(op);
+  if (bag || isa<ScaledMatmulOp>(op)) {
+    Table table = bag ? bag->table : Table::get(cast<ScaledMatmulOp>(op));
+    if (!table.isPlain() || !isMadeFromCodes(table.data))
+      return false;
+    if (succeeded(
+            SpelledTable::match(Element(table.data), table.roundTo, report)))
+      (void)report("its rows are gathered or cast to another shape");
+    return true;
+  }
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  if (!generic)
+    return false;
+  for (auto read : generic.getBody()->getOps<tensor::ExtractOp>()) {
+    if (!isPlainFloat(read.getType()) || !isMadeFromCodes(read.getTensor()))
+      continue;
+    std::string reason = "the op is neither a gather of rows nor a bag";
+    if (op->getNumResults() == 1)
+      (void)Gather::match(op->getResult(0), [&](const Twine &found) {
+        reason = found.str();
+        return failure();
+      });
+    (void)report(reason);
+    return true;
+  }
+  return false;
+}
+
 /// Says what stands between `op`, a bag, and its neighbours.
 static void explainBag(Operation *op, bool isFused) {
   Bag bag = *Bag::get(op);
@@ -37,8 +93,8 @@ static void explainBag(Operation *op, bool isFused) {
 
   report.subject = "table not fused";
   Operation *producer = bag.table.data.getDefiningOp();
-  if (!isFused || (bag.table.isPlain() && producer) ||
-      isa_and_present<UnpackRowsOp>(producer))
+  if (!explainCopy(op) && (!isFused || (bag.table.isPlain() && producer) ||
+                           isa_and_present<UnpackRowsOp>(producer)))
     (void)absorbProducer(bag.table, report);
 
   report.subject = "result not fused";
@@ -62,11 +118,9 @@ static void explainProduct(ScaledMatmulOp op, bool isFused) {
 
   report.subject = "table not fused";
   Table &table = product.table;
-  if (table.data.getDefiningOp<UnpackRowsOp>())
+  if (!explainCopy(op) &&
+      (table.isPlain() || table.data.getDefiningOp<UnpackRowsOp>()))
     (void)absorbProducer(table, report);
-  else if (table.isPlain() && succeeded(SpelledTable::match(
-                                  Element(table.data), table.roundTo, report)))
-    (void)report("its rows are gathered or cast to another shape");
 
   report.subject = "query not fused";
   if (product.query.data.getDefiningOp<DequantizeOp>())
@@ -104,6 +158,16 @@ void rowq::detail::emitRemarks(Operation *op, bool isNew) {
     explainBatch(cast<BatchedEmbeddingBagOp>(op));
   else if (isNew && isa<MulOp, DynamicQuantizeOp>(op))
     emitRemark(op->getLoc()) << "fused into " << op->getName();
-  else
+  else if (auto dequantize = dyn_cast<DequantizeOp>(op))
+    explainGatheredCodes(dequantize,
+                         Reporter{op->getLoc(), "gather not fused"});
+  else {
+    emitRemarksOnCopies(op);
+    explainPooling(op, Reporter{op->getLoc(), "pooling not fused"});
+  }
+}
+
+void rowq::detail::emitRemarksOnCopies(Operation *op) {
+  if (!explainCopy(op))
     explainContraction(op, Reporter{op->getLoc(), "product not fused"});
 }

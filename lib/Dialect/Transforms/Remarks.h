@@ -16,12 +16,17 @@ namespace mlir::rowq::detail {
 /// made it.
 void emitRemarks(Operation *op, bool isNew);
 
+/// Emits only those that say why a table of floats is built from codes.
+void emitRemarksOnCopies(Operation *op);
+
 // Each of these passes `refuse` the reason why `op` did not fuse, if it ends a
 // chain of the kind at all.
 
 void explainMul(QuantizeOp op, Refuse refuse);
 void explainDynamicQuantize(QuantizeOp op, Refuse refuse);
 void explainContraction(Operation *op, Refuse refuse);
+void explainPooling(Operation *op, Refuse refuse);
+void explainGatheredCodes(DequantizeOp op, Refuse refuse);
 void explainScores(ScaledMatmulOp op, Refuse refuse);
 
 } // namespace mlir::rowq::detail

@@ -7,31 +7,72 @@
 #include "Rewriting.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 
+/// If `op` is used only for the sizes of its results, works those out from its
+/// operands. Gives the queries, which are then unused.
+static SmallVector<Operation *> answerSizeQueries(RewriterBase &rewriter,
+                                                  Operation *op) {
+  auto isQuery = [](Operation *user) {
+    auto dim = dyn_cast<tensor::DimOp>(user);
+    std::optional<int64_t> index = dim ? dim.getConstantIndex() : std::nullopt;
+    return index && *index >= 0 && dim.getSource().getType().hasRank() &&
+           *index < dim.getSource().getType().getRank();
+  };
+  if (op->use_empty() || !isa<ReifyRankedShapedTypeOpInterface>(op) ||
+      !llvm::all_of(op->getUsers(), isQuery))
+    return {};
+  SmallVector<Operation *> answered;
+  OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPoint(op);
+  for (Operation *user : llvm::to_vector(op->getUsers())) {
+    auto dim = cast<tensor::DimOp>(user);
+    FailureOr<OpFoldResult> size = reifyDimOfResult(
+        rewriter, op,
+        static_cast<int>(cast<OpResult>(dim.getSource()).getResultNumber()),
+        static_cast<int>(*dim.getConstantIndex()));
+    if (failed(size))
+      break;
+    rewriter.replaceAllUsesWith(
+        dim, getValueOrCreateConstantIndexOp(rewriter, op->getLoc(), *size));
+    answered.push_back(dim);
+  }
+  return answered;
+}
+
 void rowq::detail::replaceWithProducers(RewriterBase &rewriter, Operation *op,
-                                        ValueRange replacements) {
+                                        ValueRange replacements,
+                                        ArrayRef<Operation *> checked) {
   SetVector<Operation *> producers;
-  auto addProducers = [&](Operation *root) {
+  auto erase = [&](Operation *root) {
     root->walk([&](Operation *user) {
       for (Value operand : user->getOperands())
         if (Operation *producer = operand.getDefiningOp();
             producer && !root->isAncestor(producer))
           producers.insert(producer);
     });
+    producers.remove(root);
+    if (root == op)
+      rewriter.replaceOp(op, replacements);
+    else
+      rewriter.eraseOp(root);
   };
-  addProducers(op);
-  rewriter.replaceOp(op, replacements);
+  erase(op);
   while (!producers.empty()) {
     Operation *producer = producers.pop_back_val();
-    if (isOpTriviallyDead(producer)) {
-      addProducers(producer);
-      rewriter.eraseOp(producer);
-    }
+    if (!wouldOpBeTriviallyDead(producer) &&
+        !llvm::is_contained(checked, producer))
+      continue;
+    for (Operation *query : answerSizeQueries(rewriter, producer))
+      erase(query);
+    producers.remove(producer);
+    if (producer->use_empty())
+      erase(producer);
   }
 }
 

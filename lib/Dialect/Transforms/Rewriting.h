@@ -15,9 +15,12 @@ namespace mlir::rowq::detail {
 /// and remarks share their checks through it.
 using Refuse = function_ref<LogicalResult(const Twine &)>;
 
-/// Replaces `op`, and erases the ops that only it kept alive.
+/// Replaces `op`, and erases the ops that only it, or a query for their sizes,
+/// kept alive. Those in `checked` go in spite of their assertions, which the
+/// replacement repeats. A null replacement is for a result that has no use.
 void replaceWithProducers(RewriterBase &rewriter, Operation *op,
-                          ValueRange replacements);
+                          ValueRange replacements,
+                          ArrayRef<Operation *> checked = {});
 
 /// The `Refuse` of a caller that has no use for reasons.
 inline LogicalResult quietly(const Twine &) { return failure(); }

@@ -6,7 +6,7 @@
 
 // From the outside in, the floats of a table may be:
 //
-//   casts(values)  or  values + bias[row], in f32
+//   casts(values)  or  values + bias
 //
 // where the values are a rowq op's result, a dequantize in arithmetic, or codes
 // that are just converted. Copies of any kind may stand between the steps.
@@ -97,31 +97,45 @@ LogicalResult SpelledTable::matchCodes(const Element &codes, Refuse refuse) {
   return success();
 }
 
-/// The table's own bias is added with one rounding and not two. That is within
-/// the bounds of bags and products, unless it tips a rounding that follows.
 LogicalResult SpelledTable::matchBias(const Element &sum, Refuse refuse) {
-  unsigned side = sum.getOperand(0).variesOnlyAlong(0) ? 0 : 1;
-  bias = skipWidening(sum.getOperand(side));
-  if (!bias->variesOnlyAlong(0))
-    return refuse("what is added to the table is not one value for each row");
-  if (failed(matchValues(sum.getOperand(1 - side).skipUnitReshapes(), refuse)))
+  auto found = Bias::match(sum, [](const Element &side) {
+    Element values = side.skipUnitReshapes();
+    return isDecoded(values) ||
+           (values.getOp<arith::MulFOp>() && findCodes(values, 1));
+  });
+  if (!found)
+    return refuse(kNotCodes);
+  bias = found->second;
+  FailureOr<SmallVector<int64_t>> block = bias->term.getBlock();
+  if (failed(block) || llvm::equal(*block, std::array{1, 1}))
+    return refuse("what is added to the table is not shared by its codes");
+
+  // What rounds the sum is set aside while the sum itself is looked at.
+  Type outer = std::exchange(table.roundTo, nullptr);
+  if (failed(matchValues(found->first.skipUnitReshapes(), refuse)))
     return failure();
-  if (table.roundTo || !sum.getType().isF32())
+  if (indices)
+    return refuse("a bias is added to gathered rows");
+  if (outer && sum.getType().isF32())
     return refuse("the table has a bias and is rounded to 16 bits");
-  static constexpr std::array<int64_t, 2> kRow = {1, kWholeDim};
-  bool isPerRow =
-      dequantization
-          ? !dequantization->centered.zeroPoint &&
-                llvm::equal(dequantization->block, kRow)
-          : table.scale && !table.format && !table.zeroPoint && !table.bias &&
-                (table.block
-                     ? llvm::equal(table.block.asArrayRef(), kRow)
-                     : cast<ShapedType>(table.scale.getType()).getRank() == 1);
-  if (!isPerRow || indices)
-    return refuse("the table has a bias, but not just a scale for each row");
-  if (failed(verifyCompatibleDims({bias->getShape().front(), shape.front()})))
-    return refuse("the table's bias has another number of rows");
-  return success();
+  if (outer && outer != sum.getType())
+    return refuse("values are rounded to both f16 and bf16");
+  if (bias->term.variesOnlyAlong(0)
+          ? failed(verifyCompatibleDims(
+                {bias->term.getShape().front(), shape.front()}))
+          : !coversInBlocks(bias->term, *block, shape))
+    return refuse("the table's bias has another shape");
+  if (!dequantization)
+    return bias->check(table, *block, refuse);
+  // Only which parts the table will have matters here.
+  Table outline = table;
+  outline.scale = dequantization->codes;
+  outline.zeroPoint =
+      dequantization->centered.zeroPoint ? outline.scale : nullptr;
+  outline.code = dequantization->code;
+  outline.block =
+      DenseI64ArrayAttr::get(sum.getType().getContext(), dequantization->block);
+  return bias->check(outline, *block, refuse);
 }
 
 LogicalResult SpelledTable::matchValues(const Element &element, Refuse refuse) {
@@ -155,7 +169,7 @@ FailureOr<SpelledTable> SpelledTable::match(Element element, Type roundTo,
   }
   if (failed(!isPlainFloat(element.getType())
                  ? result.matchCodes(element, refuse)
-             : element.getOp<arith::AddFOp>()
+             : element.getOp<arith::AddFOp, arith::SubFOp>()
                  ? result.matchBias(element, refuse)
                  : result.matchValues(element, refuse)))
     return failure();
@@ -173,12 +187,12 @@ Table SpelledTable::create(OpBuilder &builder, Location loc) const {
     result.data = dequantization->create(builder, loc, builder.getF32Type());
     (void)absorbProducer(result, quietly);
   }
-  if (bias) {
-    result.scale = flatten(builder, loc, result.scale);
-    result.block = nullptr;
-    result.bias = castToShape(
-        builder, loc, flatten(builder, loc, bias->getSource()), shape.front());
-  }
+  if (bias)
+    bias->addTo(builder, loc, result,
+                bias->term.variesOnlyAlong(0)
+                    ? flatten(builder, loc, bias->term.getSource())
+                    : bias->term.materialize(builder, loc),
+                *bias->term.getBlock());
   return result;
 }
 
@@ -189,7 +203,7 @@ Value SpelledTable::createRows(OpBuilder &builder, Location loc) const {
 LogicalResult rowq::detail::absorbSpelling(OpBuilder &builder, Location loc,
                                            Table &table, Value *rows) {
   if (!table.isPlain())
-    return failure();
+    return absorbUnpacking(builder, loc, table);
   FailureOr<SpelledTable> found =
       SpelledTable::match(Element(table.data), table.roundTo, quietly);
   if (failed(found) || (found->isGathered() && !rows) ||

@@ -8,7 +8,7 @@
 #define ROWQ_LIB_DIALECT_TRANSFORMS_SPELLEDTABLE_H
 
 #include "Dequantization.h"
-#include "Table.h"
+#include "Formats.h"
 
 namespace mlir::rowq::detail {
 
@@ -42,7 +42,7 @@ private:
   SmallVector<int64_t, 2> shape;
   /// These are not yet part of `table`.
   std::optional<Dequantization> dequantization;
-  std::optional<Element> bias;
+  std::optional<Bias> bias;
   Value indices;
 };
 
@@ -50,8 +50,9 @@ private:
 /// that lead to `element`. They vary along the root's dimension `dim`.
 std::optional<Element> findCodes(const Element &element, unsigned dim);
 
-/// Makes `table`, if it is plain, stand for the codes behind it. With `rows`,
-/// those may be gathered first. It changes no IR if it fails.
+/// Makes `table` stand for the codes behind its floats, or for the bytes behind
+/// its codes. With `rows`, floats may be gathered first. It changes no IR if it
+/// fails.
 LogicalResult absorbSpelling(OpBuilder &builder, Location loc, Table &table,
                              Value *rows = nullptr);
 

@@ -24,8 +24,18 @@ void populateRaiseDequantizePatterns(RewritePatternSet &patterns);
 /// Raises torch-mlir's dense embedding bag to `rowq.embedding_bag`.
 void populateRaiseEmbeddingBagPatterns(RewritePatternSet &patterns);
 
-/// Raises torch-mlir's gather of dequantized rows to `rowq.embedding_bag`.
+/// Raises a gather of float rows to an unpooled `rowq.embedding_bag`.
 void populateRaiseGatherPatterns(RewritePatternSet &patterns);
+
+/// Raises a sum, a mean or a maximum of gathered rows to a bag.
+void populateRaisePoolingPatterns(RewritePatternSet &patterns);
+
+/// Raises divide, round, clamp and convert to `rowq.quantize`, and the choice
+/// of its scale to `rowq.choose_qparams`.
+void populateRaiseQuantizePatterns(RewritePatternSet &patterns);
+
+/// Fuses a dequantize with the gathers of its codes and parameters.
+void populateFuseGatherPatterns(RewritePatternSet &patterns);
 
 /// Raises a linalg contraction with a table of codes to `rowq.scaled_matmul`.
 void populateRaiseContractionPatterns(RewritePatternSet &patterns);

@@ -16,7 +16,7 @@ from .nodes import arguments, as_int, cast_source, is_tensor, meta, op_name, ope
 from .region import Region
 
 _MODES = ("sum", "mean", "max")
-_BAGS = ("aten.embedding_bag", "aten._embedding_bag", "aten._embedding_bag_forward_only")
+BAGS = ("aten.embedding_bag", "aten._embedding_bag", "aten._embedding_bag_forward_only")
 
 #: By the word in PyTorch's op names: the format, its codes per byte and its parameter bytes.
 _PACKED = {"byte": ("int8", 1, 8), "4bit": ("int4", 2, 4), "2bit": ("int2", 4, 4)}
@@ -80,9 +80,9 @@ def get_table(region: Region, node: fx.Node) -> ir.Value:
     return table
 
 
-def _import_float_bag(region: Region, node: fx.Node, bag: fx.Node) -> ir.Value:
+def import_float_bag(region: Region, node: fx.Node, bag: fx.Node, table: ir.Value) -> ir.Value:
+    """`node` is the first result of `bag`."""
     named = arguments(bag)
-    table = get_table(region, named["weight"])
     others = [user for user in bag.users if user.users and user.args[1:] != (0,)]
     require(not others, "the graph uses its other results, as it does for gradients")
     padding_idx = named.get("padding_idx")
@@ -147,8 +147,9 @@ def _import_module_bag(region: Region, node: fx.Node) -> ir.Value:
 
 def import_lookup(region: Region, node: fx.Node) -> ir.Value | None:
     found = tuple_behind(node)
-    if found and op_name(found[0]) in _BAGS and found[1] == 0:
-        return _import_float_bag(region, node, found[0])
+    if found and op_name(found[0]) in BAGS and found[1] == 0:
+        table = get_table(region, arguments(found[0])["weight"])
+        return import_float_bag(region, node, found[0], table)
     if gather := operands(node, "aten.embedding"):
         # Its padding_idx only affects gradients.
         table, indices = get_table(region, gather[0]), region.ragged(gather[1])

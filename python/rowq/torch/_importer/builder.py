@@ -22,27 +22,32 @@ def require(condition: object, reason: str) -> None:
 class Builder(ir.Function):
     """Writes each op on a line of its own."""
 
-    def _emit(self, syntax: str, dtype: Any, shape: Shape) -> ir.Value:
+    def emit(self, syntax: str, dtype: Any, shape: Shape) -> ir.Value:
         """Adds an op whose syntax ends in the type of its result."""
         value = ir.Value(self, f"%v{len(self._lines)}", dtype, shape)
         self._lines.append(f"{value} = {syntax} {value.type}")
         return value
 
-    def _size(self, value: ir.Value, dim: int) -> str:
+    def size(self, value: ir.Value, dim: int) -> str:
         name = f"%v{len(self._lines)}"
         self._lines.append(f"{name}_dim = arith.constant {dim} : index")
         self._lines.append(f"{name} = tensor.dim {value}, {name}_dim : {value.type}")
         return name
 
+    def scalar_constant(self, text: str) -> str:
+        name = f"%v{len(self._lines)}"
+        self._lines.append(f"{name} = arith.constant {text}")
+        return name
+
     def to_column(self, vector: ir.Value) -> ir.Value:
-        rows = self._size(vector, 0)
+        rows = self.size(vector, 0)
         syntax = f"tensor.expand_shape {vector} [[0, 1]] output_shape [{rows}, 1] : {vector.type}"
-        return self._emit(syntax + " into", vector.dtype, (None, 1))
+        return self.emit(syntax + " into", vector.dtype, (None, 1))
 
     def constant(self, number: float, dtype: str) -> ir.Value:
         require(math.isfinite(number), f"a parameter is {number}")
         text = str(int(number)) if DTYPES[dtype].limits else f"{number:.17e}"
-        return self._emit(f"arith.constant dense<{text}> :", dtype, ())
+        return self.emit(f"arith.constant dense<{text}> :", dtype, ())
 
     def cast(self, value: ir.Value, dtype: Any) -> ir.Value:
         """From floats, or from codes of 8 or 16 bits, to floats."""
@@ -55,14 +60,14 @@ class Builder(ir.Function):
             op = "extf"
         else:
             op, value = "truncf", self.cast(value, "float32")
-        return self._emit(f"arith.{op} {value} : {value.type} to", dtype, value.shape)
+        return self.emit(f"arith.{op} {value} : {value.type} to", dtype, value.shape)
 
     def with_width(self, value: ir.Value, width: int) -> ir.Value:
         """`value` with a static last size."""
         if value.shape[-1] == width:
             return value
         syntax = f"tensor.cast {value} : {value.type} to"
-        return self._emit(syntax, value.dtype, (*value.shape[:-1], width))
+        return self.emit(syntax, value.dtype, (*value.shape[:-1], width))
 
     def _generic(
         self, inputs: Sequence[tuple[ir.Value, Sequence[str]]], empty: ir.Value, body: str
@@ -74,7 +79,7 @@ class Builder(ir.Function):
         iterators = join(*['"parallel"'] * empty.rank)
         scalar = DTYPES[empty.dtype].mlir
         names = join(*(f"%{name}: {scalar}" for name in (*"ab"[: len(values)], "out")))
-        return self._emit(
+        return self.emit(
             f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{iterators}]}}"
             f" ins({join(*values)} : {join(*(value.type for value in values))})"
             f" outs({empty} : {empty.type}) {{ ^bb0({names}):"
@@ -88,8 +93,8 @@ class Builder(ir.Function):
         self, value: ir.Value, steps: Sequence[tuple[str, ir.Value | None]]
     ) -> ir.Value:
         """Applies the body of each step to `value` and to a scalar or a vector, if it has one."""
-        sizes = [self._size(value, dim) for dim, size in enumerate(value.shape) if size is None]
-        empty = self._emit(f"tensor.empty({join(*sizes)}) :", value.dtype, value.shape)
+        sizes = [self.size(value, dim) for dim, size in enumerate(value.shape) if size is None]
+        empty = self.emit(f"tensor.empty({join(*sizes)}) :", value.dtype, value.shape)
         dims = [f"d{dim}" for dim in range(value.rank)]
         for body, other in steps:
             others = [] if other is None else [(other, dims[value.rank - other.rank :])]
@@ -101,7 +106,7 @@ class Builder(ir.Function):
         (rows,) = refine((None,), *values)
         shape = (rows, sum(value.shape[1] or 0 for value in values))
         types = join(*(value.type for value in values))
-        return self._emit(
+        return self.emit(
             f"tensor.concat dim(1) {join(*values)} : ({types}) ->", values[0].dtype, shape
         )
 
@@ -124,8 +129,8 @@ class Builder(ir.Function):
                     sources[target] = value, dim
                     sizes[target] = sizes[target] or value.shape[dim]
             maps.append(indices)
-        dynamic = [self._size(*sources[dim]) for dim, size in enumerate(sizes) if size is None]
-        empty = self._emit(f"tensor.empty({join(*dynamic)}) :", "float32", tuple(sizes))
+        dynamic = [self.size(*sources[dim]) for dim, size in enumerate(sizes) if size is None]
+        empty = self.emit(f"tensor.empty({join(*dynamic)}) :", "float32", tuple(sizes))
         inputs = [(value, indices) for (value, _), indices in zip(factors, maps)]
         rectified = (
             "%p = arith.mulf %a, %b;%zero = arith.constant 0.0;%r = arith.maximumf %p, %zero"

@@ -8,6 +8,7 @@ from ..._dtypes import name_of
 from .bags import import_cast, import_concatenation, import_lookup, import_packing
 from .builder import Refusal, require
 from .dequantize import import_dequantize
+from .literal import import_literally
 from .nodes import is_row_major, is_tensor, meta, op_name, tuple_behind
 from .products import import_product
 from .quantize import import_choice, import_quantize
@@ -52,11 +53,20 @@ def _check(node: fx.Node, trial: Region) -> None:
 
 def _try_rules(node: fx.Node, can_guard: bool) -> tuple[Rule, Region] | None:
     """The rule that takes `node`, and a region of that node alone."""
-    for rule in _RULES:
-        trial = Region(can_guard)
-        if trial.add(node, rule):
-            _check(node, trial)
-            return rule, trial
+    # The other rules make kernels that serve more shapes, but would leave a gather apart.
+    is_early = op_name(node) in ("aten.add", "aten.sub", "aten.mul")
+    refusal = None
+    for rules in ([import_literally], _RULES) if is_early else (_RULES, [import_literally]):
+        try:
+            for rule in rules:
+                trial = Region(can_guard)
+                if trial.add(node, rule):
+                    _check(node, trial)
+                    return rule, trial
+        except Refusal as reason:
+            refusal = refusal or reason
+    if refusal:
+        raise refusal
     name = op_name(_to_op(node))
     require(not name.startswith(_QUANTIZED), f"RowQ has no op like {name}")
     return None

@@ -169,6 +169,12 @@ class Region(Builder):
             return None
         return self._declare_foreign(node, (None,) * meta(node).ndim)
 
+    def exact(self, node: fx.Node) -> ir.Value:
+        """A tensor whose sizes are as static as they are in the graph."""
+        require(is_tensor(node), f"{node} is not a tensor")
+        self.foreign.add(node)
+        return self._declare(node, tuple(map(as_int, meta(node).shape)))
+
     def table(self, node: fx.Node) -> ir.Value:
         """Packed rows."""
         width = self.static(meta(node).shape[1], "the table's width")
