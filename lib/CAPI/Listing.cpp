@@ -12,6 +12,11 @@
 using namespace mlir;
 using namespace mlir::rowq::capi;
 
+const char *Listing::saveText(StringRef text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it adds a NUL.
+  return texts.save(text).data();
+}
+
 const char *const *Listing::save(ArrayRef<const char *> list) {
   return list.copy(memory).data();
 }
@@ -19,7 +24,7 @@ const char *const *Listing::save(ArrayRef<const char *> list) {
 const char *const *Listing::save(ArrayRef<Type> types) {
   SmallVector<const char *> list;
   for (Type type : types)
-    list.push_back(texts.save(debugString(type)).data());
+    list.push_back(saveText(debugString(type)));
   return save(list);
 }
 
@@ -27,10 +32,10 @@ Listing::Listing(ModuleOp module) {
   for (auto function : module.getOps<FunctionOpInterface>()) {
     SmallVector<const char *> ops;
     function.getFunctionBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
-      ops.push_back(texts.save(op->getName().getStringRef()).data());
+      ops.push_back(saveText(op->getName().getStringRef()));
     });
     functions.push_back(
-        {texts.save(function.getName()).data(), function.isPublic(),
+        {saveText(function.getName()), function.isPublic(),
          function.getNumArguments(), save(function.getArgumentTypes()),
          function.getNumResults(), save(function.getResultTypes()), ops.size(),
          save(ops)});

@@ -24,6 +24,7 @@ public:
   }
 
 private:
+  const char *saveText(StringRef text);
   const char *const *save(ArrayRef<const char *> list);
   const char *const *save(ArrayRef<Type> types);
 

@@ -249,7 +249,7 @@ exit:
 }
 )";
 
-static constexpr StringLiteral kEntryPoint = R"(
+static constexpr const char *kEntryPoint = R"(
 define i32 @rowq_cuda_{0}(ptr %launcher, ptr %words) {{
   %status = call i32 @launcher.call(ptr %launcher, ptr @rowq_{0}, ptr %words)
   ret i32 %status
@@ -285,7 +285,7 @@ Error mlir::rowq::addLauncher(Module &host, const Program &program) {
     std::string symbol = getRunSymbol(function.name);
     // The guard of the floating-point mode is added after inlining.
     host.getFunction(symbol)->addFnAttr(llvm::Attribute::NoInline);
-    text += formatv(kEntryPoint.data(), StringRef(symbol).split('_').second);
+    text += formatv(kEntryPoint, StringRef(symbol).split('_').second);
   }
   SMDiagnostic error;
   if (parseAssemblyInto(MemoryBufferRef(text, "launcher"), &host, nullptr,

@@ -40,7 +40,7 @@ static int fails(const char *call) {
 static void *mapped;
 
 int cuDriverGetVersion(int *version) {
-  *version = atoi(getenv("FAKE_CUDA_VERSION"));
+  *version = (int)strtol(getenv("FAKE_CUDA_VERSION"), NULL, 10);
   return 0;
 }
 int cuDeviceGetCount(int *count) {
@@ -138,7 +138,7 @@ static void printArguments(const char *kernel, const uint64_t **values) {
   const char *end = strchr(kernel, ')');
   const char *next = strstr(kernel, ".param");
   for (int i = 0; next && next < end; next = strstr(next + 1, ".param"), ++i) {
-    if (atoi(next + strlen(".param .u")) < 64) {
+    if (strtol(next + strlen(".param .u"), NULL, 10) < 64) {
       printf(" %x", (unsigned)*values[i]);
     } else if (*values[i] >> 32 == 0) {
       printf(" %u", (unsigned)*values[i]);

@@ -54,6 +54,12 @@ def test_a_dialect_that_rowq_lacks_is_named():
         rowq.compile(foreign)
 
 
+def test_an_error_does_not_print_the_weights():
+    with pytest.raises(rowq.CompileError) as error:
+        rowq.compile(f'%0 = unknown.constant dense<"0x{TABLE.tobytes().hex()}"> : {TYPE}')
+    assert len(str(error.value)) < 3000 < len(error.value.diagnostics)
+
+
 def test_other_objects_are_refused():
     with pytest.raises(TypeError, match="expected MLIR text"):
         rowq.ir.Module(np.zeros(3))

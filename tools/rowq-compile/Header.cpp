@@ -217,7 +217,7 @@ static inline int rowqFormatFault(char *text, size_t size,
 
 /// With {0} for the prefix. Each module has a type of its own, so that C
 /// refuses to launch its kernels from another's.
-static constexpr StringLiteral kLauncher = R"(
+static constexpr const char *kLauncher = R"(
 /* These functions run on an NVIDIA GPU, and their tensors are device memory.
  * f_run only queues the work. Bad input in a tensor is reported by the next
  * {0}rowqWait or {0}rowqClose.
@@ -505,7 +505,7 @@ Expected<std::string> mlir::rowq::generateHeader(ArrayRef<Signature> functions,
   raw_string_ostream os(body);
   printCommonPart(os);
   if (hasLauncher)
-    os << formatv(kLauncher.data(), prefix);
+    os << formatv(kLauncher, prefix);
   for (const Signature &signature : functions) {
     if (!isIdentifier(signature.name))
       return createStringError("cannot declare the function '" +

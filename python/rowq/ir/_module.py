@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import shlex
 import tempfile
 import threading
@@ -76,10 +77,12 @@ class CompileError(ValueError):
         return shlex.join(["rowq-opt", *passes, *files])
 
     def __str__(self) -> str:
+        # A diagnostic quotes its line, which may hold all of a model's weights.
+        text = re.sub(r"(?m)^(.{2000}).+", r"\1...", self.diagnostics)
         if "command" in vars(self):
-            return f"{self.diagnostics}\nTo repeat: {self.command}"
+            return f"{text}\nTo repeat: {self.command}"
         return (
-            f"{self.diagnostics}\nTo repeat, run this error's .command, "
+            f"{text}\nTo repeat, run this error's .command, "
             f"or give its .source to: {self._spell_command()}"
         )
 

@@ -24,9 +24,9 @@ int main(int argc, char **argv) {
   static void *context, *rows, *indices, *packed;
   if (argc < 3 || cuInit(0))
     return 1;
-  if (atoi(argv[1]) >= 0 &&
-      (cuDevicePrimaryCtxRetain(&context, atoi(argv[1])) ||
-       cuCtxPushCurrent_v2(context)))
+  int device = (int)strtol(argv[1], NULL, 10);
+  if (device >= 0 && (cuDevicePrimaryCtxRetain(&context, device) ||
+                      cuCtxPushCurrent_v2(context)))
     return 1;
   if (cuMemAlloc_v2(&rows, (size_t)12 * Rows) ||
       cuMemAlloc_v2(&indices, (size_t)12 * Bags) ||
@@ -35,7 +35,8 @@ int main(int argc, char **argv) {
 
   gpu_RowqLauncher gpu;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  show("open", gpu_rowqOpen(&gpu, (void *)(intptr_t)atoi(argv[2]), &fault));
+  show("open",
+       gpu_rowqOpen(&gpu, (void *)(intptr_t)strtol(argv[2], NULL, 10), &fault));
   show("run", gpu_pool_run(&gpu, rows, Rows, (int32_t *)indices, Bags, 2.5F,
                            (uint8_t *)packed, Bags, &fault));
   show("wait", gpu_rowqWait(&gpu, &fault));
