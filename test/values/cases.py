@@ -305,7 +305,9 @@ MISCOMPILED = [
 STRIDED = [Case(chain, 15500), Case(chain, 19902), Case(chain, 20260)]
 # A bad offset gives one table's indices to a smaller one.
 STRAY = [Case(batched_bag, 880023)]
-RANDOM = [*map(random_case, range(40)), *MISCOMPILED, *STRIDED, *STRAY]
+# IREE could not compile these: queries of codes, and queries with two dynamic sizes.
+REFUSED = [Case(topk, 20068), Case(topk, 21074)]
+RANDOM = [*map(random_case, range(40)), *MISCOMPILED, *STRIDED, *STRAY, *REFUSED]
 MAIN = AFFINE + ROWS + BAGS + FIELDS + PRODUCTS + MIXED + FAULTS + LARGE
 CASES = KNOWN + MAIN + TAILS + EVERY_MODE + EVERY_PRODUCT + RANDOM
 

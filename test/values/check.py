@@ -110,7 +110,7 @@ def check_round(program, rng, target, fuse):
         try:
             check_outcome(program, outcome, reference)
         except AssertionError:
-            if not targets.is_excused(target, [*program.arrays, *(like or ())]):
+            if not targets.is_excused(target, program, like):
                 raise
     elif targets.reports_faults(target):
         check_assertion(outcome, reference)

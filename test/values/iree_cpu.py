@@ -4,7 +4,7 @@ import importlib.util
 
 import numpy as np
 
-from . import commands, upstream
+from . import upstream
 
 FLAGS = [
     "--iree-hal-target-device=local",
@@ -18,7 +18,7 @@ def why_unavailable():
     for part in ("compiler", "runtime"):
         if not importlib.util.find_spec("iree") or not importlib.util.find_spec(f"iree.{part}"):
             return f"iree-base-{part} is not installed"
-    return commands.why_missing("rowq-opt")
+    return upstream.why_unavailable()
 
 
 def load(text, signature):

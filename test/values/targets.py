@@ -8,8 +8,6 @@ with a form of upstream.py, "iree", "portable", which is the CPU given the porta
 import functools
 import re
 
-import numpy as np
-
 import rowq
 
 from . import commands, emulated, iree_cpu, upstream, vulkan
@@ -67,14 +65,15 @@ def can_skip_fusion(target):
     return target not in ("interpreter", "ptxas") and not is_linalg_stage(target)
 
 
-def is_excused(target, arrays):
-    """Whether the target flushes subnormals, and `arrays` hold numbers that lead to some."""
-    if target != "iree" and not (target.startswith("vulkan") and vulkan.flushes_subnormals()):
-        return False
-    # A scale is a row's span over at most 2^16 steps.
-    limit = 2.0 ** (-126 + 16)
-    magnitudes = (abs(np.asarray(a, np.float64)) for a in arrays if a.dtype.kind not in "iub")
-    return any(((values > 0) & (values < limit)).any() for values in magnitudes)
+def is_excused(target, program, reference):
+    """Whether the target takes subnormals for zero, and that matters to this call."""
+    if target != "iree":
+        return vulkan.is_excused(target, [*program.arrays, *(reference or ())])
+    # The same linalg shows it, when stock MLIR has compiled it.
+    function = load(program.text, "upstream")
+    exact = function(program.arrays)
+    with vulkan.subnormals_flushed():
+        return any(a.tobytes() != b.tobytes() for a, b in zip(exact, function(program.arrays)))
 
 
 def adapt(text, target):
@@ -113,7 +112,9 @@ def _on_both_sides(call):
 
 def _load_portable(text):
     """Only rowq ops say which results are unsigned, so the original function gives the types."""
-    function = rowq.compile(upstream.lower(text), "cpu")["main"]
+    # Fusion raises a product again, which then sums in another order than a top-k beside it.
+    fuse = not ("rowq.scaled_topk" in text and "rowq.scaled_matmul" in text)
+    function = rowq.compile(upstream.lower(text), "cpu", fuse=fuse)["main"]
     specs = rowq.compile(text, "interpreter")["main"].results
 
     def call(arrays, like=None):

@@ -10,7 +10,7 @@ import pytest
 import rowq
 
 from . import targets, upstream
-from .cases import FAULTS, MAIN
+from .cases import FAULTS, MAIN, REFUSED
 
 ROOT = Path(__file__).resolve().parents[2]
 OPS = re.findall(r"^### `(rowq\.\w+)`", (ROOT / "docs/ops.md").read_text(), re.M)
@@ -40,6 +40,12 @@ def test_the_reference_lists_the_ops():
 @pytest.mark.parametrize("op", OPS)
 def test_op(op, target, expect_pass):
     expect_pass(find_case(op), target)
+
+
+@pytest.mark.parametrize("target", ["iree"], indirect=True)
+@pytest.mark.parametrize("refused", REFUSED, ids=lambda case: case.seed)
+def test_what_iree_once_refused(refused, target, expect_pass):
+    expect_pass(refused, target)
 
 
 @pytest.mark.parametrize("target", ["upstream:stripped"], indirect=True)

@@ -50,3 +50,13 @@ def flushes_subnormals():
         ),
     )
     return any(rowq.to_device(t, "vulkan").dequantize().numpy()[0, 0] != tiny for t in tables)
+
+
+def is_excused(target, arrays):
+    """Whether the device flushes subnormals, and `arrays` hold numbers that lead to some."""
+    if not target.startswith("vulkan") or not flushes_subnormals():
+        return False
+    # A scale is a row's span over at most 2^16 steps.
+    limit = 2.0 ** (-126 + 16)
+    magnitudes = (abs(np.asarray(a, np.float64)) for a in arrays if a.dtype.kind not in "iub")
+    return any(((values > 0) & (values < limit)).any() for values in magnitudes)

@@ -16,8 +16,9 @@ rowq_add_library(RowQToLinalg
   Portable/Blocks.cpp
   Portable/ElementReader.cpp
   Portable/GenericBuilder.cpp
+  Portable/Matmul.cpp
   Portable/Packing.cpp
-  Portable/Products.cpp
+  Portable/QueryReader.cpp
   Portable/RowQToPortableLinalg.cpp
   Portable/Rowwise.cpp
   Portable/TopK.cpp

@@ -18,7 +18,7 @@
 #include "../Product/Metrics.h"
 #include "ElementReader.h"
 #include "Lowerings.h"
-#include "Products.h"
+#include "QueryReader.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -64,14 +64,14 @@ static Value mergeRuns(GenericBuilder &b, Value entries, Value count,
 }
 
 static Value score(GenericBuilder &b, Metric metric, const ElementReader &table,
-                   Value queries, ValueRange query, Value row) {
+                   const QueryReader &queries, ValueRange query, Value row) {
   // A cosine also needs the squares of the row and of the query.
   bool isCosine = metric == Metric::Cosine;
   Values zeros(isCosine ? 3 : 1, b.constant(b.getF32Type(), 0));
   Values sums = b.loop(
       0, table.getLayout().columns, 1, zeros,
       [&](Value column, ValueRange before) {
-        Value x = b.toF32(b.read(queries, join(query, column)));
+        Value x = queries.read(query, column);
         Value value = table.decode(row, column);
         Values next = {addTerm(b, metric, value, x, before[0])};
         if (isCosine)
@@ -85,7 +85,7 @@ static Value score(GenericBuilder &b, Metric metric, const ElementReader &table,
 }
 
 /// Fills the part of `outputs` that belongs to the indices `query`.
-static Values rank(GenericBuilder &b, ScaledTopKOp op, Value queries,
+static Values rank(GenericBuilder &b, ScaledTopKOp op, const QueryReader &queries,
                    ValueRange query, ValueRange outputs) {
   Ranking ranking{b, op.getMetric() == Metric::L2};
   int64_t k = op.getKAttr().getInt();
@@ -119,19 +119,24 @@ static Values rank(GenericBuilder &b, ScaledTopKOp op, Value queries,
 }
 
 Values portable::lower(GenericBuilder &b, ScaledTopKOp op, ValueRange outputs) {
-  Value queries = decodeQueries(b, op), numRows = b.size(op.getTable(), 0);
+  QueryReader queries(b, op);
+ Value numRows = b.size(op.getTable(), 0);
   b.reportIf(b.lt(numRows, op.getKAttr().getInt()), Fault::TooFewRows, {});
   b.reportIf(b.gt(numRows, kMaxRankedRows), Fault::TooManyRows, {});
-  if (llvm::is_contained(getShape(queries), 0))
+  if (llvm::is_contained(op.getQuery().getType().getShape(), 0))
     return outputs;
-  std::function<Values(ValueRange, ValueRange)> visit = [&](ValueRange query,
-                                                            ValueRange state) {
-    if (query.size() + 1 == getShape(queries).size())
-      return rank(b, op, queries, query, state);
-    return b.loop(0, b.size(op.getQuery(), llvm::range_size(query)), 1, state,
-                  [&](Value index, ValueRange inner) {
-                    return visit(join(query, index), inner);
-                  });
-  };
-  return visit({}, outputs);
+  Values sizes = b.sizes(op.getQuery());
+  sizes.pop_back();
+  if (sizes.empty())
+    return rank(b, op, queries, {}, outputs);
+  // IREE loses the sizes of a tensor that nested loops carry.
+  return b.loop(0, b.product(sizes), 1, outputs, [&](Value number, ValueRange state) {
+    Values query(sizes.size());
+    for (size_t dim = sizes.size() - 1; dim > 0; --dim) {
+      query[dim] = b.rem(number, sizes[dim]);
+      number = b.div(number, sizes[dim]);
+    }
+    query[0] = number;
+    return rank(b, op, queries, query, state);
+  });
 }

@@ -1,59 +1,25 @@
-//===- Products.cpp - Queries, and scaled_matmul --------------------------===//
+//===- Matmul.cpp - scaled_matmul as one reduction ------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#include "Products.h"
-
 #include "../Epilogue.h"
 #include "../Product/Metrics.h"
-#include "Blocks.h"
 #include "ElementReader.h"
 #include "Lowerings.h"
+#include "QueryReader.h"
 #include "rowq/Support/Fault.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
 using namespace mlir::rowq::portable;
 
-static Value roundQueries(GenericBuilder &b, Value query, Precision precision,
-                          Value output) {
-  Quantizer quantizer = getQueryQuantizer(precision);
-  Blocks blocks = Blocks::alongRows(b, query, kQueryBlock);
-  Value magnitudes = blocks.findExtremes(/*magnitude=*/true).greatest;
-  return b.fill(output, [&](ValueRange point) {
-    Value scale =
-        getQueryScale(b, quantizer, b.load(magnitudes, blocks.locate(point)));
-    Value code = quantizer.quantize(b, b.load(query, point), scale, Value());
-    return dequantize(b, quantizer.code, code, scale, Value());
-  });
-}
-
-Value portable::decodeQueries(GenericBuilder &b, Value query,
-                              std::optional<CodeType> code, Value scale,
-                              Value zeroPoint, Precision precision) {
-  if (!code && precision == Precision::Float32)
-    return query;
-  Value output = b.createEmpty(b.sizes(query), b.getF32Type());
-  if (!code)
-    return roundQueries(b, query, precision, output);
-  checkZeroPoints(b, zeroPoint, *code);
-  SmallVector<int64_t> token(getShape(query).size(), 1);
-  token.back() = kWholeDim;
-  return b.fill(output, [&](ValueRange point) {
-    Value stored = b.load(query, point),
-          own = loadParam(b, scale, point, token);
-    return dequantize(b, *code, stored, own,
-                      loadParam(b, zeroPoint, point, token));
-  });
-}
-
 Values portable::lower(GenericBuilder &b, ScaledMatmulOp op,
                        ValueRange outputs) {
   Epilogue epilogue = Epilogue::get(b, op);
   epilogue.activation = op.getActivation();
-  Value queries = decodeQueries(b, op);
+  QueryReader queries(b, op);
   Value candidates = op.getRows(), numRows = b.size(op.getTable(), 0);
   if (candidates)
     b.check(candidates, Fault::Index, [&](ValueRange, Value row) {
@@ -73,7 +39,7 @@ Values portable::lower(GenericBuilder &b, ScaledMatmulOp op,
   ElementReader table(b, op.describeTables().front());
   auto addColumn = [&](ValueRange point, ValueRange sum) {
     Value column = point.back();
-    Value x = b.toF32(b.load(queries, join(point.drop_back(2), column)));
+    Value x = queries.read(point.drop_back(2), column);
     Value value = readOfRow(point.drop_back().back(), [&](Value row) {
       return table.decode(row, column);
     });
