@@ -176,10 +176,17 @@ static void findSameSizes(OpResult result, int64_t dim,
 }
 
 bool rowq::detail::isSizeOf(Value size, Value tensor, int64_t dim) {
-  if (int64_t known = getShape(tensor)[dim];
-      ShapedType::isStatic(known) && getConstantIntValue(size) == known)
-    return true;
   auto query = size.getDefiningOp<tensor::DimOp>();
+  std::optional<int64_t> number = getConstantIntValue(size);
+  if (auto type = dyn_cast_if_present<RankedTensorType>(
+          query ? query.getSource().getType() : Type())) {
+    auto index = static_cast<uint64_t>(query.getConstantIndex().value_or(-1));
+    if (index < type.getShape().size())
+      number = type.getShape()[index];
+  }
+  if (int64_t known = getShape(tensor)[dim];
+      ShapedType::isStatic(known) && number == known)
+    return true;
   SmallVector<Dimension> same = {{tensor, dim}};
   for (size_t i = 0; i < same.size() && i < 4 * kMaxSteps; ++i) {
     auto [value, own] = same[i];

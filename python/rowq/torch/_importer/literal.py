@@ -326,6 +326,6 @@ def import_literally(region: Region, node: fx.Node) -> ir.Value | None:
         has_rows = name in (*_PRODUCTS, *BAGS) or any(op_name(step) in _GATHERS for step in steps)
         if not (has_codes and has_rows and _becomes_one_op(region.scratch(), node, steps)):
             return None
-    except Refusal:
+    except (Refusal, ir.CompileError):
         return None
     return _Speller(region, steps).spell(node).value
