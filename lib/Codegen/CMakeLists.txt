@@ -21,6 +21,13 @@ rowq_add_library(RowQCodegen
   Common/VectorizeTiles.cpp
   CPU/DistributeToThreads.cpp
   CPU/HideBFloat16.cpp
+  CPU/Linalg/ConcatInPlace.cpp
+  CPU/Linalg/Evaluator.cpp
+  CPU/Linalg/Groups.cpp
+  CPU/Linalg/Kernels.cpp
+  CPU/Linalg/KnownSizes.cpp
+  CPU/Linalg/Panels.cpp
+  CPU/Linalg/TileLinalg.cpp
   CPU/OptimizeForCPU.cpp
   CPU/Tabulate.cpp
   GPU/ConvertToNVVM.cpp
@@ -30,6 +37,7 @@ rowq_add_library(RowQCodegen
   GPU/OptimizeForGPU.cpp
   GPU/OutlineKernels.cpp
   GPU/SpecializeAlignment.cpp
+  Tuning/LinalgTiling.cpp
   Tuning/Machines.cpp
   Tuning/SelectTiling.cpp
   LINK RowQDialect RowQKernel RowQLimits RowQSupport

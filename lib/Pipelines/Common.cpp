@@ -68,6 +68,12 @@ void rowq::addVectorStage(OpPassManager &pm, const LoweringOptions &options,
                           StringRef target) {
   addKernelFormation(pm, options, target, /*lowersForeignOps=*/true);
   pm.addPass(createVectorizeTilesPass());
+  pm.addPass(createTileLinalgPass({target.str()}));
+  // A pass has reported a target that is bad.
+  if (std::optional<Target> parsed =
+          llvm::expectedToOptional(Target::parse(target));
+      parsed && parsed->kind == Target::Kind::CPU)
+    pm.addPass(createConcatInPlacePass());
   // Before any CSE, which would make two results share one empty tensor.
   pm.addPass(bufferization::createEmptyTensorToAllocTensorPass());
   pm.addPass(createBufferizePass());

@@ -26,3 +26,14 @@ func.func @one_dynamic_size(%x: memref<?xf32>, %rows: index) -> memref<?x4xf32> 
   %0 = memref.expand_shape %x [[0, 1]] output_shape [%rows, 4] : memref<?xf32> into memref<?x4xf32>
   return %0 : memref<?x4xf32>
 }
+
+// CHECK-LABEL: @gaps
+// CHECK:       %[[A:.*]] = memref.load %{{.*}}[%[[AT:arg1]]]
+// CHECK:       %[[NEXT:.*]] = arith.addi %[[AT]], %c1
+// CHECK:       %[[B:.*]] = memref.load %{{.*}}[%[[NEXT]]]
+// CHECK:       vector.from_elements %[[A]], %[[B]]
+func.func @gaps(%from: memref<?xf32, strided<[2]>>, %at: index, %padding: f32) -> vector<2xf32> {
+  %0 = vector.transfer_read %from[%at], %padding {in_bounds = [true]}
+      : memref<?xf32, strided<[2]>>, vector<2xf32>
+  return %0 : vector<2xf32>
+}

@@ -249,6 +249,39 @@ def LowerToRuntimePass : Pass<"rowq-lower-to-runtime", "ModuleOp"> {
 // For CPUs
 //===----------------------------------------------------------------------===//
 
+def TileLinalgPass : Pass<"rowq-tile-linalg"> {
+  let summary = "Fuses other dialects' linalg ops into kernels on vectors";
+  let description = [{
+    Covers ops on tensors whose operands are indexed by plain loops: elementwise
+    ops, broadcasts, transposes, reductions and contractions. A kernel stores
+    only the results of its last op. Ops that follow a lookup and keep its shape
+    and type go into the lookup's own kernel. Any other op stays as it is, and
+    so does every op if the target is a GPU.
+
+    Sums and products of f32 or f64 may be taken in another order, which does
+    not depend on the number of threads. Run it after sizes are checked and
+    after `--rowq-vectorize-tiles`.
+  }];
+  let options = [TargetOption];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+    "::mlir::rowq::kernel::KernelDialect", "::mlir::scf::SCFDialect",
+    "::mlir::tensor::TensorDialect", "::mlir::ub::UBDialect",
+    "::mlir::vector::VectorDialect"
+  ];
+}
+
+def ConcatInPlacePass : Pass<"rowq-concat-in-place"> {
+  let summary = "Has kernels write straight into a concatenation";
+  let description = [{
+    Applies to a kernel whose one result is a matrix with no other use, in a
+    `tensor.concat` of up to 60 inputs. The other inputs are copied.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect"
+  ];
+}
+
 def DistributeToThreadsPass : Pass<"rowq-distribute-to-threads", "ModuleOp"> {
   let summary = "Runs the tasks of each kernel on an OpenMP team";
   let description = [{

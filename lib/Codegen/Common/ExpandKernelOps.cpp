@@ -13,6 +13,7 @@
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Kernel/KernelOps.h"
+#include "rowq/Kernel/RowLoop.h"
 #include "rowq/Kernel/ScalarBuilder.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -183,6 +184,7 @@ struct ExpandKernelOps : rowq::impl::ExpandKernelOpsPassBase<ExpandKernelOps> {
           .Case([](scf::ForOp loop) {
             loop->removeDiscardableAttr(
                 kernel::KernelDialect::AcrossLanesAttrHelper::getNameStr());
+            loop->removeDiscardableAttr(kernel::kRowLoopAttr);
           })
           .Case([](scf::ForallOp forall) {
             if (kernel::getTasks(forall))

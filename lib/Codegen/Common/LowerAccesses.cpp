@@ -52,11 +52,36 @@ struct LowerExpandShape : OpRewritePattern<memref::ExpandShapeOp> {
   }
 };
 
+/// A vector of a view whose last stride may not be 1 is read lane by lane.
+struct LowerStridedRead : OpRewritePattern<vector::TransferReadOp> {
+  using Base::Base;
+  LogicalResult matchAndRewrite(vector::TransferReadOp op,
+                                PatternRewriter &rewriter) const override {
+    auto source = dyn_cast<MemRefType>(op.getBase().getType());
+    VectorType type = op.getType();
+    if (!source || source.isLastDimUnitStride())
+      return rewriter.notifyMatchFailure(op, "not of a buffer with gaps");
+    if (type.getRank() != 1 || type.isScalable() || op.getMask() ||
+        op.hasOutOfBoundsDim() || !op.getPermutationMap().isMinorIdentity() ||
+        type.getElementType() != source.getElementType())
+      return rewriter.notifyMatchFailure(op, "not a plain read along a row");
+    ScalarBuilder b(op, rewriter.getListener());
+    Values lanes;
+    for (int64_t lane : llvm::seq(type.getNumElements())) {
+      Values indices = op.getIndices();
+      indices.back() = b.add(indices.back(), lane);
+      lanes.push_back(memref::LoadOp::create(b, op.getBase(), indices));
+    }
+    rewriter.replaceOpWithNewOp<vector::FromElementsOp>(op, type, lanes);
+    return success();
+  }
+};
+
 struct LowerAccesses : rowq::impl::LowerAccessesPassBase<LowerAccesses> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
     vector::populateVectorTransferLoweringPatterns(patterns);
-    patterns.add<LowerExpandShape>(&getContext());
+    patterns.add<LowerExpandShape, LowerStridedRead>(&getContext());
     (void)applyPatternsGreedily(getOperation(), std::move(patterns));
   }
 };

@@ -10,6 +10,7 @@
 // small enough for registers.
 
 #include "BagParts.h"
+#include "rowq/Kernel/RowLoop.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
@@ -373,5 +374,8 @@ Value rowq::buildBags(TileBuilder &b, const Lookup &lookup,
     };
     return b.forEachStep(b.index(table.getColumns()), cut, rows, poolStep);
   };
-  return b.loop(0, b.sub(end, begin), 1, slice, poolBag)[0];
+  Value pooled = b.loop(0, b.sub(end, begin), 1, slice, poolBag)[0];
+  pooled.getDefiningOp()->setDiscardableAttr(
+      kernel::kRowLoopAttr, b.getIndexAttr(table.getColumns()));
+  return pooled;
 }
