@@ -36,7 +36,11 @@ def _onnxruntime(weights: torch.Tensor, bits: int, group: int, level: int) -> Ke
         {"x": np.dtype("f4")},
         {"data": data.view(*scales.shape, -1).numpy(), "scales": scales.numpy()},
         torch.get_num_threads(),
-        **{"N": rows, "K": columns, "bits": bits, "block_size": group, "accuracy_level": level},
+        N=rows,
+        K=columns,
+        bits=bits,
+        block_size=group,
+        accuracy_level=level,
     )
     return lambda x: run({"x": x.numpy()})
 

@@ -11,7 +11,8 @@
 
 typedef uint64_t Line __attribute__((vector_size(64)));
 
-// Reads `streams` far-apart parts at once, and prefetches `ahead` bytes in each.
+// Reads `streams` far-apart parts at once, and prefetches `ahead` bytes in
+// each.
 uint64_t readAll(const uint8_t *table, int64_t bytes, int64_t streams,
                  int64_t ahead) {
   int64_t part = bytes / streams / 64 * 64;

@@ -33,3 +33,11 @@ func.func @nothing_to_say(%table: !table, %ids: tensor<3x5xi32>) -> tensor<3x8xf
   %sum = rowq.embedding_bag <sum> %table indices(%ids) : (!table, tensor<3x5xi32>) -> tensor<3x8xf32>
   return %sum : tensor<3x8xf32>
 }
+
+func.func @norm_of_rows(%codes: !codes, %ids: tensor<3xi32>, %start: tensor<3xf32>) -> tensor<3xf32> {
+  %table = arith.sitofp %codes : !codes to !table
+  %rows = rowq.embedding_bag <none> %table indices(%ids) : (!table, tensor<3xi32>) -> tensor<3x8xf32>
+  %squares = arith.mulf %rows, %rows : tensor<3x8xf32>
+  %sums = linalg.reduce { arith.addf } ins(%squares : tensor<3x8xf32>) outs(%start : tensor<3xf32>) dimensions = [1]
+  return %sums : tensor<3xf32>
+}

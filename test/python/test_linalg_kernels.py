@@ -86,7 +86,15 @@ def run(function, *arguments):
 
 @pytest.mark.parametrize(
     ("rows", "depth", "columns"),
-    [(1, 700, 900), (3, 129, 4100), (4, 1, 1), (257, 531, 203), (1000, 5, 70), (9, 0, 9), (0, 4, 4)],
+    [
+        (1, 700, 900),
+        (3, 129, 4100),
+        (4, 1, 1),
+        (257, 531, 203),
+        (1000, 5, 70),
+        (9, 0, 9),
+        (0, 4, 4),
+    ],
 )
 def test_products(compiled, rows, depth, columns):
     x, w, start = normal(rows, depth), normal(depth, columns, seed=1), normal(rows, columns, seed=2)

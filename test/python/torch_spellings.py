@@ -52,7 +52,10 @@ CASES = {
     ),
     "late, one scale": (SUM, lambda i8, ids: (i8[ids].float() * 0.25).sum(1)),
     "late, scale per column": (NONE, lambda i8, column_scale, ids: i8[ids] * column_scale),
-    "late, groups": (SUM, lambda i8, scales, ids: (grouped(i8[ids]) * scales[ids]).flatten(-2).sum(1)),
+    "late, groups": (
+        SUM,
+        lambda i8, scales, ids: (grouped(i8[ids]) * scales[ids]).flatten(-2).sum(1),
+    ),
     "late, groups and biases": (
         NONE,
         lambda cube, scales, biases, ids: (cube[ids] * scales[ids] + biases[ids]).flatten(-2),
@@ -73,7 +76,9 @@ CASES = {
     ),
     "groups of floats": (
         SUM,
-        lambda u8, scales, ids: ((u8.float() - 128).view(-1, 4, GROUP) * scales).flatten(1)[ids].sum(1),
+        lambda u8, scales, ids: (
+            ((u8.float() - 128).view(-1, 4, GROUP) * scales).flatten(1)[ids].sum(1)
+        ),
     ),
     "groups, gathered in groups": (
         NONE,
@@ -112,21 +117,35 @@ CASES = {
     ),
     "flattened indices": (
         SUM,
-        lambda i8, scale, ids: (i8 * scale).index_select(0, ids.flatten()).view(*ids.shape, -1).sum(1),
+        lambda i8, scale, ids: (
+            (i8 * scale).index_select(0, ids.flatten()).view(*ids.shape, -1).sum(1)
+        ),
     ),
     "mean": (MEAN, lambda i8, scale, ids: F.embedding(ids, i8 * scale).mean(1)),
     "mean, kept": (MEAN, lambda i8, scale, ids: (i8 * scale)[ids].mean(1, keepdim=True)),
     "max": (MAX, lambda i8, scale, ids: (i8 * scale)[ids].max(1).values),
     "one bag": (SUM, lambda i8, scale, tokens: (i8 * scale)[tokens].sum(0)),
     "bags along the columns": (SUM, lambda i8, scale, ids: (i8 * scale)[ids].sum(0)),
-    "two dimensions of bags": (SUM, lambda i8, scale, deep_ids: F.embedding(deep_ids, i8 * scale).sum(2)),
+    "two dimensions of bags": (
+        SUM,
+        lambda i8, scale, deep_ids: F.embedding(deep_ids, i8 * scale).sum(2),
+    ),
     "two dimensions in a bag": (
         SUM,
         lambda i8, scale, deep_ids: F.embedding(deep_ids, i8 * scale).sum((1, 2)),
     ),
-    "weights": (SUM, lambda i8, scale, ids, weights: (weights[..., None] * (i8 * scale)[ids]).sum(1)),
-    "mask": (SUM, lambda i8, scale, ids, mask: ((i8 * scale)[ids] * mask[..., None].float()).sum(1)),
-    "shared weights": (SUM, lambda i8, scale, ids, decay: ((i8 * scale)[ids] * decay[:, None]).sum(1)),
+    "weights": (
+        SUM,
+        lambda i8, scale, ids, weights: (weights[..., None] * (i8 * scale)[ids]).sum(1),
+    ),
+    "mask": (
+        SUM,
+        lambda i8, scale, ids, mask: ((i8 * scale)[ids] * mask[..., None].float()).sum(1),
+    ),
+    "shared weights": (
+        SUM,
+        lambda i8, scale, ids, decay: ((i8 * scale)[ids] * decay[:, None]).sum(1),
+    ),
     "weights by bmm": (
         SUM,
         lambda i8, scale, ids, weights: torch.bmm(weights[:, None], (i8 * scale)[ids])[:, 0],
@@ -135,7 +154,10 @@ CASES = {
         SUM,
         lambda i8, scale, ids, weights: torch.einsum("bl,blc->bc", weights, (i8 * scale)[ids]),
     ),
-    "product, nibbles": ("scaled_matmul", lambda u4, scale, bias, x: x @ (nibbles(u4).float() * scale + bias).T),
+    "product, nibbles": (
+        "scaled_matmul",
+        lambda u4, scale, bias, x: x @ (nibbles(u4).float() * scale + bias).T,
+    ),
     "product, groups and biases": (
         "scaled_matmul",
         lambda u8, scales, biases, x: F.linear(x, (grouped(u8) * scales + biases).flatten(1)),

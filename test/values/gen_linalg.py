@@ -233,7 +233,9 @@ def stride(p, c, x, kept):
         return x
     rank, count = len(x.shape), (x.shape[-1] + 1) // 2
     sizes = [size_of(p, x, d) if isinstance(s, Dynamic) else s for d, s in enumerate(x.shape[:-1])]
-    text = f"tensor.extract_slice {x}{[0] * rank} [{listed(sizes)}, {count}] {[1] * (rank - 1) + [2]}"
+    text = (
+        f"tensor.extract_slice {x}{[0] * rank} [{listed(sizes)}, {count}] {[1] * (rank - 1) + [2]}"
+    )
     return p.op(text, ((*x.shape[:-1], count), "f32"), types="{operands} to {results}")
 
 

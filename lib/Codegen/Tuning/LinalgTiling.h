@@ -23,7 +23,8 @@ struct LinalgTiling {
   int64_t leastPoints;
   /// The most ops that one kernel spells out, counting those in their bodies.
   int64_t mostOps;
-  /// The most places at which a kernel computes a cheap op, to store it nowhere.
+  /// The most places at which a kernel computes a cheap op, to store it
+  /// nowhere.
   int64_t mostRepeats;
 
   // How a row is cut.

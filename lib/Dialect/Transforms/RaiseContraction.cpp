@@ -160,6 +160,10 @@ static FailureOr<Contraction> matchContraction(linalg::LinalgOp op,
                       findCodes((*factors)[1], summed.back())};
   if (!codes[0] && !codes[1])
     return failure();
+  // The norm of rows that were looked up is no product with a table.
+  if (factors->front() == factors->back() &&
+      codes[0]->getOp<ScaledEmbeddingBagOp>())
+    return failure();
 
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
   AffineMap resultMap = op.getIndexingMapsArray().back();

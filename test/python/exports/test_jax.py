@@ -19,8 +19,14 @@ CASES = {
     "plain": (NONE, lambda floats, ids: floats[ids]),
     "take": (MEAN, lambda u8, scale, bias, ids: take(u8 * scale + bias, ids).mean(1)),
     "clip": (SUM, lambda i8, scale, ids: take(i8 * scale, ids, mode="clip").sum(1)),
-    "late": (SUM, lambda i8, flat_scale, signed_ids: (i8[signed_ids] * flat_scale[signed_ids, None]).sum(1)),
-    "late, take": (MAX, lambda u8, scale, bias, ids: (take(u8, ids) * take(scale, ids) + take(bias, ids)).max(1)),
+    "late": (
+        SUM,
+        lambda i8, flat_scale, signed_ids: (i8[signed_ids] * flat_scale[signed_ids, None]).sum(1),
+    ),
+    "late, take": (
+        MAX,
+        lambda u8, scale, bias, ids: (take(u8, ids) * take(scale, ids) + take(bias, ids)).max(1),
+    ),
     "late, tokens": (NONE, lambda i8, scale, tokens: i8[tokens] * scale[tokens]),
     "zero point": (
         SUM,
@@ -28,22 +34,38 @@ CASES = {
     ),
     "groups": (
         SUM,
-        lambda i8, scales, ids: (i8.reshape(len(i8), -1, GROUP) * scales).reshape(i8.shape)[ids].sum(1),
+        lambda i8, scales, ids: (
+            (i8.reshape(len(i8), -1, GROUP) * scales).reshape(i8.shape)[ids].sum(1)
+        ),
     ),
-    "late, groups": (SUM, lambda cube, scales, ids: (cube[ids] * scales[ids]).reshape(*ids.shape, -1).sum(1)),
+    "late, groups": (
+        SUM,
+        lambda cube, scales, ids: (cube[ids] * scales[ids]).reshape(*ids.shape, -1).sum(1),
+    ),
     "nibbles": (SUM, lambda u4, scale, bias, ids: (nibbles(u4) * scale + bias)[ids].sum(1)),
     "nibbles, less 8": (
         SUM,
         lambda u4, scale, ids: ((nibbles(u4).astype(jnp.int8) - 8) * scale)[ids].sum(1),
     ),
     "late, nibbles": (NONE, lambda u4, scale, ids: nibbles(u4[ids]) * scale[ids]),
-    "weights": (SUM, lambda i8, scale, ids, weights: ((i8 * scale)[ids] * weights[..., None]).sum(1)),
-    "einsum": (SUM, lambda i8, scale, ids, weights: jnp.einsum("bl,blc->bc", weights, (i8 * scale)[ids])),
+    "weights": (
+        SUM,
+        lambda i8, scale, ids, weights: ((i8 * scale)[ids] * weights[..., None]).sum(1),
+    ),
+    "einsum": (
+        SUM,
+        lambda i8, scale, ids, weights: jnp.einsum("bl,blc->bc", weights, (i8 * scale)[ids]),
+    ),
     "product, nibbles": ("scaled_matmul", lambda u4, scale, x: x @ (nibbles(u4) * scale).T),
-    "quantize": ("rowq.quantize", lambda x, step: jnp.clip(jnp.round(x / step), -128, 127).astype(jnp.int8)),
+    "quantize": (
+        "rowq.quantize",
+        lambda x, step: jnp.clip(jnp.round(x / step), -128, 127).astype(jnp.int8),
+    ),
     "per token": (
         "dynamic_quantize",
-        lambda x: jnp.round(x / (jnp.maximum(abs(x).max(-1, keepdims=True), 1e-5) / 127)).astype(jnp.int8),
+        lambda x: jnp.round(x / (jnp.maximum(abs(x).max(-1, keepdims=True), 1e-5) / 127)).astype(
+            jnp.int8
+        ),
     ),
 }
 

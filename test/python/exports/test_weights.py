@@ -35,8 +35,14 @@ def make_module(load, declaration="", blob=BLOB):
     [
         (f"arith.constant {VALUE}", ""),
         (f"arith.constant {RESOURCE}", ""),
-        ("ml_program.global_load_const @w : !codes", f"ml_program.global private @w({VALUE}) : !codes"),
-        ("ml_program.global_load @w : !codes", f"ml_program.global private mutable @w({RESOURCE}) : !codes"),
+        (
+            "ml_program.global_load_const @w : !codes",
+            f"ml_program.global private @w({VALUE}) : !codes",
+        ),
+        (
+            "ml_program.global_load @w : !codes",
+            f"ml_program.global private mutable @w({RESOURCE}) : !codes",
+        ),
     ],
 )
 def test_weights(load, declaration, target):

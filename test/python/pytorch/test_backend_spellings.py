@@ -45,7 +45,9 @@ def test_dynamic_batches(name):
     assert_is_one_kernel(report)
 
 
-@pytest.mark.parametrize("name", ["late, bias", "max", "nibbles", "product, nibbles", "product, with a bias"])
+@pytest.mark.parametrize(
+    "name", ["late, bias", "max", "nibbles", "product, nibbles", "product, with a bias"]
+)
 def test_exported_program(name):
     _, function = CASES[name]
     inputs = get_inputs(function)

@@ -62,7 +62,8 @@ static void concatInPlace(tensor::ConcatOp op, KnownSizes &sizes) {
     return;
   // The inputs follow each other along this dimension of the matrix.
   int64_t along = op.getDim() == 0 ? 0 : 1;
-  int64_t split = along ? static_cast<int64_t>(op.getDim()) : type.getRank() - 1;
+  int64_t split =
+      along ? static_cast<int64_t>(op.getDim()) : type.getRank() - 1;
   SmallVector<ReassociationIndices> dims = {
       llvm::to_vector<2>(llvm::seq(split)),
       llvm::to_vector<2>(llvm::seq(split, type.getRank()))};

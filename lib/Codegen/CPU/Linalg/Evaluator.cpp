@@ -30,9 +30,9 @@ static int64_t getWidth(const Point &at) {
 }
 
 bool rowq::isPackedAsVector(Type type) {
-  return type.isIndex() ||
-         (type.isSignlessIntOrFloat() &&
-          llvm::is_contained({8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth()));
+  return type.isIndex() || (type.isSignlessIntOrFloat() &&
+                            llvm::is_contained({8U, 16U, 32U, 64U},
+                                               type.getIntOrFloatBitWidth()));
 }
 
 /// Whether every op in the body of `op` also takes vectors.
@@ -115,7 +115,8 @@ Spread Evaluator::getSpread(Value tensor, int64_t dim) {
     if (tensor == supplied)
       return std::max(Spread::Vectors, getSpread(init->get(), dim));
     return getSpread(
-        structured, structured.getMatchingIndexingMap(init).getDimPosition(dim));
+        structured,
+        structured.getMatchingIndexingMap(init).getDimPosition(dim));
   };
   if (auto known = spreads.find({tensor, dim}); known != spreads.end())
     return known->second;
@@ -309,8 +310,9 @@ Values Evaluator::runBody(LinalgOp op, const Point &loops, ValueRange before) {
             .getResult());
   };
   auto lookUp = [&](Operation *user) {
-    return llvm::map_to_vector(
-        user->getOperands(), [&](Value x) { return values.lookupOrDefault(x); });
+    return llvm::map_to_vector(user->getOperands(), [&](Value x) {
+      return values.lookupOrDefault(x);
+    });
   };
 
   for (Operation &inner : op.getBlock()->without_terminator()) {
@@ -404,8 +406,9 @@ Value Evaluator::reduceInVectors(LinalgOp op, Point loops, unsigned loop,
   auto narrow = [&](Value partial, int64_t width) {
     while (getWidth(partial) > width) {
       int64_t half = getWidth(partial) / 2;
-      partial = applyTo(b, combiner,
-                        {slice(partial, 0, half), slice(partial, half, half)})[0];
+      partial =
+          applyTo(b, combiner,
+                  {slice(partial, 0, half), slice(partial, half, half)})[0];
     }
     return partial;
   };

@@ -312,10 +312,10 @@ void GroupFormer::join(Operation *op, Group &group, const Access &access) {
 bool GroupFormer::startGroup(LinalgOp op) {
   int64_t points = 1;
   for (int64_t extent : op.getStaticLoopRanges())
-    points = std::min(points, tiling.leastPoints) *
-             (ShapedType::isDynamic(extent)
-                  ? tiling.leastPoints
-                  : std::min(extent, tiling.leastPoints));
+    points =
+        std::min(points, tiling.leastPoints) *
+        (ShapedType::isDynamic(extent) ? tiling.leastPoints
+                                       : std::min(extent, tiling.leastPoints));
   if (points < tiling.leastPoints)
     return false;
 
@@ -347,7 +347,8 @@ void GroupFormer::visit(Operation *op) {
   isStored |= !moves && wanted.size() > 1;
   for (auto &[group, accesses] : wanted) {
     int64_t numOps = countOps(op) * llvm::range_size(accesses);
-    if (group->numOps + numOps > tiling.mostOps || boundsReduction(op, *group) ||
+    if (group->numOps + numOps > tiling.mostOps ||
+        boundsReduction(op, *group) ||
         (!moves && (isStored || !canJoin(op, *group, accesses)))) {
       isStored = true;
       continue;

@@ -51,8 +51,8 @@ Value KernelBuilder::reshapeLike(Value matrix, Value result) {
   if (rank > 1 && type.getShape().back() != 1) {
     dims.push_back({dims[0].pop_back_val()});
   } else {
-    matrix = tensor::CollapseShapeOp::create(b, matrix,
-                                             ReassociationIndices{0, 1});
+    matrix =
+        tensor::CollapseShapeOp::create(b, matrix, ReassociationIndices{0, 1});
   }
   if (llvm::range_size(dims) == static_cast<size_t>(rank))
     return matrix;
@@ -60,8 +60,9 @@ Value KernelBuilder::reshapeLike(Value matrix, Value result) {
                                        sizes.get(result));
 }
 
-Values KernelBuilder::createKernel(
-    const Grid &grid, function_ref<Values(Span, Span, ValueRange)> fill) {
+Values
+KernelBuilder::createKernel(const Grid &grid,
+                            function_ref<Values(Span, Span, ValueRange)> fill) {
   Values outputs =
       llvm::map_to_vector(root->getResultTypes(), [&](Type type) -> Value {
         return tensor::EmptyOp::create(
@@ -70,8 +71,8 @@ Values KernelBuilder::createKernel(
       });
   Value allRows = b.index(numRows), allColumns = b.index(numColumns);
   Value perSegment = b.ceilDiv(grid.segment, grid.rows);
-  Value across = grid.columns ? b.ceilDiv(allColumns, grid.columns)
-                              : b.min(allColumns, 1);
+  Value across =
+      grid.columns ? b.ceilDiv(allColumns, grid.columns) : b.min(allColumns, 1);
   Value numTasks =
       b.mul(b.mul(b.ceilDiv(allRows, grid.segment), perSegment), across);
   across = b.max(across, 1);
@@ -160,8 +161,8 @@ Values KernelBuilder::buildRows() {
     int parent = group.loops[loop].parent;
     if (!group.isPerColumn(loop))
       continue;
-    trips[loop] = b.mul(getExtent(loop),
-                        parent == kNoLoop ? b.index(1) : trips[parent]);
+    trips[loop] =
+        b.mul(getExtent(loop), parent == kNoLoop ? b.index(1) : trips[parent]);
     cost = b.add(cost, b.mul(trips[loop], tiling.elementCost));
   }
   Value elements = b.max(b.div(b.index(tiling.grain), b.max(cost, 1)), 1);

@@ -74,8 +74,7 @@ Spread Panels::getSpread(Evaluator &evaluator, OpOperand *factor, int loop) {
 }
 
 bool Panels::analyze() {
-  int64_t columns =
-      getConstantIntValue(builder.numColumns).value_or(INT32_MAX);
+  int64_t columns = getConstantIntValue(builder.numColumns).value_or(INT32_MAX);
   if (group.rank < 2 || columns < tiling.leastColumns ||
       llvm::range_size(group.loops) != static_cast<size_t>(group.rank) + 1)
     return false;
@@ -98,9 +97,9 @@ bool Panels::analyze() {
   depthLoop = reductions.front();
   isTransposed =
       evaluator.getSpread(product, *weights, depthLoop) == Spread::Vectors;
-  width = tiling.vector *
-          std::min(tiling.panelVectors,
-                   llvm::divideCeilSigned(columns, tiling.vector));
+  width =
+      tiling.vector * std::min(tiling.panelVectors,
+                               llvm::divideCeilSigned(columns, tiling.vector));
   lines = llvm::alignDown(tiling.panelElements / width, tiling.vector);
   mostRows = llvm::alignDown(tiling.sumElements / width, tiling.panelRows);
   return true;
@@ -124,7 +123,8 @@ Value Panels::copyByLines(Value row, Span columns, Span depth, Value panel) {
   Point loops = evaluator.locate(row, evaluator.origin);
   // No sum of these columns is used, but subnormal ones would be slow.
   Value zeros = b.constant(VectorType::get(width, b.getF32Type()), 0);
-  bool isFull = getConstantIntValue(builder.numColumns).value_or(1) % width == 0;
+  bool isFull =
+      getConstantIntValue(builder.numColumns).value_or(1) % width == 0;
   return b.loop(0, depth.count, 1, panel, [&](Value line, ValueRange before) {
     Value k = b.add(line, depth.first), start = before[0];
     if (!isFull)
@@ -180,7 +180,8 @@ Value Panels::copyByColumns(Value row, Span columns, Span depth, Value panel) {
       } else {
         auto lanes = llvm::map_to_vector(
             llvm::seq(size), [&](int64_t i) { return i < k.width ? i : -1; });
-        for (Value &x : MutableArrayRef(vectors).take_front(k.width < size ? size : 0))
+        for (Value &x :
+             MutableArrayRef(vectors).take_front(k.width < size ? size : 0))
           x = vector::ShuffleOp::create(b, x, x, lanes);
         transpose(b, vectors);
       }
@@ -298,8 +299,8 @@ Values Panels::build() {
   // The rows that share weights are cut into blocks of about the same size.
   Value shared = b.max(sharing, 1);
   Value even = b.ceilDiv(shared, b.ceilDiv(shared, mostRows));
-  blockRows = b.min(b.mul(b.ceilDiv(even, tiling.panelRows), tiling.panelRows),
-                    shared);
+  blockRows =
+      b.min(b.mul(b.ceilDiv(even, tiling.panelRows), tiling.panelRows), shared);
 
   // A task takes more panels while it is small, and then more sets of weights.
   Value perWeight =
@@ -318,9 +319,9 @@ Values Panels::build() {
     if (getConstantIntValue(sharing))
       return fillTask(rows, columns, slices);
     // Too few rows would not pay for the copy.
-    auto choice = scf::IfOp::create(b, slices.getTypes(),
-                                    b.lt(sharing, tiling.panelFrom),
-                                    /*withElseRegion=*/true);
+    auto choice =
+        scf::IfOp::create(b, slices.getTypes(), b.lt(sharing, tiling.panelFrom),
+                          /*withElseRegion=*/true);
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(choice.thenBlock());
     scf::YieldOp::create(b, builder.writeRows(rows, columns, slices));

@@ -14,7 +14,8 @@
 // A group that starts from the rows of a lookup joins the lookup's kernel.
 // Upstream's fusion is of elementwise ops alone, or else of tiles that are
 // still tensors. Here a group is evaluated a vector at a time, so that one
-// walk fuses, tiles and vectorizes it, and what lies between stays in registers.
+// walk fuses, tiles and vectorizes it, and what lies between stays in
+// registers.
 //
 //===----------------------------------------------------------------------===//
 

@@ -16,14 +16,18 @@ using namespace mlir::rowq::portable;
 void QueryReader::round(Precision precision) {
   Quantizer quantizer = getQueryQuantizer(precision);
   block.back() = kQueryBlock;
-  Value magnitudes = Blocks(b, data, block).findExtremes(/*magnitude=*/true).greatest;
-  scales = b.fill(b.createEmpty(b.sizes(magnitudes), b.getF32Type()), [&](ValueRange point) {
-    return getQueryScale(b, quantizer, b.load(magnitudes, point));
-  });
+  Value magnitudes =
+      Blocks(b, data, block).findExtremes(/*magnitude=*/true).greatest;
+  scales =
+      b.fill(b.createEmpty(b.sizes(magnitudes), b.getF32Type()),
+             [&](ValueRange point) {
+               return getQueryScale(b, quantizer, b.load(magnitudes, point));
+             });
   Type storage = getStorageType(b.getContext(), quantizer.code);
   data = b.fill(b.createEmpty(b.sizes(data), storage), [&](ValueRange point) {
     Value x = b.load(data, point);
-    return quantizer.quantize(b, x, loadParam(b, scales, point, block), Value());
+    return quantizer.quantize(b, x, loadParam(b, scales, point, block),
+                              Value());
   });
   code = quantizer.code;
 }
@@ -34,5 +38,6 @@ Value QueryReader::read(ValueRange query, Value column) const {
   if (!code)
     return b.toF32(stored);
   Value scale = loadParam(b, scales, point, block);
-  return dequantize(b, *code, stored, scale, loadParam(b, zeroPoints, point, block));
+  return dequantize(b, *code, stored, scale,
+                    loadParam(b, zeroPoints, point, block));
 }

@@ -17,8 +17,9 @@ public:
   /// Builds whatever checks and rounds the queries of `op`.
   template <typename Op>
   QueryReader(GenericBuilder &b, Op op)
-      : b(b), data(op.getQuery()), code(op.getQueryCode()), scales(op.getQueryScale()),
-        zeroPoints(op.getQueryZeroPoint()), block(getShape(data).size(), 1) {
+      : b(b), data(op.getQuery()), code(op.getQueryCode()),
+        scales(op.getQueryScale()), zeroPoints(op.getQueryZeroPoint()),
+        block(getShape(data).size(), 1) {
     block.back() = kWholeDim;
     if (code)
       checkZeroPoints(b, zeroPoints, *code);

@@ -85,8 +85,9 @@ static Value score(GenericBuilder &b, Metric metric, const ElementReader &table,
 }
 
 /// Fills the part of `outputs` that belongs to the indices `query`.
-static Values rank(GenericBuilder &b, ScaledTopKOp op, const QueryReader &queries,
-                   ValueRange query, ValueRange outputs) {
+static Values rank(GenericBuilder &b, ScaledTopKOp op,
+                   const QueryReader &queries, ValueRange query,
+                   ValueRange outputs) {
   Ranking ranking{b, op.getMetric() == Metric::L2};
   int64_t k = op.getKAttr().getInt();
   ElementReader table(b, op.describeTables().front());
@@ -120,7 +121,7 @@ static Values rank(GenericBuilder &b, ScaledTopKOp op, const QueryReader &querie
 
 Values portable::lower(GenericBuilder &b, ScaledTopKOp op, ValueRange outputs) {
   QueryReader queries(b, op);
- Value numRows = b.size(op.getTable(), 0);
+  Value numRows = b.size(op.getTable(), 0);
   b.reportIf(b.lt(numRows, op.getKAttr().getInt()), Fault::TooFewRows, {});
   b.reportIf(b.gt(numRows, kMaxRankedRows), Fault::TooManyRows, {});
   if (llvm::is_contained(op.getQuery().getType().getShape(), 0))
@@ -130,13 +131,14 @@ Values portable::lower(GenericBuilder &b, ScaledTopKOp op, ValueRange outputs) {
   if (sizes.empty())
     return rank(b, op, queries, {}, outputs);
   // IREE loses the sizes of a tensor that nested loops carry.
-  return b.loop(0, b.product(sizes), 1, outputs, [&](Value number, ValueRange state) {
-    Values query(sizes.size());
-    for (size_t dim = sizes.size() - 1; dim > 0; --dim) {
-      query[dim] = b.rem(number, sizes[dim]);
-      number = b.div(number, sizes[dim]);
-    }
-    query[0] = number;
-    return rank(b, op, queries, query, state);
-  });
+  return b.loop(0, b.product(sizes), 1, outputs,
+                [&](Value number, ValueRange state) {
+                  Values query(sizes.size());
+                  for (size_t dim = sizes.size() - 1; dim > 0; --dim) {
+                    query[dim] = b.rem(number, sizes[dim]);
+                    number = b.div(number, sizes[dim]);
+                  }
+                  query[0] = number;
+                  return rank(b, op, queries, query, state);
+                });
 }

@@ -59,7 +59,9 @@ _JOINS = ("aten.cat", "aten.stack")
 def _to_op(node: fx.Node) -> fx.Node:
     """The first result of a bag or of `max` stands for the op."""
     found = tuple_behind(node)
-    return found[0] if found and found[1] == 0 and op_name(found[0]) in (*BAGS, "aten.max") else node
+    return (
+        found[0] if found and found[1] == 0 and op_name(found[0]) in (*BAGS, "aten.max") else node
+    )
 
 
 def _get_sources(node: fx.Node) -> list[fx.Node]:
@@ -219,8 +221,8 @@ class _Speller:
 
     def _pool(self, node: fx.Node, name: str, named: dict[str, Any]) -> Tensor:
         rows = self.get(named["self"])
-        dims = named.get("dim")
-        dims = [dims] if isinstance(dims, int) else dims
+        dim = named.get("dim")
+        dims = [dim] if isinstance(dim, int) else dim or []
         require(dims and rows.value.dtype == name_of(meta(node).dtype) == "float32", "not f32")
         summed = [dim % rows.value.rank for dim in dims]
         op, start = ("maximumf", "0xFF800000") if "max" in name else ("addf", "0.0")
