@@ -58,11 +58,13 @@ ARRAYS = {
 _DYNAMIC = {ROWS: "rows", BAGS: "bags", LENGTH: "length", 11: "tokens"}
 
 
-def get_arrays(function):
-    return [ARRAYS[name] for name in inspect.signature(function).parameters]
+def get_arrays(function, ones=()):
+    """Each size that is among `ones` is cut to 1."""
+    arrays = [ARRAYS[name] for name in inspect.signature(function).parameters]
+    return [a[tuple(slice(1 if n in ones else n) for n in a.shape)].copy() for a in arrays]
 
 
-def export_with_torch_mlir(function, is_dynamic=False):
+def export_with_torch_mlir(function, is_dynamic=False, ones=()):
     """The text, the arguments and the result in eager mode."""
     torch = pytest.importorskip("torch")
     fx = pytest.importorskip("torch_mlir.fx")
@@ -71,7 +73,7 @@ def export_with_torch_mlir(function, is_dynamic=False):
         def forward(self, *tensors):
             return function(*tensors)
 
-    arrays = get_arrays(function)
+    arrays = get_arrays(function, ones)
     tensors = tuple(map(torch.from_numpy, arrays))
     dims = {size: torch.export.Dim(name) for size, name in _DYNAMIC.items()}
     shapes = tuple({d: dims[n] for d, n in enumerate(a.shape) if n in dims} for a in arrays)
@@ -88,9 +90,9 @@ def _find_iree_opt():
     return Path(sys.executable).with_name("iree-opt")
 
 
-def export_with_jax(function):
+def export_with_jax(function, ones=()):
     jax = pytest.importorskip("jax")
-    arrays = [jax.numpy.asarray(array) for array in get_arrays(function)]
+    arrays = [jax.numpy.asarray(array) for array in get_arrays(function, ones)]
     passes = "--inline --iree-stablehlo-input-transformation-pipeline --canonicalize --cse"
     text = subprocess.check_output(
         [_find_iree_opt(), *passes.split()],

@@ -129,7 +129,10 @@ FailureOr<Gather> Gather::match(Value tensor, Refuse refuse) {
   std::optional<unsigned> count = matchColumns(op, extract, *rowSize);
   Element row = Element::getInBody(op, extract.getIndices().front());
   FailureOr<llvm::SmallBitVector> varies = findDependences(row, type.getRank());
-  if (!count || failed(varies) || varies->none() ||
+  // A single index varies along nothing.
+  bool isSingle = count > 0 && type.hasStaticShape() &&
+                  type.getNumElements() == *rowSize;
+  if (!count || failed(varies) || (varies->none() && !isSingle) ||
       llvm::any_of(varies->set_bits(), [&](unsigned dim) {
         return dim >= *count && type.getDimSize(dim) != 1;
       }))

@@ -50,10 +50,16 @@ static bool matchesEitherWay(Operation *op, Matcher first, Matcher second) {
 static bool isComparison(Value value, Predicate predicate, Matcher lhs,
                          Matcher rhs) {
   auto op = value.getDefiningOp<arith::CmpIOp>();
-  if (!op || op.getPredicate() != predicate)
+  if (!op)
     return false;
-  return predicate == Predicate::eq ? matchesEitherWay(op, lhs, rhs)
-                                    : lhs(op.getLhs()) && rhs(op.getRhs());
+  // Folding puts a constant on the right.
+  Predicate mirrored = predicate == Predicate::slt   ? Predicate::sgt
+                       : predicate == Predicate::sle ? Predicate::sge
+                                                     : Predicate::eq;
+  return (op.getPredicate() == predicate && lhs(op.getLhs()) &&
+          rhs(op.getRhs())) ||
+         (op.getPredicate() == mirrored && lhs(op.getRhs()) &&
+          rhs(op.getLhs()));
 }
 
 static bool isLength(Value value, Value list) {
@@ -72,7 +78,7 @@ class BodyMatcher {
 public:
   explicit BodyMatcher(linalg::GenericOp op)
       : body(op.getBody()), indices(op.getInputs()[0]),
-        offsets(op.getInputs()[1]) {}
+        offsets(op.getInputs()[1]), sizes(op.getStaticLoopRanges()) {}
 
   /// The table, if the body is the one above.
   Value matchTable() const {
@@ -100,6 +106,8 @@ public:
 
 private:
   bool isLoop(Value value, Loop loop) const {
+    if (sizes[loop] == 1 && matchPattern(peelCasts(value), m_Zero()))
+      return true;
     auto index = getProducer<linalg::IndexOp>(value);
     return index && index->getBlock() == body && index.getDim() == loop;
   }
@@ -118,8 +126,7 @@ private:
   }
 
   bool isEnd(Value value) const {
-    if (cast<ShapedType>(offsets.getType()).getDimSize(0) == 1 &&
-        isLength(value, indices))
+    if (sizes[BagLoop] == 1 && isLength(value, indices))
       return true;
     auto select = getProducer<arith::SelectOp>(value);
     if (!select || !isLastBag(select.getCondition()) ||
@@ -158,6 +165,9 @@ private:
       return isComparison(test, Predicate::slt, isPosition,
                           [&](Value end) { return isEnd(end); });
     };
+    // The only position lies before the end of the only bag.
+    if (sizes[BagLoop] == 1 && sizes[PositionLoop] == 1 && isFromStart(value))
+      return true;
     return matchesEitherWay(value.getDefiningOp<arith::AndIOp>(), isFromStart,
                             isBeforeEnd);
   }
@@ -165,6 +175,7 @@ private:
   Block *body;
   Value indices;
   Value offsets;
+  SmallVector<int64_t> sizes;
 };
 } // namespace
 

@@ -106,7 +106,9 @@ def test_convert_and_refresh(format, group):
         model.load_state_dict(newer.state_dict())
     values = Embedding.from_float(newer[0], format, group=group).table.dequantize()
     assert_equal(model[0].weight.clone(), values)
-    torch.testing.assert_close(model(INDICES), values[INDICES] @ values.T)
+    # Scores cancel, so their error goes with the size of their terms.
+    bound = 1e-6 * values[INDICES].abs() @ values.abs().T
+    assert ((model(INDICES) - values[INDICES].double() @ values.double().T).abs() <= bound).all()
 
 
 def test_a_head_whose_scales_alone_differ_is_untied():
@@ -135,7 +137,9 @@ def test_convert_with_the_tables_of_a_gguf_file(tmp_path):
         warnings.simplefilter("error")
         model = convert(tied_model(256), tables={"1.weight": tensors["token_embd.weight"]})
     values = torch.from_numpy(gguf.dequantize(data, kinds.Q6_K))
-    torch.testing.assert_close(model(INDICES), values[INDICES] @ values.T)
+    # Scores cancel, so their error goes with the size of their terms.
+    bound = 1e-6 * values[INDICES].abs() @ values.abs().T
+    assert ((model(INDICES) - values[INDICES].double() @ values.double().T).abs() <= bound).all()
     with pytest.raises(RuntimeError, match="does not quantize to q6_k"):
         model.load_state_dict({"0.weight": values})
 
