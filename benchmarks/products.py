@@ -49,8 +49,8 @@ def make_limit(table: rowq.PackedRows) -> Callable[..., object]:
 
     variants = {
         f"{streams} {ahead}": functools.partial(read, streams, ahead)
-        for streams in (1, 2, 4)
-        for ahead in (0, 4096, 16384)
+        for streams in (1, 2, 4, 8)
+        for ahead in (0, 1024, 4096)
     }
     times = harness.race(variants, 0)
     return variants[min(times, key=times.__getitem__)]

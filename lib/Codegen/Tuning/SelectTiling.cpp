@@ -261,8 +261,10 @@ static void selectForCPUProduct(Tiling &tiling, const Work &work,
   product.panelVectors = 2;
   product.panelFrom = floats * 3 / 2;
   if (product.integers) {
-    // Each exact sum has a float one beside it. Dots apply scales far more
-    // often than panels, which so pay as soon as they are half full.
+    // Each exact sum has a float one beside it, which with few registers waits
+    // in memory. Dots apply scales far more often than panels, which so pay as
+    // soon as they are half full.
+    product.panelRows = 12;
     product.panelVectors = 1;
     product.panelFrom = floats / 2 + 1;
     product.foldFrom =
