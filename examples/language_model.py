@@ -20,6 +20,7 @@ import rowq.torch
 
 WINDOW = 512
 PROMPT = 16
+ROUNDS = 5
 
 
 def read_manual() -> str:
@@ -37,35 +38,39 @@ def find_perplexity(model: torch.nn.Module, tokens: torch.Tensor) -> float:
     return math.exp(loss / (len(tokens) - 1))
 
 
-def find_speed(model: torch.nn.Module, prompt: torch.Tensor, count: int) -> float:
-    """Tokens per second in greedy decoding, in the median of three runs."""
+def find_speeds(
+    model: torch.nn.Module, heads: list[torch.nn.Module], prompt: torch.Tensor, count: int
+) -> list[float]:
+    """Tokens per second in greedy decoding. The heads take turns, so other load slows all alike."""
     options = {"min_new_tokens": count, "max_new_tokens": count, "do_sample": False}
-    seconds = []
-    for _ in range(3):
-        start = time.perf_counter()
-        model.generate(prompt[None], attention_mask=torch.ones(1, len(prompt)), **options)
-        seconds.append(time.perf_counter() - start)
-    return count / statistics.median(seconds)
+    seconds: list[list[float]] = [[] for _ in heads]
+    for _ in range(ROUNDS):
+        for head, own in zip(heads, seconds):
+            model.set_output_embeddings(head)
+            start = time.perf_counter()
+            model.generate(prompt[None], attention_mask=torch.ones(1, len(prompt)), **options)
+            own.append(time.perf_counter() - start)
+    return [count / statistics.median(own) for own in seconds]
 
 
 @torch.inference_mode()
 def report(model: torch.nn.Module, tokens: torch.Tensor, options: argparse.Namespace) -> None:
-    def report_head(format: str, precision: str, size: int) -> None:
-        line = f"{format:10}{precision:9}{size / 1e6:7.1f}{find_perplexity(model, tokens):13.2f}"
-        if options.generate:
-            line += f"{find_speed(model, tokens[:PROMPT], options.generate):11.1f}"
-        print(line, flush=True)
-
-    head = model.get_output_embeddings()
-    tables = {name: rowq.quantize_rows(head.weight, name) for name in options.formats}
-    print(f"{head.out_features} x {head.in_features} head, {len(tokens)} tokens")
-    print("head      query         MB   perplexity" + "   tokens/s" * bool(options.generate))
-    report_head("float32", "float32", head.weight.nbytes)
-    for format, table in tables.items():
+    original = model.get_output_embeddings()
+    heads, labels = [original], [("float32", "float32", original.weight.nbytes)]
+    for format in options.formats:
+        table = rowq.quantize_rows(original.weight, format)
         for precision in options.precisions:
-            layer = rowq.torch.Linear.from_packed(table, head.bias, precision=precision)
-            model.set_output_embeddings(layer)
-            report_head(format, precision, table.nbytes)
+            heads.append(rowq.torch.Linear.from_packed(table, original.bias, precision=precision))
+            labels.append((format, precision, table.nbytes))
+    print(f"{original.out_features} x {original.in_features} head, {len(tokens)} tokens")
+    print("head      query         MB   perplexity" + "   tokens/s" * bool(options.generate))
+    speeds = [""] * len(heads)
+    if options.generate:
+        speeds = [f"{x:11.1f}" for x in find_speeds(model, heads, tokens[:PROMPT], options.generate)]
+    for head, (format, precision, size), speed in zip(heads, labels, speeds):
+        model.set_output_embeddings(head)
+        perplexity = find_perplexity(model, tokens)
+        print(f"{format:10}{precision:9}{size / 1e6:7.1f}{perplexity:13.2f}{speed}", flush=True)
 
 
 def main() -> None:
