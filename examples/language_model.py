@@ -66,7 +66,9 @@ def report(model: torch.nn.Module, tokens: torch.Tensor, options: argparse.Names
     print("head      query         MB   perplexity" + "   tokens/s" * bool(options.generate))
     speeds = [""] * len(heads)
     if options.generate:
-        speeds = [f"{x:11.1f}" for x in find_speeds(model, heads, tokens[:PROMPT], options.generate)]
+        speeds = [
+            f"{x:11.1f}" for x in find_speeds(model, heads, tokens[:PROMPT], options.generate)
+        ]
     for head, (format, precision, size), speed in zip(heads, labels, speeds):
         model.set_output_embeddings(head)
         perplexity = find_perplexity(model, tokens)

@@ -1,7 +1,7 @@
 // Compiled code computes in IEEE's default mode, and leaves its caller's as it was.
 
 // RUN: rm -rf %t && mkdir %t && cd %t
-// RUN: rowq-compile %s --emit=obj -o kernels.o --header=kernels.h
+// RUN: rowq-compile %s --emit=obj -o kernels.o --header=decode.h
 // RUN: %{cc} -I. %S/Inputs/float_mode.c kernels.o -o alone
 // RUN: ./alone | FileCheck %s
 

@@ -130,8 +130,8 @@ FailureOr<Gather> Gather::match(Value tensor, Refuse refuse) {
   Element row = Element::getInBody(op, extract.getIndices().front());
   FailureOr<llvm::SmallBitVector> varies = findDependences(row, type.getRank());
   // A single index varies along nothing.
-  bool isSingle = count > 0 && type.hasStaticShape() &&
-                  type.getNumElements() == *rowSize;
+  bool isSingle =
+      count > 0 && type.hasStaticShape() && type.getNumElements() == *rowSize;
   if (!count || failed(varies) || (varies->none() && !isSingle) ||
       llvm::any_of(varies->set_bits(), [&](unsigned dim) {
         return dim >= *count && type.getDimSize(dim) != 1;

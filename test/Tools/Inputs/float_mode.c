@@ -1,6 +1,6 @@
 // Calls a kernel from a thread that flushes subnormals and rounds upward.
 
-#include "kernels.h"
+#include "decode.h"
 
 enum { Count = 1 << 22 };
 static int16_t codes[Count];
@@ -23,7 +23,9 @@ int main(void) {
   changeMode();
   float given = scale;
   RowqStatus status = decode_run(codes, Count, &given, found, Count, NULL);
-  printf("kernel: status %d, %s\n", status,
-         memcmp(found, expected, sizeof found) == 0 ? "exact" : "differs");
+  // This thread would take subnormal floats for equal, so bits are compared.
+  // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison)
+  int order = memcmp(found, expected, sizeof found);
+  printf("kernel: status %d, %s\n", status, order == 0 ? "exact" : "differs");
   printf("caller: %s\n", scale * 1e30F == 0 ? "flushes" : "does not flush");
 }
