@@ -177,7 +177,8 @@ bool rowq::detail::isSameInteger(const Element &x, const Element &y,
     auto [first, second] = pending.pop_back_val();
     first = skipIndexCasts(first);
     second = skipIndexCasts(second);
-    if (first == second || isSameLeaf(first.getValue(), second.getValue()))
+    if (first == second ||
+        (isSameLeaf && isSameLeaf(first.getValue(), second.getValue())))
       continue;
     if (first.getConstant() || second.getConstant()) {
       if (first.getConstant() != second.getConstant())

@@ -32,7 +32,7 @@ Element skipIndexCasts(Element element);
 /// Whether two integers under one root are the same. `isSameLeaf` may say so of
 /// two values that are not computed alike.
 bool isSameInteger(const Element &x, const Element &y,
-                   function_ref<bool(Value, Value)> isSameLeaf);
+                   function_ref<bool(Value, Value)> isSameLeaf = {});
 
 } // namespace mlir::rowq::detail
 

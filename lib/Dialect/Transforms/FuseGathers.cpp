@@ -167,61 +167,49 @@ static LogicalResult fuseDequantize(DequantizeOp op,
   return success();
 }
 
-namespace {
-struct FuseGatheredBias final : RewritePattern {
-  explicit FuseGatheredBias(MLIRContext *context)
-      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context) {}
+static LogicalResult fuseGatheredBias(Operation *op, PatternRewriter &rewriter,
+                                      Refuse refuse) {
+  Value sum = op->getResult(0);
+  Operation *lookup = nullptr;
+  auto found = Bias::match(Element(sum), [&](const Element &side) {
+    Value rows = side.getSourceLike(sum);
+    lookup = rows ? skipReshapes(rows).getDefiningOp() : nullptr;
+    std::optional<Bag> bag = Bag::get(lookup);
+    return bag && bag->isGather() && !bag->table.isPlain();
+  });
+  if (!found)
+    return refuse("nothing is added to dequantized rows");
+  const Bias &bias = found->second;
+  FailureOr<SmallVector<int64_t>> block = bias.term.getBlock();
+  if (failed(block) || !bias.term.getSource())
+    return refuse("the term is not a tensor");
 
-  LogicalResult matchAndRewrite(Operation *op,
-                                PatternRewriter &rewriter) const override {
-    auto refuse = [&](const Twine &reason) {
-      return rewriter.notifyMatchFailure(op, reason);
-    };
-    if (!isElementwise(op))
-      return refuse("the op is not elementwise");
-    Value sum = op->getResult(0);
-    Operation *lookup = nullptr;
-    auto found = Bias::match(Element(sum), [&](const Element &side) {
-      Value rows = side.getSourceLike(sum);
-      lookup = rows ? skipReshapes(rows).getDefiningOp() : nullptr;
-      std::optional<Bag> bag = Bag::get(lookup);
-      return bag && bag->isGather() && !bag->table.isPlain();
-    });
-    if (!found)
-      return refuse("nothing is added to dequantized rows");
-    const Bias &bias = found->second;
-    FailureOr<SmallVector<int64_t>> block = bias.term.getBlock();
-    if (failed(block) || !bias.term.getSource())
-      return refuse("the term is not a tensor");
+  Bag bag = *Bag::get(lookup);
+  Gather rows = Gather::getRowsOf(lookup);
+  FailureOr<Param> param =
+      Param::match(bias.term.getSource(), *block, rows, getShape(sum),
+                   rows.getRowSize(), refuse);
+  // Anything else is as cheap to add to the result.
+  if (failed(param) || !param->gather || param->block[1] == 1)
+    return refuse("the term is not a bias that is gathered with the codes");
+  RankedTensorType type = bag.output.type;
+  if (failed(bag.moveRoundingToTable(refuse)) ||
+      failed(bias.check(bag.table, param->block, refuse)))
+    return failure();
 
-    Bag bag = *Bag::get(lookup);
-    Gather rows = Gather::getRowsOf(lookup);
-    FailureOr<Param> param =
-        Param::match(bias.term.getSource(), *block, rows, getShape(sum),
-                     rows.getRowSize(), refuse);
-    // Anything else is as cheap to add to the result.
-    if (failed(param) || !param->gather || param->block[1] == 1)
-      return refuse("the term is not a bias that is gathered with the codes");
-    RankedTensorType type = bag.output.type;
-    if (failed(bag.moveRoundingToTable(refuse)) ||
-        failed(bias.check(bag.table, param->block, refuse)))
-      return failure();
-
-    Location loc = op->getLoc();
-    bias.addTo(rewriter, loc, bag.table, param->create(rewriter, loc),
-               param->block);
-    bag.output.type = type;
-    replaceWithProducers(rewriter, op,
-                         reshape(rewriter, loc,
-                                 bag.create(rewriter, lookup->getLoc()),
-                                 getShape(sum)),
-                         param->getGatherOp());
-    return success();
-  }
-};
-} // namespace
+  Location loc = op->getLoc();
+  bias.addTo(rewriter, loc, bag.table, param->create(rewriter, loc),
+             param->block);
+  bag.output.type = type;
+  replaceWithProducers(rewriter, op,
+                       reshape(rewriter, loc,
+                               bag.create(rewriter, lookup->getLoc()),
+                               getShape(sum)),
+                       param->getGatherOp());
+  return success();
+}
 
 void rowq::populateFuseGatherPatterns(RewritePatternSet &patterns) {
   patterns.add(fuseDequantize);
-  patterns.add<FuseGatheredBias>(patterns.getContext());
+  addElementwisePattern(patterns, "FuseGatheredBias", fuseGatheredBias);
 }

@@ -27,15 +27,13 @@ using namespace mlir;
 using namespace mlir::rowq;
 using namespace mlir::rowq::detail;
 
-static bool neverSame(Value, Value) { return false; }
-
 /// Whether `inner` asserts something of `row` that a bag checks by itself.
 static bool isBoundsCheck(Operation &inner, const Element &row, Value table) {
   auto check = dyn_cast<cf::AssertOp>(inner);
   auto test = check ? check.getArg().getDefiningOp<arith::CmpIOp>() : nullptr;
   if (!test || test->getBlock() != inner.getBlock() ||
       !isSameInteger(Element::getInBody(inner.getParentOp(), test.getLhs()),
-                     row, neverSame))
+                     row))
     return false;
   if (test.getPredicate() == arith::CmpIPredicate::sge)
     return matchPattern(test.getRhs(), m_Zero());

@@ -17,38 +17,25 @@ using namespace mlir;
 using namespace mlir::rowq;
 using namespace mlir::rowq::detail;
 
-namespace {
-struct RaiseDequantize final : RewritePattern {
-  explicit RaiseDequantize(MLIRContext *context)
-      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context) {}
-
-  LogicalResult matchAndRewrite(Operation *op,
-                                PatternRewriter &rewriter) const override {
-    if (!isElementwise(op))
-      return rewriter.notifyMatchFailure(op, "the op is not elementwise");
-    Element product(op->getResult(0));
-    if (isa<Float16Type, BFloat16Type>(product.getType()) &&
-        isDefaultTruncation(product))
-      product = product.getOperand(0);
-    if (!product.getOp<arith::MulFOp>())
-      return rewriter.notifyMatchFailure(op, "the op is not a product");
-    FailureOr<Dequantization> found =
-        Dequantization::match(product, [&](const Twine &reason) {
-          return rewriter.notifyMatchFailure(op, reason);
-        });
-    if (failed(found))
-      return failure();
-    auto type = cast<ShapedType>(op->getResult(0).getType());
-    if (found->getShape() != type.getShape())
-      return rewriter.notifyMatchFailure(op,
-                                         "the codes have other static sizes");
-    Value raised = found->create(rewriter, op->getLoc(), type.getElementType());
-    replaceWithProducers(rewriter, op, raised);
-    return success();
-  }
-};
-} // namespace
+static LogicalResult raiseDequantize(Operation *op, PatternRewriter &rewriter,
+                                     Refuse refuse) {
+  Element product(op->getResult(0));
+  if (isa<Float16Type, BFloat16Type>(product.getType()) &&
+      isDefaultTruncation(product))
+    product = product.getOperand(0);
+  if (!product.getOp<arith::MulFOp>())
+    return refuse("the op is not a product");
+  FailureOr<Dequantization> found = Dequantization::match(product, refuse);
+  if (failed(found))
+    return failure();
+  auto type = cast<ShapedType>(op->getResult(0).getType());
+  if (found->getShape() != type.getShape())
+    return refuse("the codes have other static sizes");
+  Value raised = found->create(rewriter, op->getLoc(), type.getElementType());
+  replaceWithProducers(rewriter, op, raised);
+  return success();
+}
 
 void rowq::populateRaiseDequantizePatterns(RewritePatternSet &patterns) {
-  patterns.add<RaiseDequantize>(patterns.getContext());
+  addElementwisePattern(patterns, "RaiseDequantize", raiseDequantize);
 }

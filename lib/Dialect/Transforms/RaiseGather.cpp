@@ -82,8 +82,7 @@ static bool holdsInRange(Element condition, const Element &row, int64_t rows,
   auto limit = dyn_cast_if_present<IntegerAttr>(
       test ? condition.getOperand(1).getConstant() : nullptr);
   if (!limit || test.getPredicate() == arith::CmpIPredicate::ne ||
-      !isSameInteger(condition.getOperand(0), row,
-                     [](Value, Value) { return false; }))
+      !isSameInteger(condition.getOperand(0), row))
     return false;
   unsigned width = limit.getValue().getBitWidth();
   return llvm::isIntN(width, rows - 1) &&

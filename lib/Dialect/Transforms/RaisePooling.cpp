@@ -298,27 +298,23 @@ struct RaisePooling final : OpInterfaceRewritePattern<linalg::LinalgOp> {
     return success();
   }
 };
-
-struct RaiseMean final : RewritePattern {
-  explicit RaiseMean(MLIRContext *context)
-      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context) {}
-
-  LogicalResult matchAndRewrite(Operation *op,
-                                PatternRewriter &rewriter) const override {
-    Operation *sum = isElementwise(op) ? matchMean(op->getResult(0)) : nullptr;
-    if (!sum)
-      return rewriter.notifyMatchFailure(op, "not a sum over its length");
-    Bag bag = *Bag::get(sum);
-    bag.lookup.mode = Pooling::Mean;
-    Value mean = bag.create(rewriter, sum->getLoc());
-    replaceWithProducers(
-        rewriter, op,
-        reshape(rewriter, op->getLoc(), mean, getShape(op->getResult(0))));
-    return success();
-  }
-};
 } // namespace
 
+static LogicalResult raiseMean(Operation *op, PatternRewriter &rewriter,
+                               Refuse refuse) {
+  Operation *sum = matchMean(op->getResult(0));
+  if (!sum)
+    return refuse("not a sum over its length");
+  Bag bag = *Bag::get(sum);
+  bag.lookup.mode = Pooling::Mean;
+  Value mean = bag.create(rewriter, sum->getLoc());
+  replaceWithProducers(
+      rewriter, op,
+      reshape(rewriter, op->getLoc(), mean, getShape(op->getResult(0))));
+  return success();
+}
+
 void rowq::populateRaisePoolingPatterns(RewritePatternSet &patterns) {
-  patterns.add<RaisePooling, RaiseMean>(patterns.getContext());
+  patterns.add<RaisePooling>(patterns.getContext());
+  addElementwisePattern(patterns, "RaiseMean", raiseMean);
 }

@@ -198,80 +198,66 @@ static bool isInRange(const Element &zeroPoint, CodeType code) {
          isUnsigned(code) == (cast.getOp<arith::UIToFPOp>() != nullptr);
 }
 
-namespace {
-struct RaiseQuantize final : RewritePattern {
-  explicit RaiseQuantize(MLIRContext *context)
-      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context) {}
+static LogicalResult raiseQuantize(Operation *op, PatternRewriter &rewriter,
+                                   Refuse refuse) {
+  Quantization found;
+  FailureOr<CodeType> code = matchSteps(found, op->getResult(0));
+  if (failed(code))
+    return refuse("the op does not end the steps of a quantize");
 
-  LogicalResult matchAndRewrite(Operation *op,
-                                PatternRewriter &rewriter) const override {
-    auto refuse = [&](const Twine &reason) {
-      return rewriter.notifyMatchFailure(op, reason);
-    };
-    if (!isElementwise(op))
-      return refuse("the op is not elementwise");
-    Quantization found;
-    FailureOr<CodeType> code = matchSteps(found, op->getResult(0));
-    if (failed(code))
-      return refuse("the op does not end the steps of a quantize");
+  // To convert what is out of range is undefined, so that may saturate.
+  CodeRange all = getRange(*code);
+  double least = std::max(found.clamp.least, static_cast<double>(all.min));
+  double most = std::min(found.clamp.most, static_cast<double>(all.max));
+  if (least >= most || std::floor(least) != least || std::floor(most) != most)
+    return refuse("the bounds are not two codes");
+  std::array range = {static_cast<int64_t>(least), static_cast<int64_t>(most)};
 
-    // To convert what is out of range is undefined, so that may saturate.
-    CodeRange all = getRange(*code);
-    double least = std::max(found.clamp.least, static_cast<double>(all.min));
-    double most = std::min(found.clamp.most, static_cast<double>(all.max));
-    if (least >= most || std::floor(least) != least || std::floor(most) != most)
-      return refuse("the bounds are not two codes");
-    std::array range = {static_cast<int64_t>(least),
-                        static_cast<int64_t>(most)};
-
-    ArrayRef<int64_t> shape = getShape(found.input);
-    FailureOr<SmallVector<int64_t>> block =
-        found.scale ? found.scale->getBlock()
-                    : SmallVector<int64_t>(shape.size(), kWholeDim);
-    if (failed(block) ||
-        (found.scale && !coversInBlocks(*found.scale, *block, shape)) ||
-        (!shape.empty() &&
-         llvm::all_of(*block, [](int64_t size) { return size == 1; })))
-      return refuse("the scale is not shared by blocks of values");
-    std::optional<Element> zeros;
-    if (found.zeroPoint && !isInRange(*found.zeroPoint, *code))
-      return refuse("the zero point may lie outside the range of the codes");
-    if (found.zeroPoint && !getNumber(*found.zeroPoint)) {
-      zeros = found.zeroPoint->skipUnitReshapes().getOperand(0);
-      FailureOr<SmallVector<int64_t>> own = zeros->getBlock();
-      if (failed(own) || !coversInBlocks(*zeros, *own, shape) ||
-          (!zeros->isUniform() && *own != *block))
-        return refuse("the zero point is not shared like the scale");
-    }
-
-    Location loc = op->getLoc();
-    // In f64, the reciprocal of this scale rounds to the factor again.
-    Value scale =
-        found.scale
-            ? found.scale->materialize(rewriter, loc)
-            : createScalarConstant(rewriter, loc,
-                                   rewriter.getF64FloatAttr(1 / found.factor));
-    Value zeroPoint;
-    if (zeros)
-      zeroPoint = zeros->materialize(rewriter, loc);
-    else if (found.zeroPoint)
-      zeroPoint =
-          createScalarConstant(rewriter, loc,
-                               rewriter.getI32IntegerAttr(static_cast<int32_t>(
-                                   *getNumber(*found.zeroPoint))));
-    bool isNarrowed = range[0] != all.min || range[1] != all.max;
-    Value raised = QuantizeOp::create(
-        rewriter, loc, op->getResult(0).getType(), found.input, scale,
-        zeroPoint, *code,
-        getShape(scale).empty() ? nullptr
-                                : rewriter.getDenseI64ArrayAttr(*block),
-        isNarrowed ? rewriter.getDenseI64ArrayAttr(range) : nullptr,
-        found.formula);
-    replaceWithProducers(rewriter, op, raised);
-    return success();
+  ArrayRef<int64_t> shape = getShape(found.input);
+  FailureOr<SmallVector<int64_t>> block =
+      found.scale ? found.scale->getBlock()
+                  : SmallVector<int64_t>(shape.size(), kWholeDim);
+  if (failed(block) ||
+      (found.scale && !coversInBlocks(*found.scale, *block, shape)) ||
+      (!shape.empty() &&
+       llvm::all_of(*block, [](int64_t size) { return size == 1; })))
+    return refuse("the scale is not shared by blocks of values");
+  std::optional<Element> zeros;
+  if (found.zeroPoint && !isInRange(*found.zeroPoint, *code))
+    return refuse("the zero point may lie outside the range of the codes");
+  if (found.zeroPoint && !getNumber(*found.zeroPoint)) {
+    zeros = found.zeroPoint->skipUnitReshapes().getOperand(0);
+    FailureOr<SmallVector<int64_t>> own = zeros->getBlock();
+    if (failed(own) || !coversInBlocks(*zeros, *own, shape) ||
+        (!zeros->isUniform() && *own != *block))
+      return refuse("the zero point is not shared like the scale");
   }
-};
-} // namespace
+
+  Location loc = op->getLoc();
+  // In f64, the reciprocal of this scale rounds to the factor again.
+  Value scale =
+      found.scale
+          ? found.scale->materialize(rewriter, loc)
+          : createScalarConstant(rewriter, loc,
+                                 rewriter.getF64FloatAttr(1 / found.factor));
+  Value zeroPoint;
+  if (zeros)
+    zeroPoint = zeros->materialize(rewriter, loc);
+  else if (found.zeroPoint)
+    zeroPoint =
+        createScalarConstant(rewriter, loc,
+                             rewriter.getI32IntegerAttr(static_cast<int32_t>(
+                                 *getNumber(*found.zeroPoint))));
+  bool isNarrowed = range[0] != all.min || range[1] != all.max;
+  Value raised = QuantizeOp::create(
+      rewriter, loc, op->getResult(0).getType(), found.input, scale, zeroPoint,
+      *code,
+      getShape(scale).empty() ? nullptr : rewriter.getDenseI64ArrayAttr(*block),
+      isNarrowed ? rewriter.getDenseI64ArrayAttr(range) : nullptr,
+      found.formula);
+  replaceWithProducers(rewriter, op, raised);
+  return success();
+}
 
 /// Whether `element`, whose root is the scale of `op`, is the largest magnitude
 /// in each of the blocks that `op` has.
@@ -354,6 +340,6 @@ static LogicalResult raiseChoice(QuantizeOp op, PatternRewriter &rewriter) {
 }
 
 void rowq::populateRaiseQuantizePatterns(RewritePatternSet &patterns) {
-  patterns.add<RaiseQuantize>(patterns.getContext());
+  addElementwisePattern(patterns, "RaiseQuantize", raiseQuantize);
   patterns.add(raiseChoice);
 }

@@ -40,10 +40,8 @@ static bool isMadeFromCodes(Value tensor) {
     Operation *op = reached[i].getDefiningOp();
     if (!type || type.getRank() < 2)
       continue;
-    std::optional<CodeType> code = getCodeType(type.getElementType());
     if (isa_and_present<DequantizeOp, DequantizeRowwiseOp>(op) ||
-        (code && type.getShape().back() != 1 &&
-         (isInteger(*code) ? getBitWidth(*code) <= 16 : isFp8(*code))))
+        (isCodeOfTable(type.getElementType()) && type.getShape().back() != 1))
       return true;
     if (op && (isElementwise(op) ||
                isa_and_present<tensor::TensorDialect>(op->getDialect())))

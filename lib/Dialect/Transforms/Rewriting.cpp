@@ -6,6 +6,7 @@
 
 #include "Rewriting.h"
 
+#include "Element.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -13,6 +14,37 @@
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
+
+namespace {
+struct ElementwisePattern final : RewritePattern {
+  using Rewrite = LogicalResult (*)(Operation *, PatternRewriter &,
+                                    rowq::detail::Refuse);
+
+  ElementwisePattern(MLIRContext *context, StringRef name, Rewrite rewrite)
+      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context),
+        rewriteOp(rewrite) {
+    setDebugName(name);
+  }
+
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
+    auto refuse = [&](const Twine &reason) {
+      return rewriter.notifyMatchFailure(op, reason);
+    };
+    if (!rowq::detail::isElementwise(op))
+      return refuse("the op is not elementwise");
+    return rewriteOp(op, rewriter, refuse);
+  }
+
+  Rewrite rewriteOp;
+};
+} // namespace
+
+void rowq::detail::addElementwisePattern(RewritePatternSet &patterns,
+                                         StringRef name,
+                                         ElementwisePattern::Rewrite rewrite) {
+  patterns.add<ElementwisePattern>(patterns.getContext(), name, rewrite);
+}
 
 /// If `op` is used only for the sizes of its results, works those out from its
 /// operands. Gives the queries, which are then unused.

@@ -22,6 +22,12 @@ void replaceWithProducers(RewriterBase &rewriter, Operation *op,
                           ValueRange replacements,
                           ArrayRef<Operation *> checked = {});
 
+/// Adds a pattern that calls `rewrite` on each elementwise op, whatever its
+/// name.
+void addElementwisePattern(RewritePatternSet &patterns, StringRef name,
+                           LogicalResult (*rewrite)(Operation *,
+                                                    PatternRewriter &, Refuse));
+
 /// The `Refuse` of a caller that has no use for reasons.
 inline LogicalResult quietly(const Twine &) { return failure(); }
 

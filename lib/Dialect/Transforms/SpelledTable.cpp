@@ -34,15 +34,18 @@ static bool isDecoded(const Element &element) {
   return element.getOp<DequantizeOp, DequantizeRowwiseOp>();
 }
 
+bool rowq::detail::isCodeOfTable(Type type) {
+  std::optional<CodeType> code = getCodeType(type);
+  return code && (isInteger(*code) ? getBitWidth(*code) <= 16 : isFp8(*code));
+}
+
 std::optional<Element> rowq::detail::findCodes(const Element &element,
                                                unsigned dim) {
   SmallVector<Element> pending = {element};
   for (int step = 0; step < kMaxSteps && !pending.empty(); ++step) {
     Element next = pending.pop_back_val().skipUnitReshapes();
-    std::optional<CodeType> code = getCodeType(next.getType());
-    bool isCode =
-        code && (isInteger(*code) ? getBitWidth(*code) <= 16 : isFp8(*code));
-    if (next.getSource() && (isCode || isDecoded(next))) {
+    if (next.getSource() &&
+        (isCodeOfTable(next.getType()) || isDecoded(next))) {
       // A zero point looks like codes, but is shared along a dimension.
       AffineMap map = next.getSourceMap();
       if (map.isFunctionOfDim(dim) &&

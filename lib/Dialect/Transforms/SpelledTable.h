@@ -50,6 +50,9 @@ private:
 /// that lead to `element`. They vary along the root's dimension `dim`.
 std::optional<Element> findCodes(const Element &element, unsigned dim);
 
+/// Whether `type` is one that a table's codes may have.
+bool isCodeOfTable(Type type);
+
 /// Makes `table` stand for the codes behind its floats, or for the bytes behind
 /// its codes. With `rows`, floats may be gathered first. It changes no IR if it
 /// fails.
