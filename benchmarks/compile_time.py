@@ -46,21 +46,23 @@ def products(count: int) -> str:
         {body} return %x{count} : {floats} }}"""
 
 
-def batch(tables: int) -> str:
-    pair = "#rowq.row_format<tbe_int8, columns = 32>, #rowq.row_format<tbe_int4, columns = 64>"
-    extents, result = f"tensor<{tables}x2xi64>", f"tensor<?x{48 * tables}xf32>"
+def batch(tables: list[tuple[str, int]]) -> str:
+    """A feature for each of `tables`, which are pairs of a format and a width."""
+    formats = ", ".join(f"#rowq.row_format<{name}, columns = {width}>" for name, width in tables)
+    extents = f"tensor<{len(tables)}x2xi64>"
+    result = f"tensor<?x{sum(width for _, width in tables)}xf32>"
     return f"""func.func @f(%t: tensor<?xi8>, %e: {extents}, %i: tensor<?xi32>, %o: tensor<?xi32>)
         -> {result} {{
       %r = rowq.batched_embedding_bag <sum> tables(%t) extents(%e)
-          formats [{", ".join([pair] * (tables // 2))}] features {list(range(tables))}
-          indices(%i) offsets(%o)
+          formats [{formats}] features {list(range(len(tables)))} indices(%i) offsets(%o)
           : (tensor<?xi8>, {extents}, tensor<?xi32>, tensor<?xi32>) -> {result}
       return %r : {result} }}"""
 
 
 SERIES: dict[str, tuple[Callable[[int], str], list[int]]] = {
     "columns": (lambda n: function("f", n), [128, 65536, 2**24]),
-    "tables": (batch, [10, 500, 65536]),
+    "tables": (lambda n: batch([("tbe_int8", 32), ("tbe_int4", 64)] * (n // 2)), [10, 500, 65536]),
+    "widths": (lambda n: batch([("tbe_int8", 4 * k + 4) for k in range(n)]), [10, 100]),
     "functions": (lambda n: "\n".join(function(f"f{k}", 64) for k in range(n)), [10, 100]),
     "bags in a function": (lambda n: function("f", 64, n), [10, 100]),
     "ops in a chain": (chain, [10, 100]),

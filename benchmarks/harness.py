@@ -26,6 +26,8 @@ AVX2 = {
     "FBGEMM_ENABLE_INSTRUCTIONS": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
     "FAISS_SIMD_LEVEL": "AVX2",
+    # Inductor would otherwise reuse loops that it cut for wider vectors, and compute wrong values.
+    "TORCHINDUCTOR_CACHE_DIR": os.path.join(tempfile.gettempdir(), f"inductor-avx2-{os.getuid()}"),
 }
 ROUNDS = 5
 

@@ -56,6 +56,17 @@ def mul(dtype: torch.dtype, broadcast: bool, x: torch.Tensor) -> Case:
     return Case({"rowq": ours, "quantized.mul": peer}, 2 * a.nbytes + b.nbytes)
 
 
+def mul_of_large_codes(x: torch.Tensor) -> Case:
+    """PyTorch's results wrap here, so RowQ's are compared with the formula."""
+    a = torch.quantize_per_tensor(x, 1e-8, 100, torch.qint32)
+    side = rowq.Quantized(a.int_repr(), 1.0, 100)
+    ours = functools.partial(rowq.mul, side, side, out_scale=2.0**30)
+    exact = ((side.codes.long() - 100).square().float() / 2**30).round()
+    assert torch.equal(ours().codes, exact.int())
+    peer = functools.partial(QUANTIZED.mul, a, a, 1e-7, 0)
+    return Case({"rowq": ours, "quantized.mul": peer}, 2 * a.nbytes)
+
+
 def against_formula(
     x: torch.Tensor,
     ours: Callable[[], Any],
@@ -151,6 +162,7 @@ def list_cases() -> Iterator[tuple[str, str, Callable[[torch.Tensor], Case]]]:
     yield "mul", "uint8", functools.partial(mul, torch.quint8, False)
     yield "mul", "int8", functools.partial(mul, torch.qint8, False)
     yield "mul", "int32", functools.partial(mul, torch.qint32, False)
+    yield "wrapping mul", "int32", mul_of_large_codes
     yield "mul", "uint8 by a row", functools.partial(mul, torch.quint8, True)
     yield "affine", "per tensor", per_tensor
     yield "affine", "per token", functools.partial(per_axis, 0)

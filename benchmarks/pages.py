@@ -19,8 +19,13 @@ import rowq
 
 T = TypeVar("T")
 
-#: Has malloc and PyTorch's allocator ask for huge pages. Both read this as they load.
-VARIABLES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "THP_MEM_ALLOC_ENABLE": "1"}
+#: Has malloc and PyTorch's allocator ask for huge pages. Both read this as they load. malloc also
+#: keeps freed results of up to 32 MiB, or else chance decides who pays for fresh pages.
+_MALLOC = {"hugetlb": 1, "mmap_threshold": 32 << 20, "trim_threshold": 256 << 20}
+VARIABLES = {
+    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items()),
+    "THP_MEM_ALLOC_ENABLE": "1",
+}
 
 #: The ends of an array may each miss a huge page, so a smaller one says nothing.
 _ENDS = 4 << 20
