@@ -9,6 +9,7 @@
 #include "FloatModeGuard.h"
 #include "Launcher.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/ADT/PostOrderIterator.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -20,6 +21,7 @@
 #include "llvm/Transforms/Scalar/EarlyCSE.h"
 #include "llvm/Transforms/Scalar/SeparateConstOffsetFromGEP.h"
 #include "llvm/Transforms/Utils/CodeExtractor.h"
+#include "llvm/Transforms/Utils/Local.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
@@ -41,18 +43,34 @@ struct ErrorCollector : llvm::DiagnosticHandler {
 };
 } // namespace
 
-/// For each loop, LLVM takes time in proportion to the whole function, and a
-/// kernel is a nest of them. So where there are many, each gets a function.
+/// For each loop, LLVM takes time in proportion to the whole function. So where
+/// many nests lie side by side, be they kernels or the kinds of table in a
+/// batch, each gets a function.
 static void outlineManyLoops(llvm::Function &function) {
   constexpr size_t kMostLoops = 32;
   llvm::DominatorTree dominators(function);
   llvm::LoopInfo loops(dominators);
-  if (loops.getTopLevelLoops().size() <= kMostLoops)
+  SmallVector<SmallVector<llvm::BasicBlock *>> nests;
+  SmallVector<ArrayRef<llvm::Loop *>> families = {loops.getTopLevelLoops()};
+  while (!families.empty()) {
+    ArrayRef<llvm::Loop *> siblings = families.pop_back_val();
+    for (llvm::Loop *loop : siblings) {
+      if (siblings.size() <= kMostLoops)
+        families.push_back(loop->getSubLoops());
+      else if (loop->isOutermost() || !loop->isInnermost())
+        nests.emplace_back(loop->getBlocks());
+    }
+  }
+  if (nests.empty())
     return;
+
+  // Otherwise a nest would take whole descriptors, and lose their constants.
+  for (llvm::BasicBlock *block : llvm::ReversePostOrderTraversal(&function))
+    llvm::SimplifyInstructionsInBlock(block);
   llvm::CodeExtractorAnalysisCache cache(function);
-  for (llvm::Loop *loop : loops)
+  for (ArrayRef<llvm::BasicBlock *> nest : nests)
     if (llvm::Function *outlined =
-            llvm::CodeExtractor(loop->getBlocks()).extractCodeRegion(cache))
+            llvm::CodeExtractor(nest).extractCodeRegion(cache))
       outlined->addFnAttr(llvm::Attribute::NoInline);
 }
 
