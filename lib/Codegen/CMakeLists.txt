@@ -29,6 +29,7 @@ rowq_add_library(RowQCodegen
   CPU/Linalg/Panels.cpp
   CPU/Linalg/TileLinalg.cpp
   CPU/OptimizeForCPU.cpp
+  CPU/Packs.cpp
   CPU/Tabulate.cpp
   GPU/ConvertToNVVM.cpp
   GPU/ConvertToROCDL.cpp

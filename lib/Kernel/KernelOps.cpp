@@ -120,7 +120,8 @@ TilingAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t vector,
                    int64_t resultPrefetch, int64_t resultBytes, int64_t grain,
                    int64_t rowCost, int64_t bagCost, int64_t parts,
                    int64_t leastSteps, int64_t perThread, int64_t pipelineRows,
-                   ProductAttr product) {
+                   bool oneHot, bool packs, bool smallFirst, int64_t reread,
+                   bool widthClasses, ProductAttr product) {
   const std::tuple<StringRef, int64_t, int64_t, int64_t> ranges[] = {
       {"unroll", unroll, 1, 64},
       {"rows", rows, 1, 32},
@@ -137,6 +138,7 @@ TilingAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t vector,
       {"parts", parts, 1, 65536},
       {"least_steps", leastSteps, 1, 4096},
       {"per_thread", perThread, 1, 4096},
+      {"reread", reread, 0, INT32_MAX},
       {"pipeline_rows", pipelineRows, 0, INT32_MAX}};
   for (auto [name, value, least, most] : ranges)
     if (failed(verifyRange(emitError, name, value, least, most)))

@@ -227,9 +227,15 @@ void ScalarBuilder::when(Value condition, function_ref<void()> then) {
 }
 
 void ScalarBuilder::reportIf(Value condition, Fault fault, ValueRange details) {
+  reportLazily(condition, fault, [&] { return Values(details); });
+}
+
+void ScalarBuilder::reportLazily(Value condition, Fault fault,
+                                 function_ref<Values()> getDetails) {
   when(condition, [&] {
-    Values wide = llvm::map_to_vector(
-        details, [&](Value detail) { return convert(detail, getI64Type()); });
+    Values wide = llvm::map_to_vector(getDetails(), [&](Value detail) {
+      return convert(detail, getI64Type());
+    });
     kernel::ReportOp::create(*this, static_cast<uint32_t>(fault), wide);
   });
 }

@@ -73,3 +73,25 @@ func.func @to_bf16(%x: vector<8xf32>) -> vector<8xbf16> {
   %0 = arith.truncf %x : vector<8xf32> to vector<8xbf16>
   return %0 : vector<8xbf16>
 }
+
+func.func private @to_byte(%x: f32, %zero: i16) -> i8 {
+  %0 = rowq_kernel.to_byte %x, %zero : (f32, i16) -> i8
+  return %0 : i8
+}
+
+// The tie goes to the even integer before the zero point is added.
+// FOLDED-LABEL: @bytes
+// FOLDED-DAG:   %[[TIE:.*]] = arith.constant 5 : i8
+// FOLDED-DAG:   %[[MOST:.*]] = arith.constant 127 : i8
+// FOLDED-DAG:   %[[LEAST:.*]] = arith.constant -128 : i8
+// FOLDED:       return %[[TIE]], %[[MOST]], %[[LEAST]]
+func.func @bytes() -> (i8, i8, i8) {
+  %zero = arith.constant 3 : i16
+  %tie = arith.constant 2.5 : f32
+  %high = arith.constant 125.0 : f32
+  %low = arith.constant -1.0e30 : f32
+  %0 = call @to_byte(%tie, %zero) : (f32, i16) -> i8
+  %1 = call @to_byte(%high, %zero) : (f32, i16) -> i8
+  %2 = call @to_byte(%low, %zero) : (f32, i16) -> i8
+  return %0, %1, %2 : i8, i8, i8
+}

@@ -42,6 +42,8 @@ def random_offsets(c, bags, count, include_last, element):
     edges = np.sort(c.rng.integers(0, count + 1, bags + 1))
     if not c.flag("loose_ends", 4, per_round=True):
         edges[0], edges[-1] = 0, count
+    if count >= bags and c.flag("one_hot", 6, per_round=True):
+        edges = np.arange(count - bags, count + 1)
     if not include_last:
         edges[-1] = count
     offsets = edges[: bags + include_last].copy()

@@ -49,6 +49,8 @@ def find_spills(ir, in_parts=False):
         loop
         for loop, has_siblings in find_inner_loops(assembly)
         if re.search(r"\bv\d+\.4s", loop) and in_parts == (sums and not has_siblings)
+        # A loop over bags of one row accumulates nothing.
+        if not (sums and re.search(r"^\s*st\w+\s+[q{][^/\n]*$", loop, re.M))
     ]
     assert loops, "no such inner loop uses NEON"
     return re.findall(r"^\s*\w+\s+[qds]\d+.*(?:Spill|Reload)", "".join(loops), re.M)

@@ -40,6 +40,10 @@ void convertReportsToAsserts(Operation *root);
 /// arithmetic, on scalars and vectors.
 void populateExpandFp8Patterns(RewritePatternSet &patterns);
 
+/// Adds a pattern that spells `rowq_kernel.to_byte` in f32 and integer
+/// arithmetic, on scalars and vectors.
+void populateExpandToBytePatterns(RewritePatternSet &patterns);
+
 /// Adds a pattern of the lowest benefit that spells `rowq_kernel.lookup` in
 /// selects and shifts, on scalars and vectors.
 void populateExpandLookupPatterns(RewritePatternSet &patterns);

@@ -144,7 +144,7 @@ def ExpandKernelOpsPass : Pass<"rowq-expand-kernel-ops"> {
 }
 
 def ExpandFloatsPass : Pass<"rowq-expand-floats"> {
-  let summary = "Spells conversions of fp8 and bf16 in ops that a target has";
+  let summary = "Spells conversions of fp8, bf16 and bytes in ops that a target has";
   let options = [
     Option<"bf16", "bf16", "bool", "true", "Also expand bf16 conversions">
   ];
@@ -310,8 +310,9 @@ def HideBFloat16Pass : Pass<"rowq-hide-bf16", "ModuleOp"> {
 def OptimizeForCPUPass : Pass<"rowq-optimize-for-cpu"> {
   let summary = "Picks vector instructions that LLVM would not find";
   let description = [{
-    Small codes become permutes of a register, lookups become byte shuffles, and
-    dots become VNNI, multiplications of pairs or `sdot`.
+    Small codes become permutes of a register, lookups become byte shuffles,
+    dots become VNNI, multiplications of pairs or `sdot`, and rounding to bytes
+    becomes saturating packs.
   }];
   let options = [TargetOption];
   let dependentDialects = [

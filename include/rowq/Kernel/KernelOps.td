@@ -90,12 +90,25 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
     - `unroll`: the pieces in one step of a loop over columns. A bag keeps that
       many in registers.
     - `overlap`: whether a row's tail may be one piece that repeats columns.
+    - `width_classes`: whether the tables of a batch share code where their steps
+      have as many pieces, and find their widths at run time.
 
     How a bag sums:
 
     - `rows`: the rows that it loads before it uses the first.
     - `pairs`: whether it adds the biases of two rows at once.
-    - `narrow_sums`: whether it adds bytes that share a scale as 16-bit integers.
+    - `narrow_sums`: whether it adds bytes that share a scale without converting
+      them: integers in 16 bits, and e4m3 as tiny f32.
+    - `one_hot`: whether a task whose bags all have one row gets a loop of its
+      own, which reads no offsets.
+
+    How floats become codes:
+
+    - `packs`: whether codes of up to 8 bits come from `rowq_kernel.to_byte`,
+      which suits a target that narrows with saturation.
+    - `small_first`: whether 32-bit codes are first multiplied as f32, and again
+      as 64-bit integers only in a piece where that is not exact.
+    - `reread`: the most bytes in a row whose extremes may take a second pass.
 
     What is prefetched, in lines of `line` bytes:
 
@@ -144,6 +157,11 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
     DefaultValuedParameter<"int64_t", "1">:$least_steps,
     DefaultValuedParameter<"int64_t", "1">:$per_thread,
     DefaultValuedParameter<"int64_t", "0">:$pipeline_rows,
+    DefaultValuedParameter<"bool", "false">:$one_hot,
+    DefaultValuedParameter<"bool", "false">:$packs,
+    DefaultValuedParameter<"bool", "false">:$small_first,
+    DefaultValuedParameter<"int64_t", "0">:$reread,
+    DefaultValuedParameter<"bool", "false">:$width_classes,
     OptionalParameter<"ProductAttr">:$product);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
@@ -266,6 +284,22 @@ def Kernel_ToFp8Op : Kernel_Op<"to_fp8",
   let results = (outs TypeOrValueSemanticsContainer<
       AnyTypeOf<[F8E4M3FN, F8E5M2]>, "fp8">:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `to` type($result)";
+}
+
+def Kernel_ToByteOp : Kernel_Op<"to_byte",
+    [Pure, SameOperandsAndResultShape] # ElementwiseMappable.traits> {
+  let summary = "Rounds to nearest even, adds a zero point, and saturates";
+  let description = [{
+    The result is a signed byte, or with `unsigned` an unsigned one, and `zero`
+    is in its range. For NaN, and from 2^31 up, the result is undefined.
+  }];
+  let arguments = (ins TypeOrValueSemanticsContainer<F32, "f32">:$source,
+      TypeOrValueSemanticsContainer<I16, "i16">:$zero, UnitAttr:$is_unsigned);
+  let results = (outs TypeOrValueSemanticsContainer<I8, "i8">:$result);
+  let assemblyFormat = [{
+    (`unsigned` $is_unsigned^)? $source `,` $zero attr-dict
+    `:` functional-type(operands, results)
+  }];
 }
 
 #endif // ROWQ_KERNEL_KERNELOPS_TD

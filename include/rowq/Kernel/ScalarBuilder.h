@@ -98,6 +98,9 @@ public:
   void when(Value condition, function_ref<void()> then);
   /// Reports `fault` if `condition` holds. Details are signed integers.
   void reportIf(Value condition, Fault fault, ValueRange details);
+  /// The same, with details that are worked out only then.
+  void reportLazily(Value condition, Fault fault,
+                    function_ref<Values()> getDetails);
 
 private:
   template <typename IntOp, typename FloatOp = IntOp>

@@ -4,8 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Packs.h"
 #include "Tabulate.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -136,17 +138,21 @@ struct DotOnX86 : OpRewritePattern<kernel::DotOp> {
   bool hasAVX512, hasWideVNNI, hasVNNI;
 };
 
-/// A branch that carries vectors skips a bag's row. Saying that this is rare
-/// keeps the loop over rows in a straight line.
-struct ExpectValidRows : OpRewritePattern<scf::IfOp> {
+/// Keeps a bag's loop over rows in a straight line. A branch that carries
+/// vectors skips a row, which is rare. One that prefetches as far as the second
+/// level is taken only for a large table, whose loop waits for memory anyway.
+struct ExpectStraightLoops : OpRewritePattern<scf::IfOp> {
   using Base::Base;
   LogicalResult matchAndRewrite(scf::IfOp op,
                                 PatternRewriter &rewriter) const override {
-    if (llvm::none_of(op.getResultTypes(), llvm::IsaPred<VectorType>))
-      return rewriter.notifyMatchFailure(op, "carries no vector");
+    bool addsRow = llvm::any_of(op.getResultTypes(), llvm::IsaPred<VectorType>);
+    auto prefetch =
+        dyn_cast_if_present<memref::PrefetchOp>(op.thenYield()->getPrevNode());
+    if (!addsRow && (!prefetch || prefetch.getLocalityHint() == 3))
+      return rewriter.notifyMatchFailure(op, "neither side is the likely one");
     ScalarBuilder b(op, rewriter.getListener());
-    Value expected = LLVM::ExpectOp::create(b, op.getCondition(),
-                                            b.constant(b.getI1Type(), 1));
+    Value expected = LLVM::ExpectOp::create(
+        b, op.getCondition(), b.constant(b.getI1Type(), addsRow ? 1 : 0));
     rewriter.modifyOpInPlace(op,
                              [&] { op.getConditionMutable().set(expected); });
     return success();
@@ -165,14 +171,16 @@ struct OptimizeForCPU : rowq::impl::OptimizeForCPUPassBase<OptimizeForCPU> {
     if (cpu->hasFeature("avx2"))
       tabulate(getOperation(), 8);
     RewritePatternSet patterns(&getContext());
-    patterns.add<ExpectValidRows>(&getContext());
+    patterns.add<ExpectStraightLoops>(&getContext());
     if (cpu->hasFeature("ssse3"))
       patterns.add<LookUpByShuffle>(&getContext(),
                                     "llvm.x86.ssse3.pshuf.b.128");
     if (cpu->hasFeature("neon"))
       patterns.add<LookUpByShuffle>(&getContext(), "llvm.aarch64.neon.tbl1");
-    if (cpu->hasFeature("avx2"))
+    if (cpu->hasFeature("avx2")) {
       patterns.add<DotOnX86>(&getContext(), *cpu);
+      populatePackPatterns(patterns, cpu->hasFeature("avx512bw"));
+    }
     if (cpu->hasFeature("dotprod"))
       patterns.add(dotOnNEON);
     populateExpandLookupPatterns(patterns);

@@ -68,6 +68,22 @@ static Value encode(ScalarBuilder &b, Value x, FloatType type, bool saturate) {
   return b.bitcast(b.convert(code, b.getI8Type()), type);
 }
 
+static LogicalResult expandToByte(kernel::ToByteOp op,
+                                  PatternRewriter &rewriter) {
+  if (isa<TensorType>(op.getType()))
+    return rewriter.notifyMatchFailure(op, "not a scalar or vector");
+  ScalarBuilder b(op, rewriter.getListener());
+  Value zero = b.toF32(op.getZero());
+  Value least =
+      b.sub(b.constant(zero.getType(), op.getIsUnsigned() ? 0 : -128), zero);
+  // Floats near 1.5 * 2^23 are one apart, so the addition does the rounding.
+  Value rounded =
+      b.add(b.clampNumber(op.getSource(), least, b.add(least, 255)), 0x1.8p23);
+  Value byte = b.convert(b.bits(rounded), b.getI8Type());
+  rewriter.replaceOp(op, b.add(byte, b.convert(op.getZero(), b.getI8Type())));
+  return success();
+}
+
 namespace {
 struct ExpandExtF : OpRewritePattern<arith::ExtFOp> {
   using Base::Base;
@@ -107,9 +123,10 @@ struct ExpandNarrowing : OpRewritePattern<Op> {
 struct ExpandFloats : rowq::impl::ExpandFloatsPassBase<ExpandFloats> {
   using Base::Base;
   void runOnOperation() override {
-    RewritePatternSet fp8(&getContext());
-    populateExpandFp8Patterns(fp8);
-    walkAndApplyPatterns(getOperation(), std::move(fp8));
+    RewritePatternSet bytes(&getContext());
+    populateExpandFp8Patterns(bytes);
+    populateExpandToBytePatterns(bytes);
+    walkAndApplyPatterns(getOperation(), std::move(bytes));
     if (!bf16)
       return;
     // x86 has an instruction that narrows to bf16, but it flushes subnormals.
@@ -123,4 +140,8 @@ struct ExpandFloats : rowq::impl::ExpandFloatsPassBase<ExpandFloats> {
 void rowq::populateExpandFp8Patterns(RewritePatternSet &patterns) {
   patterns.add<ExpandExtF, ExpandNarrowing<arith::TruncFOp>,
                ExpandNarrowing<kernel::ToFp8Op>>(patterns.getContext());
+}
+
+void rowq::populateExpandToBytePatterns(RewritePatternSet &patterns) {
+  patterns.add(expandToByte);
 }

@@ -171,10 +171,11 @@ namespace {
 struct ExpandKernelOps : rowq::impl::ExpandKernelOpsPassBase<ExpandKernelOps> {
   void runOnOperation() override {
     assertConditions(getOperation());
-    RewritePatternSet lookups(&getContext());
-    populateExpandLookupPatterns(lookups);
-    populateSingleLanePatterns(lookups);
-    walkAndApplyPatterns(getOperation(), std::move(lookups));
+    RewritePatternSet patterns(&getContext());
+    populateExpandLookupPatterns(patterns);
+    populateExpandToBytePatterns(patterns);
+    populateSingleLanePatterns(patterns);
+    walkAndApplyPatterns(getOperation(), std::move(patterns));
     getOperation()->walk([](tensor::ExpandShapeOp op) { expand(op); });
     getOperation()->walk([](Operation *op) {
       TypeSwitch<Operation *>(op)

@@ -30,10 +30,12 @@ static Machine describeCPU(const Target &target) {
   } else if (target.hasFeature("dotprod")) {
     machine.dotQueryBits = machine.byteDotBits = 8;
   }
-  if (target.hasFeature("avx2") && !target.hasFeature("sse4a")) {
-    // Intel's cores follow far more misses in the second level than the first.
-    machine.nearRows = 8;
-    machine.farRows = 48;
+  // Intel's cores, and AMD's from Zen 4 on, follow far more misses in the
+  // second level than in the first.
+  bool isEarlyZen = target.hasFeature("sse4a") && !target.hasFeature("avx512f");
+  if (target.hasFeature("avx2") && !isEarlyZen) {
+    machine.nearRows = 16;
+    machine.farRows = 64;
   }
   return machine;
 }

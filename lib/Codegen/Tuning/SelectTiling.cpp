@@ -43,9 +43,15 @@ struct Work {
   int64_t bits = 32;
   /// Whether every bag is one row.
   bool isGather = false;
+  /// The distinct formats and widths, each of which has code of its own.
+  int64_t kinds = 1;
   /// Whether codes are decoded or summed as 16-bit integers.
   bool worksInHalves = false;
-  /// Whether several codes are packed into each byte that is written.
+  /// Whether codes are summed as they lie in 32-bit words, four to each.
+  bool sumsInWords = false;
+  /// Whether each piece ends in a test of all its elements.
+  bool testsPieces = false;
+  /// Whether it writes integer codes of at most a byte, along whole rows.
   bool packsBytes = false;
   /// If a row that is read has groups or blocks, the widest piece that they
   /// allow.
@@ -72,9 +78,11 @@ struct ProductTiling {
 /// The parameters of `TilingAttr`.
 struct Tiling {
   int64_t vector = 8, lanes = 1, unroll = 1;
-  bool overlap = false;
+  bool overlap = false, widthClasses = false;
   int64_t rows = 1;
-  bool pairs = false, narrowSums = false;
+  bool pairs = false, narrowSums = false, oneHot = false;
+  bool packs = false, smallFirst = false;
+  int64_t reread = 0;
   int64_t prefetch = 0, farPrefetch = 0, cached = 0, shortRow = 0;
   int64_t resultPrefetch = 0, resultBytes = 0;
   int64_t grain = 0, rowCost = 0, bagCost = 1, parts = 0, leastSteps = 1;
@@ -95,6 +103,10 @@ static Work describeTable(TableOpInterface op, Work::Kind kind) {
       })->format.getLayout();
   const Field &codes = layout.codes;
   Work work{kind, layout.columns, codes.getBits()};
+  llvm::SmallDenseSet<RowFormatAttr> kinds;
+  for (const TableRef &table : tables)
+    kinds.insert(table.format);
+  work.kinds = kinds.size();
   bool hasOneScale = !layout.scale.empty() &&
                      layout.scale[0].height == kWholeDim &&
                      layout.scale[0].group == kWholeDim;
@@ -103,6 +115,7 @@ static Work describeTable(TableOpInterface op, Work::Kind kind) {
   ArrayRef<Digit> digits = codes.planes[0].digits;
   if (8 % work.bits == 0 && (digits.empty() || digits[0].stride < 8))
     work.strands = 8 / work.bits;
+  work.sumsInWords = hasOneScale && codes.number == Number::E4M3;
   work.worksInBytes = codes.planes.size() > 1 || !codes.values.empty() ||
                       codes.number == Number::E2M1;
   if (layout.block != kWholeDim && layout.scale.size() > 1 &&
@@ -138,7 +151,8 @@ static Work describe(Operation *op) {
       .Case([&](QuantizeRowwiseOp quantize) {
         const Layout &layout = quantize.getFormat().getLayout();
         Work work{Work::Kind::Reduce, layout.columns, widest};
-        work.packsBytes = quantize.isPacked() && layout.codes.getBits() < 8;
+        work.packsBytes =
+            layout.codes.isInteger() || layout.codes.getBits() < 8;
         return work;
       })
       .Case([&](DequantizeRowwiseOp dequantize) {
@@ -156,6 +170,13 @@ static Work describe(Operation *op) {
                                                       : block.back();
         return Work{Work::Kind::Reduce, std::max<int64_t>(columns, 0),
                     type.getElementTypeBitWidth()};
+      })
+      .Case<QuantizeOp, MulOp>([&](auto codes) {
+        Work work{Work::Kind::Stream, 0, widest};
+        work.packsBytes =
+            isInteger(codes.getCode()) && getBitWidth(codes.getCode()) <= 8;
+        work.testsPieces = isa<MulOp>(op) && codes.getCode() == CodeType::I32;
+        return work;
       })
       .Case([&](DequantizeOp) { return Work{Work::Kind::Widen, 0, widest}; })
       .Default(Work{Work::Kind::Stream, 0, widest});
@@ -192,9 +213,8 @@ static void cutForCPUBag(Tiling &tiling, const Work &work,
   // short. Work on bytes fills at least one of 128 bits.
   int64_t floats = machine.vectorBits / 32;
   int64_t least = work.worksInBytes ? 16 : 8;
-  tiling.vector =
-      std::max<int64_t>(floats * (work.worksInHalves ? 2 : 1), least) *
-      work.strands;
+  int64_t perLane = work.sumsInWords ? 4 : work.worksInHalves ? 2 : 1;
+  tiling.vector = std::max<int64_t>(floats * perLane, least) * work.strands;
   int64_t accumulators = work.worksInHalves || work.run > 0
                              ? floorToPowerOf2(machine.accumulators)
                              : machine.accumulators;
@@ -218,11 +238,14 @@ static void selectForCPUBag(Tiling &tiling, const Work &work,
                             const Machine &machine) {
   cutForCPUBag(tiling, work, machine);
   tiling.pairs = tiling.narrowSums = true;
+  // Code for each of many kinds would take too long to compile.
+  tiling.oneHot = work.kinds <= 8;
+  tiling.widthClasses = work.kinds > 12;
   tiling.prefetch = machine.nearRows;
   tiling.farPrefetch = machine.farRows;
   tiling.cached = machine.cachedBytes;
   // The steps of a row this short share most of their lines.
-  tiling.shortRow = 5 * machine.lineBytes;
+  tiling.shortRow = 2 * machine.lineBytes;
   tiling.resultPrefetch = 4;
   tiling.resultBytes = 16 * machine.lineBytes;
 }
@@ -274,7 +297,7 @@ static void selectForCPUProduct(Tiling &tiling, const Work &work,
 
 static void selectForCPU(Tiling &tiling, const Work &work,
                          const Machine &machine) {
-  tiling.overlap = true;
+  tiling.overlap = tiling.packs = true;
   // About 10 microseconds of work, which is what waking a thread is worth.
   tiling.grain = 256 * 1024;
   if (work.kind == Work::Kind::Pool)
@@ -284,14 +307,20 @@ static void selectForCPU(Tiling &tiling, const Work &work,
 
   // Packing works on bytes, of which a register holds four times as many.
   int64_t floats = machine.vectorBits / 32;
-  tiling.vector =
-      work.packsBytes ? 4 * floats : std::min<int64_t>(2 * floats, 16);
-  // A step of a reduction is eight registers, so that most rows need no loop.
-  int64_t step =
-      work.kind == Work::Kind::Reduce ? 8 * floats : 4 * tiling.vector;
+  tiling.vector = work.packsBytes    ? 4 * floats
+                  : work.testsPieces ? 2 * floats
+                                     : std::min<int64_t>(2 * floats, 16);
+  // A step of a reduction is long, so that most rows need no loop.
+  int64_t step = work.kind != Work::Kind::Reduce
+                     ? std::min<int64_t>(8 * floats, 64)
+                 : work.packsBytes && floats == 8 ? 128
+                                                  : 8 * floats;
   tiling.unroll = step / tiling.vector;
   tiling.prefetch = 32;
   tiling.pipelineRows = 64;
+  tiling.smallFirst = true;
+  // Half of a first-level cache.
+  tiling.reread = 16 * 1024;
 }
 
 static void selectForGPUBag(Tiling &tiling, const Work &work,
@@ -418,7 +447,8 @@ struct SelectTiling : rowq::impl::SelectTilingPassBase<SelectTiling> {
                       t.prefetch, t.farPrefetch, t.cached, t.shortRow,
                       t.resultPrefetch, t.resultBytes, t.grain, t.rowCost,
                       t.bagCost, t.parts, t.leastSteps, t.perThread,
-                      t.pipelineRows, product));
+                      t.pipelineRows, t.oneHot, t.packs, t.smallFirst, t.reread,
+                      t.widthClasses, product));
     });
   }
 };

@@ -4,6 +4,7 @@ rowq_add_library(RowQToLinalg
   Bag/BagLoops.cpp
   Bag/Bags.cpp
   Bag/Batch.cpp
+  Bag/Kinds.cpp
   ChooseQParams.cpp
   Chooser.cpp
   Elementwise.cpp

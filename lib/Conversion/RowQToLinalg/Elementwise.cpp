@@ -189,11 +189,10 @@ Values rowq::lower(TileBuilder &b, MulOp op, ValueRange outputs) {
        {op.getLhsZeroPoint(), op.getRhsZeroPoint(), op.getOutZeroPoint()})
     checkZeroPoints(b, zero, code);
 
-  auto multiply = [&](ArrayRef<Value> v) { return multiplyCodes(b, op, v); };
   auto operands = llvm::map_to_vector(
       op.getOperands(), [&](Value tensor) { return broadcast(tensor, out); });
   return {buildElementwise(b, operands, out, [&](ArrayRef<Value> tiles) {
-    return b.map(tiles, multiply);
+    return multiplyTiles(b, op, tiles);
   })};
 }
 

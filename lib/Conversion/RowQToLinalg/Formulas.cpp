@@ -103,7 +103,22 @@ static Value roundToE2M1(ScalarBuilder &b, Value x) {
   return b.bitOr(code, b.bitAnd(b.shr(b.bits(x), 28), 8));
 }
 
-Value Quantizer::round(ScalarBuilder &b, Value scaled, Value zeroPoint) const {
+/// `zero` plus the nearest integer to `x`, saturated to `range`.
+static Value packToByte(ScalarBuilder &b, Value x, Value zero, CodeType code,
+                        CodeRange range) {
+  bool isSigned = !isUnsigned(code);
+  Value byte = kernel::ToByteOp::create(
+      b, b.getI8Type(), x, b.convert(zero, b.getI16Type()), !isSigned);
+  // These fold away for the full range of a byte.
+  if (isSigned)
+    return b.clamp(byte, range.min, range.max);
+  byte = b.createOrFold<arith::MaxUIOp>(byte,
+                                        b.constant(byte.getType(), range.min));
+  return b.createOrFold<arith::MinUIOp>(byte,
+                                        b.constant(byte.getType(), range.max));
+}
+
+Value Quantizer::round(TileBuilder &b, Value scaled, Value zeroPoint) const {
   Type storage = getStorageType(b.getContext(), code);
   if (isFp8(code))
     return kernel::ToFp8Op::create(b, storage, scaled);
@@ -132,6 +147,11 @@ Value Quantizer::round(ScalarBuilder &b, Value scaled, Value zeroPoint) const {
   if (wide)
     return addSaturating(b, addend, math::RoundEvenOp::create(b, y), code,
                          range);
+  if (b.getTiling().getPacks() && getBitWidth(code) <= 8) {
+    if (maySeeHuge)
+      y = b.select(b.lt(y, 512), y, 512);
+    return packToByte(b, y, addend, code, range);
+  }
   // The bounds are integers, so clamping before rounding changes nothing.
   auto getBound = [&](int64_t bound) {
     return b.toF32(b.sub(b.constant(integer, bound), addend));
@@ -210,51 +230,99 @@ Value rowq::toSortable(ScalarBuilder &b, Value bits) {
   return b.bitXor(bits, b.bitAnd(b.shrSigned(bits, 31), INT32_MAX));
 }
 
-Extremes rowq::findExtremes(TileBuilder &b, Value runs, Value columns,
-                            const Cut &cut, bool magnitude,
-                            function_ref<Value(Value, Piece)> read) {
-  // Integer comparisons give one answer in any order, and do not lose NaN.
-  auto toKey = [&](Value x) {
-    Value bits = b.bits(b.toF32(x));
-    return magnitude ? b.bitAnd(bits, INT32_MAX) : toSortable(b, bits);
-  };
-  auto greater = [&](Value x, Value y) { return b.max(x, y); };
-  auto lesser = [&](Value x, Value y) { return b.min(x, y); };
-  SmallVector<function_ref<Value(Value, Value)>> combiners = {greater};
-  Values state = {b.constant(b.getI32Type(), magnitude ? 0 : INT32_MIN)};
-  if (!magnitude) {
-    combiners.push_back(lesser);
-    state.push_back(b.constant(b.getI32Type(), INT32_MAX));
-  }
+namespace {
+/// One way to combine i32, and the value that changes nothing.
+struct Combiner {
+  Value (*combine)(ScalarBuilder &, Value, Value);
+  int64_t identity;
+};
+} // namespace
 
+template <typename Op>
+static Value combineBy(ScalarBuilder &b, Value x, Value y) {
+  return b.createOrFold<Op>(x, y);
+}
+
+static constexpr Combiner kGreatest{combineBy<arith::MaxSIOp>, INT32_MIN};
+static constexpr Combiner kLeast{combineBy<arith::MinSIOp>, INT32_MAX};
+
+/// Reduces the key of the bits of each f32 that `read` gives, by each of
+/// `combiners`. Integers give one answer in any order, and do not lose NaN.
+static Values reduceKeys(TileBuilder &b, Value runs, Value columns,
+                         const Cut &cut, ArrayRef<Combiner> combiners,
+                         function_ref<Value(Value)> toKey,
+                         function_ref<Value(Value, Piece)> read) {
   // The state is a scalar per combiner, and then a whole piece per combiner.
   size_t count = combiners.size();
+  Values state = llvm::map_to_vector(combiners, [&](Combiner combiner) {
+    return b.constant(b.getI32Type(), combiner.identity);
+  });
   for (size_t i = 0; i < count; ++i)
     state.push_back(b.splat(state[i], cut.piece));
+  auto reduce = [&](size_t i, Value tile, Value init) {
+    return b.reduce(tile, init, [&](Value x, Value y) {
+      return combiners[i].combine(b, x, y);
+    });
+  };
   bool sawWholePiece = false;
   state = b.loop(0, runs, 1, state, [&](Value run, ValueRange outer) {
     return b.forEachPiece(columns, cut, outer, [&](Piece piece, ValueRange in) {
-      Value keys = b.map(read(run, piece), toKey);
+      Value keys = b.map(read(run, piece),
+                         [&](Value x) { return toKey(b.bits(b.toF32(x))); });
       Values out = in;
       sawWholePiece |= piece.width == cut.piece;
       for (size_t i = 0; i < count; ++i) {
         if (piece.width != cut.piece)
-          out[i] = b.reduce(keys, in[i], combiners[i]);
+          out[i] = reduce(i, keys, in[i]);
         else
           out[count + i] = b.map({keys, in[count + i]}, [&](ArrayRef<Value> v) {
-            return combiners[i](v[0], v[1]);
+            return combiners[i].combine(b, v[0], v[1]);
           });
       }
       return out;
     });
   });
+  return llvm::map_to_vector(llvm::seq(count), [&](size_t i) {
+    return sawWholePiece ? reduce(i, state[count + i], state[i]) : state[i];
+  });
+}
 
-  auto finish = [&](size_t i) {
-    Value key = sawWholePiece
-                    ? b.reduce(state[count + i], state[i], combiners[i])
-                    : state[i];
-    return b.bitcast(magnitude ? key : toSortable(b, key), b.getF32Type());
+Extremes rowq::findExtremes(TileBuilder &b, Value runs, Value columns,
+                            const Cut &cut, bool magnitude,
+                            function_ref<Value(Value, Piece)> read) {
+  Type f32 = b.getF32Type();
+  if (magnitude) {
+    Values keys = reduceKeys(
+        b, runs, columns, cut, {{kGreatest.combine, 0}},
+        [&](Value bits) { return b.bitAnd(bits, INT32_MAX); }, read);
+    return {Value(), b.bitcast(keys[0], f32)};
+  }
+  auto toKey = [&](Value bits) { return toSortable(b, bits); };
+  Values keys =
+      reduceKeys(b, runs, columns, cut, {kGreatest, kLeast}, toKey, read);
+  Value greatest = b.bitcast(toKey(keys[0]), f32);
+  return {b.bitcast(toKey(keys[1]), f32), greatest};
+}
+
+Extremes rowq::findExtremesBySign(TileBuilder &b, Value columns, const Cut &cut,
+                                  function_ref<Value(Value, Piece)> read) {
+  auto reduce = [&](ArrayRef<Combiner> combiners) {
+    return reduceKeys(
+        b, b.index(1), columns, cut, combiners, [](Value bits) { return bits; },
+        read);
   };
-  Value greatest = finish(0);
-  return {magnitude ? Value() : finish(1), greatest};
+  // As signed integers, the greatest bits are the positive value farthest from
+  // zero. As unsigned ones, they are the negative such value.
+  Values far = reduce({kGreatest, {combineBy<arith::MaxUIOp>, 0}});
+  Value hasPositive = b.gt(far[0], -1), hasNegative = b.lt(far[1], 0);
+  Values found = b.branch(
+      b.bitAnd(hasPositive, hasNegative), [&] { return far; },
+      [&]() -> Values {
+        // Among values of one sign, the least bits are the nearest to zero.
+        Value near = reduce(kLeast)[0];
+        return {b.select(hasPositive, far[0], near),
+                b.select(hasNegative, far[1], near)};
+      });
+  Value greatest = b.bitcast(found[0], b.getF32Type());
+  return {b.bitcast(found[1], b.getF32Type()), greatest};
 }

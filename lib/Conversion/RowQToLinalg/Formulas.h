@@ -38,13 +38,15 @@ struct Quantizer {
   Formula formula = Formula::Reciprocal;
   /// If not, integer codes are spared a test.
   bool maySeeNaN = true;
+  /// Whether a scaled value may be 2^31 or more. If not, bytes are spared one.
+  bool maySeeHuge = true;
 
   /// What `quantize` takes for `scale`: its reciprocal, or itself as an f32.
   Value getFactor(TileBuilder &b, Value scale) const;
   /// Works on tiles.
   Value quantize(TileBuilder &b, Value x, Value factor, Value zeroPoint) const;
   /// The code for the scalar `scaled`, which has had the scale applied.
-  Value round(ScalarBuilder &b, Value scaled, Value zeroPoint) const;
+  Value round(TileBuilder &b, Value scaled, Value zeroPoint) const;
 };
 
 /// The e5m2 that equals the e2m1 in the i8 `code`, which is below 16.
@@ -79,6 +81,10 @@ struct Extremes {
 /// value, which for no values is 0.
 Extremes findExtremes(TileBuilder &b, Value runs, Value columns, const Cut &cut,
                       bool magnitude, function_ref<Value(Value, Piece)> read);
+/// The same for one row, with less than half the work on each value. In return
+/// it reads a row again if all of its values have one sign.
+Extremes findExtremesBySign(TileBuilder &b, Value columns, const Cut &cut,
+                            function_ref<Value(Value, Piece)> read);
 
 } // namespace mlir::rowq
 

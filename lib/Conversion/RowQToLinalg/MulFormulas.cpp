@@ -7,6 +7,7 @@
 #include "MulFormulas.h"
 
 #include "Formulas.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 #include <limits>
 
@@ -17,6 +18,18 @@ namespace {
 /// One side of a product: a code less its zero point.
 struct Factor {
   Value stored, zero;
+};
+
+/// The operands of `rowq.mul`.
+enum : uint8_t {
+  Lhs,
+  LhsScale,
+  LhsZero,
+  Rhs,
+  RhsScale,
+  RhsZero,
+  OutScale,
+  OutZero
 };
 } // namespace
 
@@ -55,22 +68,82 @@ static Value applyRelu(TileBuilder &b, CodeType code, Value stored,
                           : b.max(stored, zero);
 }
 
-Value rowq::multiplyCodes(TileBuilder &b, MulOp op, ArrayRef<Value> v) {
-  CodeType code = op.getCode();
-  enum { Lhs, LhsScale, LhsZero, Rhs, RhsScale, RhsZero, OutScale, OutZero };
+/// The multiplier, within ±`most`. Any that saturates a product of 1 gives the
+/// same codes as a greater one, and with a finite one no product is NaN.
+static Value getMultiplier(TileBuilder &b, ArrayRef<Value> v, double most) {
   Value one = b.constant(b.getF32Type(), 1);
   Value multiplier = b.mul(b.mul(b.toF32(v[LhsScale]), b.toF32(v[RhsScale])),
                            b.div(one, b.toF32(v[OutScale])));
-  // A finite multiplier gives the same codes, and no product is NaN.
-  constexpr double kLargest = std::numeric_limits<float>::max();
-  multiplier = b.select(b.bitNot(b.isNaN(multiplier)),
-                        b.clamp(multiplier, -kLargest, kLargest), 0);
+  return b.select(b.bitNot(b.isNaN(multiplier)),
+                  b.clamp(multiplier, -most, most), 0);
+}
+
+static constexpr double kLargest = std::numeric_limits<float>::max();
+
+Value rowq::multiplyCodes(TileBuilder &b, MulOp op, ArrayRef<Value> v) {
+  CodeType code = op.getCode();
+  bool isByte = getBitWidth(code) <= 8;
+  Value multiplier = getMultiplier(b, v, isByte ? 512 : kLargest);
   Value product =
       multiplyExactly(b, code, {v[Lhs], v[LhsZero]}, {v[Rhs], v[RhsZero]});
   Quantizer quantizer{code, getRange(code)};
   quantizer.maySeeNaN = false;
+  quantizer.maySeeHuge = !isByte;
   Value result = quantizer.round(b, b.mul(product, multiplier), v[OutZero]);
   return op.getRelu() ? applyRelu(b, code, result, v[OutZero]) : result;
+}
+
+/// The greatest k up to 24 such that factors within 2^k give a result within
+/// 2^30. It is negative if there is none.
+static Value getSmallBits(TileBuilder &b, Value multiplier) {
+  // The multiplier is below 2^exponent.
+  Value exponent = b.sub(b.bitAnd(b.shr(b.bits(multiplier), 23), 255), 126);
+  return b.min(b.shrSigned(b.sub(b.constant(b.getI32Type(), 30), exponent), 1),
+               24);
+}
+
+// Factors within 2^24 are exact as f32, so their product is rounded just once.
+// That is far cheaper than 64-bit integers, which only AVX-512 converts as
+// vectors. With zero points and a result within 2^30, nothing wraps either.
+Value rowq::multiplyTiles(TileBuilder &b, MulOp op, ArrayRef<Value> tiles) {
+  auto multiplyAny = [&] {
+    return Values{b.map(
+        tiles, [&](ArrayRef<Value> v) { return multiplyCodes(b, op, v); })};
+  };
+  if (op.getCode() != CodeType::I32 || !b.getTiling().getSmallFirst())
+    return multiplyAny()[0];
+
+  Type i32 = b.getI32Type();
+  Value multiplier = getMultiplier(b, tiles, kLargest);
+  Value bits = getSmallBits(b, multiplier);
+  // Each term is negative if it rules the small way out.
+  Value veto = bits;
+  for (Value zero : {tiles[LhsZero], tiles[RhsZero], tiles[OutZero]})
+    veto = b.bitOr(veto, b.add(b.convert(zero, i32), 1 << 30));
+  Value limit = b.shl(b.constant(i32, 1), b.max(bits, 0));
+
+  auto center = [&](Value tile, Value zero) {
+    return b.map(tile, [&](Value x) { return b.sub(x, b.convert(zero, i32)); });
+  };
+  Value x = center(tiles[Lhs], tiles[LhsZero]);
+  Value y = center(tiles[Rhs], tiles[RhsZero]);
+  Value areSmall = b.map({x, y}, [&](ArrayRef<Value> v) {
+    Value first = b.add(v[0], limit);
+    Value both = b.bitOr(first, b.add(v[1], limit));
+    return b.eq(b.bitAnd(both, b.mul(limit, -2)), 0);
+  });
+  Value isSmall = b.reduce(areSmall, b.gt(veto, -1),
+                           [&](Value p, Value q) { return b.bitAnd(p, q); });
+  auto multiplySmall = [&] {
+    return Values{b.map({x, y}, [&](ArrayRef<Value> v) {
+      Value first = b.toF32(v[0]);
+      Value scaled = b.mul(b.mul(first, b.toF32(v[1])), multiplier);
+      Value whole = b.convert(math::RoundEvenOp::create(b, scaled), i32);
+      return b.add(op.getRelu() ? b.max(whole, 0) : whole,
+                   b.convert(tiles[OutZero], i32));
+    })};
+  };
+  return b.branch(isSmall, multiplySmall, multiplyAny)[0];
 }
 
 Value ScalarProduct::reflect(Value value, Value factor) {

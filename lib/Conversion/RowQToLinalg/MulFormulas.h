@@ -14,6 +14,8 @@ namespace mlir::rowq {
 
 /// One code of the result of `op`. `v` has an element of each operand.
 Value multiplyCodes(TileBuilder &b, MulOp op, ArrayRef<Value> v);
+/// The same for a tile of each operand.
+Value multiplyTiles(TileBuilder &b, MulOp op, ArrayRef<Value> tiles);
 
 /// The arithmetic of `rowq.mul_scalar`, on scalars.
 struct ScalarProduct {

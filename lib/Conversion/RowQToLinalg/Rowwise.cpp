@@ -99,9 +99,15 @@ Values rowq::lower(TileBuilder &b, QuantizeRowwiseOp op, ValueRange outputs) {
   }
 
   auto findRecipe = [&](Value row) {
-    Extremes extremes = findExtremes(
-        b, b.index(1), b.index(format.getColumns()), kernel.cut,
-        isFp8(format.getCode()), getReader(row, /*isFirstPass=*/true));
+    auto read = getReader(row, /*isFirstPass=*/true);
+    Value columns = b.index(format.getColumns());
+    bool isSymmetric = isFp8(format.getCode());
+    bool mayReread = format.getColumns() * getElementBytes(input) <=
+                     b.getTiling().getReread();
+    Extremes extremes = mayReread && !isSymmetric
+                            ? findExtremesBySign(b, columns, kernel.cut, read)
+                            : findExtremes(b, b.index(1), columns, kernel.cut,
+                                           isSymmetric, read);
     if (!minMax)
       return RowRecipe::get(b, format, extremes, op.getScaleUb()).flatten();
     Extremes given{b.read(minMax, {row, b.index(0)}),

@@ -18,7 +18,8 @@ struct Piece {
   Value column;
   int64_t width;
   /// What a loop over steps decides, or null outside one. It is a multiple of
-  /// `unit`, a power of two, and `offset` + `width` is then at most that.
+  /// `unit`, a power of two. Unless the format is plain, `offset` + `width` is
+  /// then at most that.
   Value start = {};
   int64_t unit = 1;
   int64_t offset = 0;

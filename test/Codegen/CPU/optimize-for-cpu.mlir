@@ -82,3 +82,18 @@ func.func @branches(%valid: i1, %x: vector<8xf32>, %detail: i64) -> vector<8xf32
   }
   return %0 : vector<8xf32>
 }
+
+// CHECK-LABEL: @prefetches
+// CHECK-SAME:  %[[AHEAD:[^:]*]]: i1
+// CHECK:       %[[RARE:.*]] = llvm.intr.expect %[[AHEAD]], %false
+// CHECK-NEXT:  scf.if %[[RARE]] {
+// CHECK:       scf.if %[[AHEAD]] {
+func.func @prefetches(%ahead: i1, %rows: memref<?xi8>, %at: index) {
+  scf.if %ahead {
+    memref.prefetch %rows[%at], read, locality<2>, data : memref<?xi8>
+  }
+  scf.if %ahead {
+    memref.prefetch %rows[%at], read, locality<3>, data : memref<?xi8>
+  }
+  return
+}

@@ -191,3 +191,21 @@ func.func @rows_in_flight(%t: !floats, %i: !matrix) -> !floats {
       : (!floats, !matrix) -> !floats
   return %0 : !floats
 }
+
+// Where a task's offsets count up by one, its loop reads a row and no offset.
+// CHECK-LABEL: @one_hot
+// CHECK:       scf.for
+// CHECK:         arith.xori
+// CHECK:       scf.if
+// CHECK-NEXT:    scf.for
+// CHECK-NOT:       tensor.extract %arg2
+// CHECK:           math.fma
+// CHECK:         rowq_kernel.row_loop
+// CHECK:       } else {
+// CHECK:         tensor.extract %arg2
+func.func @one_hot(%t: tensor<?x16xi8>, %i: !list, %o: !list) -> !floats {
+  %0 = rowq.scaled_embedding_bag <sum> %t format <int8, columns = 8> indices(%i) offsets(%o)
+      {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 8, one_hot = true>}
+      : (tensor<?x16xi8>, !list, !list) -> !floats
+  return %0 : !floats
+}

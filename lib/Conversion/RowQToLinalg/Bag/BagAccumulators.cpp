@@ -303,6 +303,93 @@ private:
   size_t numStrands = 0;
 };
 
+/// A sum of e4m3 codes that all have the same scale, without a conversion.
+///
+/// With four zeros between its sign and its exponent, a code is the f32 that is
+/// 2^120 times smaller, even if it is subnormal. Sums of those have the digits
+/// of the true ones. Only NaN comes out as a number, so the greatest magnitude
+/// in each column is kept as well. The state is whether there is a row, and for
+/// each piece those magnitudes and then the sums of four strands.
+class E4M3Sum : public AccumulatorBase {
+public:
+  using AccumulatorBase::AccumulatorBase;
+
+  static bool suits(const TableReader &table, ArrayRef<Piece> pieces) {
+    return table.getLayout().codes.number == Number::E4M3 &&
+           table.getLayout().zero.empty() &&
+           llvm::all_of(pieces, [](Piece piece) { return piece.width >= 8; });
+  }
+
+  Values start() override {
+    Values state = {b.constant(b.getI1Type(), 0)};
+    for (Piece piece : pieces) {
+      state.push_back(b.splat(b.constant(b.getI8Type(), 0), piece.width));
+      state.append(kStrands, b.splat(f32(0), piece.width / kStrands));
+    }
+    return state;
+  }
+
+  Values add(ValueRange state, ArrayRef<Visit> rows) override {
+    Values next = state;
+    for (Visit visit : rows) {
+      next[0] = keepIf(visit.isValid, b.constant(b.getI1Type(), 1), next[0]);
+      Value *tile = &next[1];
+      auto update = [&](Value source,
+                        function_ref<Value(Value, Value)> combine) {
+        *tile = b.map({*tile, source}, [&](ArrayRef<Value> v) {
+          return keepIf(visit.isValid, combine(v[0], v[1]), v[0]);
+        });
+        ++tile;
+      };
+      for (Piece piece : pieces) {
+        Value bytes =
+            b.reinterpret(codes.read(visit.row, piece), b.getI8Type());
+        update(bytes, [&](Value most, Value byte) -> Value {
+          return arith::MaxUIOp::create(b, most, b.bitOr(byte, 0x80));
+        });
+        for (Value strand : spread(bytes))
+          update(strand, [&](Value sum, Value x) { return b.add(sum, x); });
+      }
+    }
+    return next;
+  }
+
+  Values finish(ValueRange state) override {
+    // An empty bag is +0 whatever the scale is.
+    Value scale =
+        b.select(state[0], table.readParams(Value(), pieces.front()).scale, 0);
+    return llvm::map_to_vector(llvm::seq(pieces.size()), [&](size_t i) {
+      Values own = state.slice(1 + i * (1 + kStrands), 1 + kStrands);
+      return b.map({own[0], b.interleave(ArrayRef(own).drop_front())},
+                   [&](ArrayRef<Value> v) {
+                     Value sum = b.mul(b.mul(v[1], 0x1p120), scale);
+                     return b.select(
+                         b.eq(v[0], 0xff),
+                         f32(std::numeric_limits<double>::quiet_NaN()), sum);
+                   });
+    });
+  }
+
+private:
+  static constexpr int64_t kStrands = 4;
+
+  /// The f32 of each strand. One shift of 16-bit halves serves two of them.
+  Values spread(Value bytes) {
+    Value halves = b.reinterpret(bytes, b.getI16Type());
+    auto words = llvm::map_to_vector(std::array{8, 0}, [&](int up) {
+      return b.reinterpret(
+          b.map(halves, [&](Value x) { return b.shrSigned(b.shl(x, up), 4); }),
+          b.getI32Type());
+    });
+    return llvm::map_to_vector(llvm::seq(kStrands), [&](int64_t strand) {
+      return b.map(words[strand % 2], [&](Value x) {
+        return b.bitcast(b.bitAnd(b.shl(x, strand < 2 ? 16 : 0), 0x87f00000),
+                         b.getF32Type());
+      });
+    });
+  }
+};
+
 /// Pools decoded values: any mode, from any table.
 class DecodedPool : public AccumulatorBase {
 public:
@@ -364,7 +451,9 @@ std::unique_ptr<Accumulator> Accumulator::create(TileBuilder &b, Pooling mode,
                                                  ArrayRef<Piece> pieces) {
   if ((mode != Pooling::Sum && mode != Pooling::Mean) || !table.isLinear())
     return std::make_unique<DecodedPool>(b, table, pieces, mode);
-  if (table.isUniform() && !isWeighted)
-    return std::make_unique<UniformSum>(b, table, pieces);
-  return std::make_unique<ScaledSum>(b, table, pieces);
+  if (!table.isUniform() || isWeighted)
+    return std::make_unique<ScaledSum>(b, table, pieces);
+  if (b.getTiling().getNarrowSums() && E4M3Sum::suits(table, pieces))
+    return std::make_unique<E4M3Sum>(b, table, pieces);
+  return std::make_unique<UniformSum>(b, table, pieces);
 }

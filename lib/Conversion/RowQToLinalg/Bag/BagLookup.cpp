@@ -15,6 +15,8 @@ Value Lookup::getOffset(TileBuilder &b, Value bag) const {
   if (!offsets)
     return b.mul(bag, bagLength);
   Value position = b.add(firstBag, bag);
+  if (hasLastOffset)
+    return b.toIndex(b.read(offsets, position));
   Value last = b.sub(b.size(offsets, 0), 1);
   Value stored = b.toIndex(b.read(offsets, b.min(position, last)));
   return b.select(b.gt(position, last), b.size(indices, 0), stored);
@@ -33,13 +35,31 @@ std::pair<Value, Value> Lookup::getRange(TileBuilder &b, Value bag) const {
   Value position = b.add(firstBag, bag);
   Value begin = b.toIndex(b.read(offsets, position));
   Value end = getOffset(b, b.add(bag, 1));
-  Value beginIsBad = b.below(count, begin);
   Value isBad = b.bitOr(b.below(count, end), b.below(end, begin));
-  b.reportIf(isBad, Fault::Offset,
-             {b.select(beginIsBad, position, b.add(position, 1)),
-              b.select(beginIsBad, begin, end), count});
+  b.reportLazily(isBad, Fault::Offset, [&]() -> Values {
+    Value beginIsBad = b.below(count, begin);
+    return {b.select(beginIsBad, position, b.add(position, 1)),
+            b.select(beginIsBad, begin, end), count};
+  });
   // Arithmetic on a bad offset could wrap, even in an empty range.
   return {b.select(isBad, b.index(0), begin), b.select(isBad, b.index(0), end)};
+}
+
+Value Lookup::isOneHot(TileBuilder &b, Value begin, Value end) const {
+  Value first = getOffset(b, begin), last = getOffset(b, end);
+  Value count = b.sub(end, begin);
+  Value isInOrder = b.bitAnd(b.below(first, last),
+                             b.bitNot(b.below(b.size(indices, 0), last)));
+  Value mayBe = b.bitAnd(isInOrder, b.eq(b.sub(last, first), count));
+  // Without an early exit, LLVM vectorizes this. It is skipped for most others.
+  Value strays = b.loop(
+      0, b.select(mayBe, count, 0), 1, b.index(0),
+      [&](Value at, ValueRange before) -> Values {
+        Value stored = b.read(offsets, b.add(b.add(firstBag, begin), at));
+        return {
+            b.bitOr(before[0], b.bitXor(b.toIndex(stored), b.add(first, at)))};
+      })[0];
+  return b.bitAnd(mayBe, b.eq(strays, 0));
 }
 
 /// `size` in the type of `stored`, for comparing the two as unsigned.

@@ -10,6 +10,7 @@
 // small enough for registers.
 
 #include "BagParts.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "rowq/Kernel/RowLoop.h"
 
 using namespace mlir;
@@ -26,6 +27,8 @@ public:
   void warmUp(Value bag, const Cut &cut);
   /// Pools the positions from `begin` up to `end`: one f32 tile for each piece.
   Values pool(Value begin, Value end, ArrayRef<Piece> pieces);
+  /// The same bits for a bag of the one row at `position`, without a loop.
+  Values poolOne(Value position, ArrayRef<Piece> pieces);
 
 private:
   /// The loop over indices carries these, and then the accumulator's state.
@@ -38,7 +41,8 @@ private:
   }
   /// If so the first step prefetches whole rows, as the steps share lines.
   bool hasShortRows() const {
-    return getRowBytes() <= b.getTiling().getShortRow();
+    return getRowBytes() <= b.getTiling().getShortRow() &&
+           !table.hasOpenWidth();
   }
   void prefetch(Value position, ArrayRef<Piece> pieces, bool isFar);
   void lookAhead(Value position, int64_t count, ArrayRef<Piece> pieces);
@@ -58,6 +62,7 @@ private:
                     ArrayRef<Piece> pieces, Values state);
   Values sumInParts(Accumulator &accumulator, Value begin, Value end,
                     ArrayRef<Piece> pieces, Values state);
+  Values conclude(ValueRange state, Value begin, Value end);
 
   TileBuilder &b;
   const Lookup &lookup;
@@ -327,6 +332,25 @@ Values BagLoops::pool(Value begin, Value end, ArrayRef<Piece> pieces) {
   state = mode == Pooling::Sum || mode == Pooling::Mean
               ? b.branch(b.lt(b.sub(last, begin), kLongBag), atOnce, inParts)
               : atOnce();
+  return conclude(state, begin, end);
+}
+
+Values BagLoops::poolOne(Value position, ArrayRef<Piece> pieces) {
+  auto accumulator =
+      Accumulator::create(b, mode, lookup.weights != nullptr, table, pieces);
+  Values state = {b.constant(b.getI32Type(), 0), b.index(0)};
+  state.append(accumulator->start());
+  lookAhead(position, /*count=*/1, pieces);
+  state = addOne(*accumulator, position, state);
+  Values tiles = accumulator->finish(ValueRange(state).drop_front(NumCounters));
+  state.truncate(NumCounters);
+  state.append(tiles);
+  return conclude(state, position, b.add(position, 1));
+}
+
+/// Takes the counters and the tiles of a bag, reports any bad row, and gives
+/// the result.
+Values BagLoops::conclude(ValueRange state, Value begin, Value end) {
   if (lookup.bounds == Bounds::Error)
     b.when(b.gt(state[SawBad], 0),
            [&] { lookup.report(b, begin, end, table.getNumRows()); });
@@ -359,23 +383,39 @@ Value rowq::buildBags(TileBuilder &b, const Lookup &lookup,
                       Value slice, bool isStrided) {
   std::function<Value(Value)> finish = epilogue.prepare(b);
   BagLoops loops(b, lookup, table, mode);
-  Cut cut = table.getCut();
-  loops.warmUp(begin, cut);
-  auto poolBag = [&](Value at, ValueRange rows) {
-    if (isStrided)
-      prefetchResult(b, rows[0], at, table.getColumns());
-    std::pair<Value, Value> range = lookup.getRange(b, b.add(begin, at));
-    auto poolStep = [&](ArrayRef<Piece> pieces, ValueRange before) {
-      Value written = before[0];
-      Values tiles = loops.pool(range.first, range.second, pieces);
-      for (auto [piece, tile] : llvm::zip_equal(pieces, tiles))
-        written = b.write(finish(tile), written, {at, piece.column});
-      return Values{written};
+  loops.warmUp(begin, table.getCut());
+  // With `first`, bag `begin` + i is the one row at `first` + i.
+  auto poolBags = [&](Value first) {
+    auto poolBag = [&](Value at, ValueRange rows) {
+      if (isStrided)
+        prefetchResult(b, rows[0], at, table.getColumns());
+      std::pair<Value, Value> range;
+      if (!first)
+        range = lookup.getRange(b, b.add(begin, at));
+      auto poolStep = [&](ArrayRef<Piece> pieces, ValueRange before) {
+        Value written = before[0];
+        Values tiles = first ? loops.poolOne(b.add(first, at), pieces)
+                             : loops.pool(range.first, range.second, pieces);
+        for (auto [piece, tile] : llvm::zip_equal(pieces, tiles))
+          written = b.write(finish(tile), written, {at, piece.column});
+        return Values{written};
+      };
+      return table.forEachStep(rows, poolStep);
     };
-    return b.forEachStep(b.index(table.getColumns()), cut, rows, poolStep);
+    Values pooled = b.loop(0, b.sub(end, begin), 1, slice, poolBag);
+    // All loops of a kernel are marked, or none.
+    if (!b.getTiling().getWidthClasses())
+      pooled[0].getDefiningOp()->setDiscardableAttr(
+          kernel::kRowLoopAttr, b.getIndexAttr(table.getColumns()));
+    return pooled;
   };
-  Value pooled = b.loop(0, b.sub(end, begin), 1, slice, poolBag)[0];
-  pooled.getDefiningOp()->setDiscardableAttr(
-      kernel::kRowLoopAttr, b.getIndexAttr(table.getColumns()));
-  return pooled;
+  auto poolAny = [&] { return poolBags(Value()); };
+  auto poolOnes = [&] { return poolBags(lookup.getOffset(b, begin)); };
+  if (!b.getTiling().getOneHot())
+    return poolAny()[0];
+  if (lookup.offsets)
+    return b.branch(lookup.isOneHot(b, begin, end), poolOnes, poolAny)[0];
+  if (std::optional<int64_t> length = getConstantIntValue(lookup.bagLength))
+    return length == 1 ? poolOnes()[0] : poolAny()[0];
+  return b.branch(b.eq(lookup.bagLength, 1), poolOnes, poolAny)[0];
 }

@@ -23,6 +23,8 @@ struct Lookup {
   std::optional<int64_t> paddingIndex = std::nullopt;
   Bounds bounds = Bounds::Error;
   bool allowPruned = false;
+  /// Whether an offset follows that of the last bag.
+  bool hasLastOffset = false;
 
   /// What an index refers to.
   struct Entry {
@@ -42,6 +44,10 @@ struct Lookup {
   Value getOffset(TileBuilder &b, Value bag) const;
   /// Near where `bag` starts, but inside the indices whatever the offsets are.
   Value getSafeStart(TileBuilder &b, Value bag) const;
+
+  /// Whether the bags from `begin` up to `end` have good offsets and one row
+  /// each.
+  Value isOneHot(TileBuilder &b, Value begin, Value end) const;
 
   /// Where `isUsed` is given and false, the entry is not valid.
   Entry resolve(TileBuilder &b, Value index, Value numRows,

@@ -7,9 +7,9 @@
 #include "../Lowerings.h"
 #include "BagParts.h"
 #include "Batch.h"
+#include "Kinds.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "llvm/ADT/MapVector.h"
 
 #include <numeric>
 
@@ -54,6 +54,7 @@ static Lookup getLookup(TileBuilder &b, BagOp op) {
     lookup.bagLength =
         op.getMode() == Pooling::None ? b.index(1) : b.size(op.getIndices(), 1);
   lookup.firstBag = b.index(0);
+  lookup.hasLastOffset = op.getIncludeLastOffset();
   lookup.paddingIndex = op.getPaddingIdx();
   lookup.bounds = op.getBounds();
   return lookup;
@@ -121,33 +122,36 @@ static Value pick(TileBuilder &b, ValueRange tensors, Value at) {
 /// Finds table number `at` in the bytes `data`. If its extent is bad, moves
 /// `end` back to `begin`: unchecked indices would read even an empty table.
 static TableReader locateTable(TileBuilder &b, BatchedEmbeddingBagOp op,
-                               RowFormatAttr format, Value data, Value at,
-                               Value begin, Value &end) {
-  if (!op.getExtents())
-    return {b, format, data, b.index(0),
-            b.div(b.size(data, 0), format.getRowBytes())};
+                               RowFormatAttr format,
+                               std::optional<OpenWidth> width, Value data,
+                               Value at, Value begin, Value &end) {
+  Value rowBytes = width ? width->rowBytes : Value();
+  if (!op.getExtents()) {
+    Value rows =
+        b.div(b.size(data, 0), width ? Term(rowBytes) : format.getRowBytes());
+    return {b, format, data, b.index(0), rows, width};
+  }
 
-  Extent extent = readExtent(b, op, format, data, at, /*reports=*/true);
+  Extent extent =
+      readExtent(b, op, format, data, at, /*reports=*/true, rowBytes);
   end = b.select(extent.isBad, begin, end);
-  return {b, format, data, extent.bases, extent.rows};
+  return {b, format, data, extent.bases, extent.rows, width};
 }
 
 Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
                    ValueRange outputs) {
-  // There is code for each distinct format, and data for each feature.
-  llvm::MapVector<RowFormatAttr, int64_t> kinds;
-  SmallVector<int64_t> kindOf, columnOf, widthOf;
+  Kinds kinds(op, b.getTiling());
+  SmallVector<int64_t> columnOf, widthOf;
   int64_t lanes = 1, totalBytes = 0;
   for (int64_t table : op.getFeatures()) {
     RowFormatAttr format = op.getTableFormat(table);
-    kindOf.push_back(kinds.try_emplace(format, kinds.size()).first->second);
     columnOf.push_back(widthOf.empty() ? 0 : columnOf.back() + widthOf.back());
     widthOf.push_back(format.getColumns());
     lanes = std::max(
         lanes, TableReader::getCut(format.getLayout(), b.getTiling()).lanes);
     totalBytes += TableReader::getBytesPerRow(format.getLayout());
   }
-  int64_t numFeatures = llvm::range_size(kindOf);
+  int64_t numFeatures = llvm::range_size(widthOf);
 
   Value numBags = b.size(outputs[0], 0);
   Value work = b.mul(numBags, numFeatures * b.getTiling().getBagCost());
@@ -161,6 +165,7 @@ Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
   Lookup lookup;
   lookup.numBags = numBags;
   lookup.bounds = op.getBounds();
+  lookup.hasLastOffset = op.getIncludeLastOffset();
   lookup.allowPruned = op.getAllowPruned();
   Value feature, begin, end;
   auto locate = [&](Value task) -> SmallVector<Slice> {
@@ -187,18 +192,18 @@ Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
     Value at = lookUp(b, op.getFeatures(), feature);
     Value data = pick(b, op.getTables(), at);
     // An empty part is of no kind.
-    Value kind = b.select(b.lt(begin, end), lookUp(b, kindOf, feature), -1);
+    Value kind = b.select(b.lt(begin, end), kinds.find(b, feature), -1);
     Values current = slice;
-    for (std::pair<RowFormatAttr, int64_t> candidate : kinds) {
+    for (int64_t candidate : llvm::seq(kinds.size())) {
       auto pool = [&]() -> Values {
         Value last = end;
-        TableReader table =
-            locateTable(b, op, candidate.first, data, at, begin, last);
+        TableReader table = locateTable(b, op, kinds.getFormat(candidate),
+                                        kinds.getWidth(b, candidate, feature),
+                                        data, at, begin, last);
         return {buildBags(b, lookup, table, op.getMode(), epilogue, begin, last,
                           current[0], /*isStrided=*/numFeatures > 1)};
       };
-      current =
-          b.branch(b.eq(kind, candidate.second), pool, [&] { return current; });
+      current = b.branch(b.eq(kind, candidate), pool, [&] { return current; });
     }
     return current;
   };

@@ -25,7 +25,7 @@ Value rowq::lookUp(TileBuilder &b, ArrayRef<int64_t> list, Value at) {
 
 Extent rowq::readExtent(TileBuilder &b, BatchedEmbeddingBagOp op,
                         RowFormatAttr format, Value buffer, Value at,
-                        bool reports) {
+                        bool reports, Value rowBytes) {
   Value bytes = b.size(buffer, 0);
   auto readColumn = [&](size_t column) {
     return b.toIndex(
@@ -42,7 +42,8 @@ Extent rowq::readExtent(TileBuilder &b, BatchedEmbeddingBagOp op,
     // Using the masked offset lets later passes see the alignment.
     bases.push_back(
         b.bitAnd(offset, -static_cast<int64_t>(op.getExtentAlign())));
-    Value room = b.div(b.sub(bytes, offset), layout.getRowBytes(*field));
+    Value room = b.div(b.sub(bytes, offset),
+                       rowBytes ? Term(rowBytes) : layout.getRowBytes(*field));
     Value own = field->height == kWholeDim ? b.index(1)
                                            : b.ceilDiv(rows, field->height);
     // A misaligned table counts as endless. From a plain comparison, LLVM would

@@ -25,9 +25,10 @@ struct Extent {
 };
 
 /// The extent of table number `at` in `buffer`. With `reports`, a bad one is
-/// reported.
+/// reported. `rowBytes`, if not null, stands for those of a plain `format`.
 Extent readExtent(TileBuilder &b, BatchedEmbeddingBagOp op,
-                  RowFormatAttr format, Value buffer, Value at, bool reports);
+                  RowFormatAttr format, Value buffer, Value at, bool reports,
+                  Value rowBytes = {});
 
 } // namespace mlir::rowq
 

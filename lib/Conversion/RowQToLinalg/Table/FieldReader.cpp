@@ -100,9 +100,11 @@ FieldReader::Run FieldReader::locate(const Plane &plane, Piece piece) const {
 
 Values FieldReader::getIndices(Value row, Value element) const {
   row = field.height == kWholeDim ? b.index(0) : b.div(row, field.height);
-  if (storage.base)
-    return {b.add(b.add(storage.base, b.mul(row, layout.getRowBytes(field))),
-                  element)};
+  if (storage.base) {
+    Term stride =
+        storage.stride ? Term(storage.stride) : layout.getRowBytes(field);
+    return {b.add(b.add(storage.base, b.mul(row, stride)), element)};
+  }
   Values indices = {row, element};
   indices.truncate(cast<ShapedType>(storage.data.getType()).getRank());
   return indices;

@@ -18,6 +18,8 @@ struct Storage {
   Value data = {};
   /// If not null, `data` is a buffer in which the rows start at this byte.
   Value base = {};
+  /// If not null, they lie this many bytes apart, whatever the layout says.
+  Value stride = {};
 };
 
 /// Loads the entries of one field, in whichever way their positions allow.

@@ -85,6 +85,12 @@ Value RowRecipe::encode(TileBuilder &b, RowFormatAttr format, Value x,
   Value stored;
   if (isFp8(code)) {
     stored = Quantizer{code, getRange(code)}.round(b, y, Value());
+  } else if (b.getTiling().getPacks()) {
+    // A bias is at most 16 from the least value, and a scale at least 2^-24.
+    Quantizer quantizer{code, getRange(code)};
+    quantizer.maySeeNaN = false;
+    quantizer.maySeeHuge = saturates;
+    stored = quantizer.round(b, y, Value());
   } else {
     if (saturates || format.getParamType().isF16())
       y = b.clampNumber(y, 0, getRange(code).max);

@@ -30,16 +30,44 @@ TableReader::TableReader(TileBuilder &b, const TableRef &table)
 }
 
 TableReader::TableReader(TileBuilder &b, RowFormatAttr format, Value buffer,
-                         ValueRange bases, Value numRows)
-    : b(b), layout(format.getLayout()), numRows(numRows) {
-  storages[getIndex(Place::Row)] = {buffer, bases.front()};
+                         ValueRange bases, Value numRows,
+                         std::optional<OpenWidth> width)
+    : b(b), layout(format.getLayout()), numRows(numRows), width(width) {
+  storages[getIndex(Place::Row)] = {buffer, bases.front(),
+                                    width ? width->rowBytes : Value()};
   for (auto [field, base] :
        llvm::zip_equal(layout.getSeparate(), bases.drop_front()))
     storages[getIndex(field->place)] = {buffer, base};
 }
 
 FieldReader TableReader::getReader(const Field &field) const {
-  return {b, layout, field, storages[getIndex(field.place)]};
+  Storage storage = storages[getIndex(field.place)];
+  if (width && &field != &layout.codes)
+    storage.base = b.add(storage.base, width->paramShift);
+  return {b, layout, field, storage};
+}
+
+Values TableReader::forEachStep(
+    ValueRange state,
+    function_ref<Values(ArrayRef<Piece>, ValueRange)> body) const {
+  Cut cut = getCut();
+  if (!width)
+    return b.forEachStep(b.index(layout.columns), cut, state, body);
+  // The last step moves back to end with the row. If the row is narrower than
+  // a step, then just the last piece does.
+  int64_t step = width->pieces * cut.piece;
+  Value lastStep = b.max(b.sub(width->columns, step), 0);
+  Value lastPiece = b.sub(width->columns, cut.piece);
+  return b.loop(0, width->steps, 1, state, [&](Value i, ValueRange before) {
+    Value first = b.min(b.mul(i, step), lastStep);
+    SmallVector<Piece> pieces;
+    for (int64_t offset = 0; offset < step - cut.piece; offset += cut.piece)
+      pieces.push_back(
+          {b.add(first, offset), cut.piece, first, cut.unit, offset});
+    Value last = b.min(b.add(first, step - cut.piece), lastPiece);
+    pieces.push_back({last, cut.piece, last, cut.unit, 0});
+    return body(pieces, before);
+  });
 }
 
 int64_t TableReader::getBytesPerRow(const Layout &layout) {
@@ -233,7 +261,7 @@ void TableReader::prefetch(Value row, ArrayRef<Piece> pieces,
     columns += piece.width;
   if (!pieces.front().start)
     columns = pieces.back().offset + pieces.back().width - pieces[0].offset;
-  bool isWhole = columns == layout.columns;
+  bool isWhole = columns == layout.columns && !width;
 
   for (const Field *field : layout.getSeparate()) {
     if (field->height == kWholeDim)

@@ -12,6 +12,17 @@
 
 namespace mlir::rowq {
 
+/// The width of a table in a plain format, where only the run knows it. The
+/// table is otherwise like the one that its layout describes.
+struct OpenWidth {
+  Value columns, rowBytes;
+  /// How many bytes later in a row its parameters lie than the layout says.
+  Value paramShift;
+  /// A row is `steps` steps of `pieces` whole pieces, some of which overlap.
+  Value steps;
+  int64_t pieces;
+};
+
 /// How bytes become values. It knows nothing of which rows are wanted, or why.
 ///
 /// For a piece of a row it gives the codes, in the order that is cheapest to
@@ -23,9 +34,12 @@ public:
   /// A table in the bytes `buffer`. `bases` says where its rows start, and then
   /// where each of its separate tensors does.
   TableReader(TileBuilder &b, RowFormatAttr format, Value buffer,
-              ValueRange bases, Value numRows);
+              ValueRange bases, Value numRows,
+              std::optional<OpenWidth> width = std::nullopt);
 
   const Layout &getLayout() const { return layout; }
+  /// If so, the layout's sizes are only near those of the table.
+  bool hasOpenWidth() const { return width.has_value(); }
   int64_t getColumns() const { return layout.columns; }
   Value getNumRows() const { return numRows; }
   /// What one row takes in all of the table's tensors.
@@ -34,6 +48,10 @@ public:
   /// for each column.
   static Cut getCut(const Layout &layout, kernel::TilingAttr tiling);
   Cut getCut() const { return getCut(layout, b.getTiling()); }
+  /// Calls `body` on runs of pieces that together cover a row.
+  Values
+  forEachStep(ValueRange state,
+              function_ref<Values(ArrayRef<Piece>, ValueRange)> body) const;
 
   /// Whether the values of each piece are its codes times one number plus
   /// another, with no rounding that a sum would have to repeat.
@@ -80,6 +98,7 @@ private:
   std::array<Storage, 1 + std::size(kSeparatePlaces)> storages;
   Value numRows;
   Type roundTo;
+  std::optional<OpenWidth> width;
 };
 
 } // namespace mlir::rowq
