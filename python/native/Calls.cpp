@@ -6,10 +6,17 @@
 
 #include "Guards.h"
 
+#include <algorithm>
+#include <optional>
 #include <string>
 
 using namespace rowq::python;
 using namespace nb::literals;
+
+static void flatten(RowqTensor &tensor) {
+  for (; tensor.rank > 1; --tensor.rank)
+    tensor.sizes[0] *= tensor.sizes[tensor.rank - 1];
+}
 
 namespace {
 /// A compiled function, bound to the library and device of its arrays. Python
@@ -30,8 +37,8 @@ struct Call {
 
 /// The operands of a call, then any results that the caller gave.
 struct Operands {
-  Operands(const nb::tuple &operands, const nb::tuple &out)
-      : arrays(operands.size() + out.size()) {
+  Operands(const nb::tuple &operands, const nb::tuple &out, bool isFlat = false)
+      : arrays(operands.size() + out.size()), isFlat(isFlat) {
     for (nb::handle operand : operands)
       isUsable = isUsable && add(operand, /*isWritten=*/false);
     numArguments = arrays.size();
@@ -47,7 +54,11 @@ struct Operands {
     if (!arrays.add(object, isWritten))
       return false;
     size_t index = arrays.size() - 1;
-    const RowqTensor &tensor = arrays.getTensors()[index];
+    RowqTensor &tensor = arrays.getTensors()[index];
+    if (isFlat && tensor.rank > 0) {
+      first = first.value_or(tensor);
+      flatten(tensor);
+    }
     append(1 + tensor.type * (ROWQ_MAX_RANK + 1) + tensor.rank);
     // Places are seldom mixed, and a short key needs no allocation.
     if (int32_t next = arrays.getPlace(index); next != place) {
@@ -68,6 +79,10 @@ struct Operands {
   static constexpr int kNewPlace = 255;
 
   Arrays arrays;
+  /// Whether arrays count as vectors. Results then get the shape of the
+  /// `first`.
+  bool isFlat;
+  std::optional<RowqTensor> first;
   int32_t place = kNumPyPlace;
   size_t numArguments = 0;
   bool isUsable = true;
@@ -105,6 +120,7 @@ static nb::object allocate(nb::handle small, nb::handle large,
 }
 
 static nb::tuple allocateResults(const Call &call, RowqCall request,
+                                 const std::optional<RowqTensor> &like,
                                  Arrays &arrays) {
   // Each inferred tensor is read before `add` replaces it.
   request.results = arrays.getTensors();
@@ -112,9 +128,15 @@ static nb::tuple allocateResults(const Call &call, RowqCall request,
   auto results = nb::steal<nb::tuple>(
       PyTuple_New(static_cast<Py_ssize_t>(request.numResults)));
   for (size_t i = 0; i < request.numResults; ++i) {
-    nb::object result =
-        allocate(call.allocators[2 * i], call.allocators[2 * i + 1],
-                 request.results[i], arrays);
+    RowqTensor &tensor = arrays.getTensors()[i];
+    if (like) {
+      tensor.rank = like->rank;
+      std::copy_n(like->sizes, like->rank, tensor.sizes);
+    }
+    nb::object result = allocate(call.allocators[2 * i],
+                                 call.allocators[2 * i + 1], tensor, arrays);
+    if (like)
+      flatten(tensor);
     PyTuple_SET_ITEM(results.ptr(), i, result.release().ptr());
   }
   return results;
@@ -128,7 +150,7 @@ static nb::object run(const Call &call, Operands &operands, nb::tuple results) {
   Arrays allocated(call.getNumResults());
   if (results.empty()) {
     request.numResults = call.getNumResults();
-    results = allocateResults(call, request, allocated);
+    results = allocateResults(call, request, operands.first, allocated);
     request.results = allocated.getTensors();
   }
   if (!call.getStream.is_none()) {
@@ -145,8 +167,9 @@ static nb::object run(const Call &call, Operands &operands, nb::tuple results) {
 }
 
 static nb::object dispatch(const nb::dict &calls, nb::handle options,
-                           const nb::tuple &arguments, const nb::tuple &out) {
-  Operands operands(arguments, out);
+                           const nb::tuple &arguments, const nb::tuple &out,
+                           bool isFlat) {
+  Operands operands(arguments, out, isFlat);
   if (!operands.isUsable || canHaveTangents())
     return nb::none();
   // Owned, since another thread may evict it while this one runs.
@@ -188,7 +211,7 @@ void rowq::python::bindCalls(nb::module_ &module) {
       });
 
   module.def("dispatch", dispatch, "calls"_a, "options"_a.none(), "operands"_a,
-             "out"_a);
+             "out"_a, "flat"_a = false);
   module.def(
       "call_key",
       [](nb::handle options, const nb::tuple &arguments, const nb::tuple &out) {

@@ -20,6 +20,7 @@ from ._params import (
     declare_params,
     find_known_blocks,
     find_likely_blocks,
+    from_numbers,
     has_short_group,
     shape_of,
     static_width,
@@ -174,7 +175,10 @@ class Quantized(Table):
         """Wraps what a kernel has made, without checking its parameters again."""
         self = cls.__new__(cls)
         self._codes, self._dtype, self._scale = codes, dtype, scale
-        self._set_params(zero_point, zero, params)
+        if type(zero_point) is int:
+            self._zero_point, self._params = zero_point, params
+        else:
+            self._set_params(zero_point, zero, params)
         return self
 
     def _set_params(self, given_zero: Any, adopted_zero: Any, params: Params) -> None:
@@ -259,6 +263,11 @@ def quantize(
     which adds before it rounds; or "divide". `code_range` narrows the clamp.
     """
     code = to_dtype(dtype, "dtype", CODES)
+    if type(scale) is float and type(zero_point) is int and group_size is code_range is out is None:
+        params = from_numbers(scale, zero_point, code.name)
+        zero, options = params.zero_point, (None, None, code.name, None, formula)
+        if (codes := _quantize.run_flat_if_warm(options, (x, scale, zero))) is not None:
+            return Quantized._of_result(codes, code, scale, zero_point, zero, params)
     x = adopt(x, _X)
     place = place_of(x)
     scale = to_scale(scale, place)

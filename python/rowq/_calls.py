@@ -273,6 +273,10 @@ class Kernel(Caller):
         """`run` if that takes a single lookup, and otherwise None."""
         return dispatch(self._calls, options, operands, ()) if out is None else None
 
+    def run_flat_if_warm(self, options: Hashable, operands: tuple[Any, ...]) -> Any:
+        """The same for an elementwise kernel on vectors, and arrays that all have one shape."""
+        return dispatch(self._calls, options, operands, (), True)
+
     def _summarize(self, options: Hashable, operands: Sequence[Any]) -> Hashable:
         summary = [options]
         for role, operand in zip(self._roles, operands[:3]):

@@ -17,6 +17,7 @@ from ._params import (
     Params,
     check_divisor,
     check_factor,
+    from_numbers,
     is_zero,
     peek,
     to_scale,
@@ -166,6 +167,25 @@ def _broadcast(a: Quantized, b: Quantized, rest: tuple[Any, ...], relu: bool, ou
     return run_any(_mul, operands, likely, others, functools.partial(_run, operands, shape), out)
 
 
+def _mul_if_warm(
+    a: Quantized, b: Quantized, scale: float, zero_point: int, relu: bool
+) -> Quantized | None:
+    """`mul` for sides of one shape if that takes a single lookup, and otherwise None."""
+    code, (x_scale, x_zero, x_block), (y_scale, y_zero, y_block) = a._dtype, a._params, b._params
+    if code != b._dtype or not code.limits or x_block or y_block or (relu and scale < 0):
+        return None
+    if a._codes.shape != b._codes.shape:
+        return None
+    params = from_numbers(scale, zero_point, code.name, "out_")
+    _check_multiplier(a, b, "the scale of b", scale)
+    zero = params.zero_point
+    operands = (a._codes, x_scale, x_zero, b._codes, y_scale, y_zero, scale, zero)
+    codes = _mul.run_flat_if_warm((code.name, relu, (None,), (None,)), operands)
+    if codes is None:
+        return None
+    return Quantized._of_result(codes, code, scale, zero_point, zero, params)
+
+
 @eager
 def mul(
     a: Quantized | float,
@@ -181,6 +201,15 @@ def mul(
     One side may be a number. Then `out_scale` is optional: without it nothing is
     rounded, and the result has whatever scale and zero point that takes.
     """
+    if (
+        type(a) is Quantized
+        and type(b) is Quantized
+        and type(out_scale) is float
+        and type(out_zero_point) is int
+        and out is None
+        and (result := _mul_if_warm(a, b, out_scale, out_zero_point, bool(relu)))
+    ):
+        return result
     if not isinstance(a, Quantized) and isinstance(a, numbers.Real):
         a, b = b, a
     if not isinstance(a, Quantized) or not isinstance(b, (Quantized, numbers.Real)):

@@ -131,6 +131,7 @@ def dispatch(
     options: Hashable,
     operands: tuple[object, ...],
     out: tuple[object, ...],
+    flat: bool = False,
     /,
 ) -> Any: ...
 def call_key(

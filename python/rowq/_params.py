@@ -10,7 +10,7 @@ import numpy as np
 from . import _native, ir
 from ._arrays import Role, adopt_beside, check_kept, rename
 from ._calls import declare
-from ._dtypes import FLOATS, ITEM_SIZE, DType, name_of, to_integer
+from ._dtypes import DTYPES, FLOATS, ITEM_SIZE, DType, name_of, to_integer
 from ._places import Place, Shape, place_of
 
 Block = tuple[int | None, ...] | None
@@ -145,6 +145,13 @@ def to_zero_point(
     if found in _UNSIGNED or (dtype.limits and ITEM_SIZE[found] == ITEM_SIZE[dtype.storage]):
         return place_of(array).copy(array, "int64")
     return array
+
+
+@functools.lru_cache(maxsize=1024)
+def from_numbers(scale: float, zero_point: int, code: str, prefix: str = "") -> Params:
+    """The parameters of a result, checked once for all calls that give these numbers."""
+    check_divisor(scale, f"{prefix}scale")
+    return Params(scale, _from_number(zero_point, DTYPES[code], f"{prefix}zero_point", True), None)
 
 
 def shape_of(operand: Any) -> Shape:

@@ -208,10 +208,13 @@ class TorchPlace(Place):
         def large(shape: Shape) -> Array:
             # Under `torch.func.grad` even a new tensor would be a wrapper without memory.
             with without_transforms():
-                return self.readable(self._advise(model.new_empty(shape)))
+                return self._advise(model.new_empty(*shape or ((),)))
 
         if _native.locations((model,)) is None:
-            return lambda *sizes: large(sizes), large
+            return (
+                lambda *sizes: self.readable(large(sizes)),
+                lambda shape: self.readable(large(shape)),
+            )
         if not self.driver:
             return None, large
         return model.new_empty, lambda shape: model.new_empty(*shape or ((),))

@@ -14,7 +14,7 @@ from ._packed import PackedRows as PackedRows
 from ._packed import RowCodes as RowCodes
 from ._params import peek, shape_of, to_scale, to_single
 from ._places import Array, Place, place_of
-from ._table import Layout, Storage
+from ._table import Layout, Storage, new_record
 from ._tracers import eager
 from ._wrapping import needs_reading
 from .ir import RowFormat
@@ -95,13 +95,23 @@ def _refuse_format(format: str, columns: int, align: int) -> ValueError:
 
 
 @functools.lru_cache(maxsize=1024)
-def _plan_encoding(row: RowFormat, check: bool, packed: bool) -> tuple[_Encoding, Layout]:
+def _plan_encoding(
+    format: str, columns: int, align: int, check: bool, packed: bool
+) -> tuple[_Encoding, Layout]:
     """The options of the kernel, and the layout of its result."""
+    try:
+        row = RowFormat(format, columns, align)
+    except ValueError:
+        if needs_reading(format) and ir.Preset(format, {}) not in ir.list_presets():
+            raise _refuse_format(format, columns, align) from None
+        raise
     if not row.is_writable:
         raise _refuse_format(*row[:3])
     if packed:
         return _Encoding(row, check, packed), Layout(row.columns, row)
     check_plain(row, "unpacked")
+    if align != 1:
+        raise ValueError(f"align is for packed rows, got {align} with packed=False")
     return _Encoding(row, check, packed), Layout(row.columns, dtype=row.dtype)
 
 
@@ -187,17 +197,12 @@ def quantize_rows(
     underflows give an `UnderflowWarning`.
     """
     x = adopt(x, _X)
-    if x.ndim == 0:
+    if not (shape := x.shape):
         raise ValueError("x must have at least 1 dimension, got 0")
-    try:
-        row = RowFormat(format, x.shape[-1], align)
-    except ValueError:
-        if needs_reading(format) and ir.Preset(format, {}) not in ir.list_presets():
-            raise _refuse_format(format, x.shape[-1], align) from None
-        raise
-    options, layout = _plan_encoding(row, bool(check), bool(packed))
-    if align != 1 and not packed:
-        raise ValueError(f"align is for packed rows, got {align} with packed=False")
+    if type(format) is not str or type(align) is not int:
+        format, _, align = RowFormat(format, shape[-1], align)[:3]
+    options, layout = _plan_encoding(format, shape[-1], align, bool(check), bool(packed))
+    row = options.format
     if scale_ub is not None:
         if row.dtype not in FP8:
             raise ValueError(f"scale_ub is for fp8 rows, not {format}")
@@ -216,6 +221,8 @@ def quantize_rows(
     if may_warn:
         _underflow.check_quantized(x, result, row, min_max, valid_rows)
     if packed:
-        return PackedRows._of_result(row, Storage(layout, result))
+        return PackedRows._of_result(
+            row, new_record(Storage, (layout, result, None, None, None, None))
+        )
     codes, scale, *bias = result
     return RowCodes._of_result(row, Storage(layout, codes, scale, None, *bias))
