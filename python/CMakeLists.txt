@@ -23,8 +23,10 @@ nanobind_add_module(RowQPython NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN rowq
   native/Exit.cpp
   native/Formats.cpp
   native/Module.cpp
+  native/Pages.cpp
   native/Scans.cpp
-  native/Torch.cpp)
+  native/Torch.cpp
+  native/Uses.cpp)
 target_link_libraries(RowQPython PRIVATE RowQ)
 set_target_properties(RowQPython PROPERTIES OUTPUT_NAME _native)
 

@@ -20,6 +20,8 @@ path = os.pathsep.join(
 )
 config.environment["PATH"] = path
 config.environment["FILECHECK_OPTS"] = "--enable-var-scope"
+# The tools must not see what the user has tuned.
+config.environment["ROWQ_CACHE"] = "0"
 for name in ("HOME", "ASAN_OPTIONS", "UBSAN_OPTIONS"):
     if name in os.environ:
         config.environment[name] = os.environ[name]

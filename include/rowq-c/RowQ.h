@@ -29,7 +29,7 @@ extern "C" {
 /// The major version changes when callers must be rebuilt, the minor one when
 /// something is added.
 #define ROWQ_API_VERSION_MAJOR 1
-#define ROWQ_API_VERSION_MINOR 4
+#define ROWQ_API_VERSION_MINOR 5
 
 /// Whether this library serves a caller built with these two version macros.
 bool rowqSupportsApiVersion(int major, int minor);
@@ -229,6 +229,16 @@ RowqError *rowqProgramLoad(const char *program, size_t size,
 /// LLVM, the options and the chips at hand.
 RowqError *rowqGetCacheKey(RowqCompileOptions options, RowqBytes *key);
 
+/// Where the Python package keeps kernels and tunings, or "" for nowhere.
+RowqBytes rowqGetCacheDirectory(void);
+
+/// What `rowq tune` has stored there, as text. A damaged store gives less.
+RowqBytes rowqReadStoredTunings(void);
+
+/// Has `module` compile with `tunings`, which a cache's key must then include.
+/// They change speed alone, and those that fit no op are ignored.
+void rowqModuleSetTunings(RowqModule *module, const char *tunings);
+
 /// The pass pipeline that compiling runs, to repeat a failure in `rowq-opt`.
 RowqBytes rowqGetPipelineText(RowqCompileOptions options);
 
@@ -423,6 +433,11 @@ RowqError *rowqDeviceAllocate(RowqDevice *device, int64_t bytes, void *stream,
 /// Releases `address` once the work queued so far is done.
 RowqError *rowqDeviceDeallocate(RowqDevice *device, void *address,
                                 void *stream);
+/// Host memory that a CUDA device's kernels can use at the same address.
+RowqError *rowqDeviceAllocatePinned(RowqDevice *device, int64_t bytes,
+                                    void **address);
+/// Waits for all streams, and releases such memory.
+RowqError *rowqDeviceDeallocatePinned(RowqDevice *device, void *address);
 /// These copy after the work queued so far, and wait for the copy.
 RowqError *rowqDeviceUpload(RowqDevice *device, void *to, const void *from,
                             int64_t bytes, void *stream);

@@ -54,6 +54,18 @@ RowqError *rowqDeviceDeallocate(RowqDevice *device, void *address,
   return capi::wrap(unwrap(device)->deallocate(address, stream));
 }
 
+RowqError *rowqDeviceAllocatePinned(RowqDevice *device, int64_t bytes,
+                                    void **address) {
+  if (RowqError *error = checkSize(bytes))
+    return error;
+  return capi::wrap(unwrap(device)->allocatePinned(bytes).moveInto(*address));
+}
+
+RowqError *rowqDeviceDeallocatePinned(RowqDevice *device, void *address) {
+  unwrap(device)->getFaults().unwatch(address);
+  return capi::wrap(unwrap(device)->deallocatePinned(address));
+}
+
 RowqError *rowqDeviceUpload(RowqDevice *device, void *to, const void *from,
                             int64_t bytes, void *stream) {
   if (RowqError *error = checkSize(bytes))

@@ -13,6 +13,7 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "rowq/Compiler/Compiler.h"
+#include "rowq/Compiler/Tunings.h"
 #include "rowq/Dialect/IR/RowQDialect.h"
 #include "rowq/Limits/Limits.h"
 #include "rowq/Pipelines/Registration.h"
@@ -96,6 +97,7 @@ struct RowqModule {
   OwningOpRef<ModuleOp> op;
   std::string diagnostics;
   capi::Diagnostics records;
+  std::string tunings;
   /// Null until it is asked for.
   std::unique_ptr<capi::Listing> listing;
 };
@@ -230,11 +232,24 @@ static CompileOptions unwrap(RowqCompileOptions options) {
 
 /// Names the chip while still on the caller's thread, whose current device
 /// decides it. The compiler reports a target that is bad.
-static CompileOptions resolve(RowqCompileOptions options) {
+static CompileOptions resolve(RowqModule *module, RowqCompileOptions options) {
   CompileOptions result = unwrap(options);
+  result.tunings = module->tunings;
   result.target = llvm::expectedToOptional(resolveTarget(result.target))
                       .value_or(result.target);
   return result;
+}
+
+RowqBytes rowqGetCacheDirectory() {
+  return capi::copyBytes(getCacheDirectory());
+}
+
+RowqBytes rowqReadStoredTunings() {
+  return capi::copyBytes(readStoredTunings());
+}
+
+void rowqModuleSetTunings(RowqModule *module, const char *tunings) {
+  module->tunings = tunings;
 }
 
 RowqBytes rowqGetPipelineText(RowqCompileOptions options) {
@@ -246,7 +261,7 @@ RowqError *rowqModuleEmit(RowqModule *module, RowqStage stage,
   if (static_cast<unsigned>(stage) > RowqStageObject)
     return capi::fail(RowqErrorValue,
                       "there is no stage " + Twine(static_cast<int>(stage)));
-  CompileOptions resolved = resolve(options);
+  CompileOptions resolved = resolve(module, options);
   return module->diagnose([&] {
     FailureOr<std::string> emitted =
         emit(*module->op, static_cast<Stage>(stage), resolved);
@@ -259,7 +274,7 @@ RowqError *rowqModuleEmit(RowqModule *module, RowqStage stage,
 
 static RowqError *compileModule(RowqModule *module, RowqCompileOptions options,
                                 FailureOr<Program> &program) {
-  CompileOptions resolved = resolve(options);
+  CompileOptions resolved = resolve(module, options);
   return module->diagnose([&]() -> LogicalResult {
     program = compile(*module->op, resolved);
     return program;

@@ -38,6 +38,7 @@ rowq_add_library(RowQCodegen
   GPU/OptimizeForGPU.cpp
   GPU/OutlineKernels.cpp
   GPU/SpecializeAlignment.cpp
+  Tuning/ApplyTunings.cpp
   Tuning/LinalgTiling.cpp
   Tuning/Machines.cpp
   Tuning/SelectTiling.cpp

@@ -7,5 +7,6 @@ rowq_add_library(RowQCompiler
   DeviceImages.cpp
   FloatModeGuard.cpp
   Launcher.cpp
+  Tunings.cpp
   LINK RowQPipelines RowQSignatures
 )

@@ -33,6 +33,9 @@ static void buildPipeline(OpPassManager &pm, Stage stage, const Target &target,
   lowering.threads = options.threads;
   lowering.standalone = options.standalone;
   lowering.entryPoints = stage > Stage::Linalg;
+  for (StringRef tuning : llvm::split(options.tunings, ','))
+    if (!tuning.empty())
+      lowering.tunings.push_back(tuning.str());
   if (stage == Stage::Fused) {
     pm.addPass(createConvertQuantToRowQPass());
     if (options.fuse)

@@ -50,7 +50,11 @@ static void addKernelFormation(OpPassManager &pm,
     pm.addPass(createCopyStridedOperandsPass());
   if (target.empty())
     return pm.addPass(createConvertRowQToPortableLinalgPass());
-  pm.addPass(createSelectTilingPass({target.str()}));
+  if (options.tunings.empty())
+    pm.addPass(createSelectTilingPass({target.str()}));
+  else
+    pm.addPass(createApplyTuningsPass(
+        {target.str(), llvm::to_vector(options.tunings)}));
   pm.addPass(createConvertRowQToLinalgPass());
 }
 

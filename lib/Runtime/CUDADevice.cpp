@@ -160,6 +160,18 @@ public:
     });
   }
 
+  Expected<void *> allocatePinned(int64_t bytes) override {
+    void *onHost = nullptr;
+    return allocateMapped(std::max<int64_t>(bytes, 1), onHost);
+  }
+
+  Error deallocatePinned(void *address) override {
+    return context.runBesideCapture("free host memory", [&] {
+      int status = cuda.contextSynchronize();
+      return status != 0 ? status : cuda.hostFree(address);
+    });
+  }
+
   Error upload(void *to, const void *from, int64_t bytes,
                Stream stream) override {
     return context.runBesideCapture("copy", [&] {

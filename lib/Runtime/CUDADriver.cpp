@@ -53,6 +53,7 @@ static Error load(CUDADriver &driver) {
   bind(driver.contextGetDevice, "cuCtxGetDevice");
   bind(driver.contextSynchronize, "cuCtxSynchronize");
   bind(driver.hostAlloc, "cuMemHostAlloc");
+  bind(driver.hostFree, "cuMemFreeHost");
   bind(driver.alloc, "cuMemAlloc_v2");
   bind(driver.free, "cuMemFree_v2");
   bind(driver.allocAsync, "cuMemAllocAsync");

@@ -41,6 +41,7 @@ struct CUDADriver {
   Function<int *> contextGetDevice;
   Function<> contextSynchronize;
   Function<void **, size_t, unsigned> hostAlloc;
+  Function<void *> hostFree;
   Function<void **, size_t> alloc;
   Function<void *> free;
   Function<void **, size_t, void *> allocAsync;

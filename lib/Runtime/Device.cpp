@@ -58,3 +58,15 @@ llvm::Error Device::takeFault() { return faults->takeAny(); }
 llvm::Error Device::synchronize(Stream stream) {
   return faults->synchronize(stream);
 }
+
+static llvm::Error refusePinned(const Device &device) {
+  return makeError(RuntimeError::Kind::Value,
+                   "pinned host memory is for CUDA, but the device is " +
+                       device.getTarget());
+}
+
+llvm::Expected<void *> Device::allocatePinned(int64_t) {
+  return refusePinned(*this);
+}
+
+llvm::Error Device::deallocatePinned(void *) { return refusePinned(*this); }

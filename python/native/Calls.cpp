@@ -5,8 +5,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Guards.h"
+#include "Pages.h"
+#include "Uses.h"
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -31,6 +34,8 @@ struct Call {
   int device;
   /// Returns the caller's current stream, or is None.
   nb::object getStream;
+  /// Null for a call on a GPU.
+  std::unique_ptr<Pager> pager;
 
   size_t getNumResults() const { return allocators.size() / 2; }
 };
@@ -142,8 +147,11 @@ static nb::tuple allocateResults(const Call &call, RowqCall request,
   return results;
 }
 
-static nb::object run(const Call &call, Operands &operands, nb::tuple results) {
+static nb::object run(const Call &call, const nb::tuple &arguments,
+                      Operands &operands, nb::tuple results) {
   RowqTensor *tensors = operands.arrays.getTensors();
+  if (call.pager)
+    call.pager->prepare(arguments, tensors, operands.numArguments);
   RowqCall request{call.function,  operands.numArguments,           tensors,
                    results.size(), tensors + operands.numArguments, call.device,
                    nullptr,        operands.arrays.getScattered()};
@@ -161,6 +169,7 @@ static nb::object run(const Call &call, Operands &operands, nb::tuple results) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     request.stream = reinterpret_cast<void *>(nb::cast<uintptr_t>(stream));
   }
+  Use use(tensors, operands.numArguments, /*isUpdate=*/false);
   checkUnlocked(
       [&] { return rowqExecutableInvoke(call.executable, &request); });
   return results.size() == 1 ? nb::object(results[0]) : results;
@@ -180,7 +189,7 @@ static nb::object dispatch(const nb::dict &calls, nb::handle options,
     PyErr_Clear();
     return nb::none();
   }
-  return run(nb::cast<const Call &>(call), operands, out);
+  return run(nb::cast<const Call &>(call), arguments, operands, out);
 }
 
 static void requireUsable(const Operands &operands) {
@@ -191,23 +200,30 @@ static void requireUsable(const Operands &operands) {
 void rowq::python::bindCalls(nb::module_ &module) {
   bindEager(module);
   bindScans(module);
+  bindPages(module);
+  bindUses(module);
   nb::class_<Call>(module, "Call")
       .def(
           "__init__",
           [](Call *call, const nb::object &executable, size_t function,
-             nb::tuple allocators, int device, nb::object getStream) {
-            new (call) Call{
-                executable, nb::cast<Executable &>(executable).handle.get(),
-                function,   std::move(allocators),
-                device,     std::move(getStream)};
+             nb::tuple allocators, int device, nb::object getStream,
+             bool isOnHost, nb::object fetch) {
+            new (call) Call{executable,
+                            nb::cast<Executable &>(executable).handle.get(),
+                            function,
+                            std::move(allocators),
+                            device,
+                            std::move(getStream),
+                            isOnHost ? std::make_unique<Pager>(std::move(fetch))
+                                     : nullptr};
           },
           "executable"_a, "function"_a, "allocators"_a, "device"_a,
-          "get_stream"_a.none())
+          "get_stream"_a.none(), "is_on_host"_a, "fetch"_a.none())
       .def("run", [](const Call &call, const nb::tuple &arguments,
                      const nb::tuple &out) {
         Operands operands(arguments, out);
         requireUsable(operands);
-        return run(call, operands, out);
+        return run(call, arguments, operands, out);
       });
 
   module.def("dispatch", dispatch, "calls"_a, "options"_a.none(), "operands"_a,

@@ -50,11 +50,12 @@ static auto asCopy(Function function) {
   };
 }
 
-static uintptr_t allocate(Device &self, int64_t bytes) {
+static uintptr_t allocate(Device &self, int64_t bytes, bool isPinned) {
   void *address = nullptr;
   checkUnlocked([&] {
     RowqError *error =
-        rowqDeviceAllocate(self.handle, bytes, nullptr, &address);
+        isPinned ? rowqDeviceAllocatePinned(self.handle, bytes, &address)
+                 : rowqDeviceAllocate(self.handle, bytes, nullptr, &address);
     if (!error)
       rowqDeviceWatch(self.handle, address, bytes);
     return error;
@@ -99,6 +100,7 @@ void rowq::python::bindDevice(nb::module_ &module) {
              check(rowqDeviceDeallocate(self.handle, toPointer(address),
                                         nullptr));
            })
+      .def("deallocate_pinned", withPointer(rowqDeviceDeallocatePinned))
       .def("upload", asCopy(rowqDeviceUpload))
       .def("download", asCopy(rowqDeviceDownload))
       .def("finish_call", withPointer(rowqDeviceFinishCall))

@@ -151,6 +151,10 @@ static void bindModule(nb::module_ &module) {
                return rowqModuleRunPipeline(self.handle.get(), pipeline);
              });
            })
+      .def("set_tunings",
+           [](Module &self, const char *tunings) {
+             rowqModuleSetTunings(self.handle.get(), tunings);
+           })
       .def("emit",
            [](Module &self, int stage, const char *target, bool fuse) {
              return takeBytes(
@@ -176,6 +180,10 @@ static void bindModule(nb::module_ &module) {
     return takeBytes(
         produce<RowqBytes>(rowqGetCacheKey, RowqCompileOptions{target, !fuse}));
   });
+  module.def("cache_directory",
+             [] { return takeBytes(rowqGetCacheDirectory()); });
+  module.def("stored_tunings",
+             [] { return takeText(rowqReadStoredTunings()); });
   module.def("pipeline_text", [](const char *target, bool fuse) {
     return takeText(rowqGetPipelineText({target, !fuse}));
   });

@@ -11,6 +11,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <algorithm>
 #include <cxxabi.h>
 #include <memory>
 
@@ -62,6 +63,23 @@ inline constexpr int32_t kNumPyPlace = -1, kNumberPlace = -2;
 
 inline bool isAligned(const void *data, int64_t width) {
   return (reinterpret_cast<uintptr_t>(data) & (width - 1)) == 0;
+}
+
+/// A range of addresses.
+struct Span {
+  bool overlaps(Span other) const {
+    return std::max(begin, other.begin) < std::min(end, other.end);
+  }
+
+  uintptr_t begin = 0, end = 0;
+};
+
+inline Span getSpan(const RowqTensor &tensor) {
+  uintptr_t bytes = rowqElementTypeGetSize(tensor.type);
+  for (int32_t dim = 0; dim < tensor.rank; ++dim)
+    bytes *= tensor.sizes[dim];
+  auto begin = reinterpret_cast<uintptr_t>(tensor.data);
+  return {begin, begin + bytes};
 }
 
 /// Whether `object` is a plain tensor or parameter, once torch is registered.

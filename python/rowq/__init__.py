@@ -6,6 +6,7 @@ from ._bags import embedding, embedding_bag
 from ._batch import TableBatch
 from ._cache import cache_info
 from ._compile import CompiledFunction, CompiledModule, compile
+from ._concatenate import concatenate
 from ._device import DeviceArray, to_device
 from ._mul import mul
 from ._native import DeviceError
@@ -15,6 +16,7 @@ from ._products import linear, topk
 from ._rows import pack_rows, quantize_rows
 from ._table import Table
 from ._threads import get_num_threads, set_num_threads
+from ._tune import Tuning, tune
 from ._underflow import UnderflowWarning
 from .checkpoint import CheckpointError, load, save
 from .ir import CompileError, RowFormat
@@ -34,11 +36,13 @@ __all__ = [
     "RowFormat",
     "Table",
     "TableBatch",
+    "Tuning",
     "UnderflowWarning",
     "cache_info",
     "checkpoint",
     "choose_qparams",
     "compile",
+    "concatenate",
     "dynamic_quantize",
     "embedding",
     "embedding_bag",
@@ -55,4 +59,5 @@ __all__ = [
     "synchronize",
     "to_device",
     "topk",
+    "tune",
 ]

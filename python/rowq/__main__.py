@@ -1,4 +1,4 @@
-"""The `rowq` command: quantizes checkpoints and lists what they hold."""
+"""The `rowq` command: quantizes checkpoints, lists what they hold, and tunes kernels."""
 
 import argparse
 import json
@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import UnderflowWarning, __version__, checkpoint
+from ._tune_command import add_tune_command
 from .checkpoint._entry import DTYPES, Entry
 from .checkpoint._read import open_checkpoint
 
@@ -167,6 +168,7 @@ def _make_parser() -> argparse.ArgumentParser:
     )
     for command in (quantize, inspect):
         command.add_argument("--json", action="store_true", help="print the result as JSON")
+    add_tune_command(commands)
     return parser
 
 

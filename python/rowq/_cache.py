@@ -28,16 +28,18 @@ class CacheInfo(NamedTuple):
 
 def cache_info() -> CacheInfo:
     """What the kernel cache has done in this process."""
-    return CacheInfo(_counts["compiled"], _counts["read"], _directory())
+    return CacheInfo(_counts["compiled"], _counts["read"], find_directory())
 
 
-def _directory() -> Path | None:
-    if os.environ.get("ROWQ_CACHE") == "0":
-        return None
-    if chosen := os.environ.get("ROWQ_CACHE_DIR"):
-        return Path(chosen)
-    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(root, "rowq") if os.path.isabs(root) else None
+def find_directory() -> Path | None:
+    """The compiler's tools look for tunings there, so the library decides."""
+    name = _native.cache_directory()
+    return Path(os.fsdecode(name)) if name else None
+
+
+def make_directory(directory: Path) -> None:
+    # Other users trust only root's entries. The umask still has its say.
+    directory.mkdir(0o755 if os.geteuid() == 0 else 0o700, parents=True, exist_ok=True)
 
 
 def _read(path: Path, key: bytes) -> _native.Executable | None:
@@ -54,20 +56,24 @@ def _read(path: Path, key: bytes) -> _native.Executable | None:
         return None
 
 
+def publish(path: Path, content: bytes) -> None:
+    """Writes a file whole or not at all."""
+    partial = path.with_name(f"partial-{secrets.token_hex(8)}{_SUFFIX}")
+    descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+        os.replace(partial, path)
+    except BaseException:
+        os.unlink(partial)
+        raise
+
+
 def _write(path: Path, entry: bytes) -> None:
-    """Publishes `entry` whole or not at all. The cache is optional, so failure is silent."""
+    """The cache is optional, so failure is silent."""
     with contextlib.suppress(OSError):
-        # Other users trust only root's entries. The umask still has its say.
-        path.parent.mkdir(0o755 if os.geteuid() == 0 else 0o700, parents=True, exist_ok=True)
-        partial = path.with_name(f"partial-{secrets.token_hex(8)}{_SUFFIX}")
-        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
-        try:
-            with open(descriptor, "wb") as file:
-                file.write(entry)
-            os.replace(partial, path)
-        except BaseException:
-            os.unlink(partial)
-            raise
+        make_directory(path.parent)
+        publish(path, entry)
         _prune(path.parent)
 
 
@@ -80,15 +86,22 @@ def _prune(directory: Path) -> None:
             os.unlink(entry)
 
 
-def _read_or_compile(source: bytes, target: str, fuse: bool, key: bytes) -> _native.Executable:
-    directory = _directory()
+def compile(source: bytes, target: str, fuse: bool, tunings: str) -> bytes:
+    module = parse(source)
+    module.set_tunings(tunings)
+    with compiling(lambda: source, _native.pipeline_text(target, fuse)):
+        return module.compile_to_program(target, fuse)
+
+
+def _read_or_compile(
+    source: bytes, target: str, fuse: bool, tunings: str, key: bytes
+) -> _native.Executable:
+    directory = find_directory()
     path = directory / (key.hex() + _SUFFIX) if directory else None
     if path and (executable := _read(path, key)):
         _counts["read"] += 1
         return executable
-    module = parse(source)
-    with compiling(lambda: source, _native.pipeline_text(target, fuse)):
-        program = module.compile_to_program(target, fuse)
+    program = compile(source, target, fuse, tunings)
     _counts["compiled"] += 1
     executable = _native.Executable(program)
     if path:
@@ -96,17 +109,24 @@ def _read_or_compile(source: bytes, target: str, fuse: bool, key: bytes) -> _nat
     return executable
 
 
-def load(source: bytes, target: str, fuse: bool = True) -> _native.Executable:
+def resolve(target: str) -> str:
     if target == "cpu":
         target = os.environ.get("ROWQ_CPU_TARGET") or target
         if target != "interpreter" and target.partition(":")[0] != "cpu":
             raise ValueError(f"ROWQ_CPU_TARGET must name a CPU or the interpreter, got {target!r}")
+    return target
+
+
+def load(source: bytes, target: str, fuse: bool = True) -> _native.Executable:
+    target = resolve(target)
     if target == "interpreter":
         with compiling(lambda: source):
             return parse(source).compile(target, fuse)
     with compiler_lock:
-        key = hashlib.sha256(_native.cache_key(target, fuse) + b"\0" + source).digest()
+        tunings = _native.stored_tunings() if target.startswith("cpu") else ""
+        parts = _native.cache_key(target, fuse), tunings.encode(), source
+        key = hashlib.sha256(b"\0".join(parts)).digest()
         executable = _loaded.get(key)
         if executable is None:
-            executable = _loaded[key] = _read_or_compile(source, target, fuse, key)
+            executable = _loaded[key] = _read_or_compile(source, target, fuse, tunings, key)
         return executable

@@ -10,6 +10,7 @@ import contextlib
 import itertools
 import random
 import sys
+import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from ._arrays import Role, adopt, check_tensor, is_literal, refuse_mask
 from ._device import DeviceArray, DevicePlace
 from ._dtypes import name_of
 from ._native import dispatch
-from ._places import NUMPY, Array, Place, is_tensor, overlaps_itself, place_of, share_memory
+from ._places import NUMPY, Array, Place, is_tensor, move, overlaps_itself, place_of, share_memory
 from .ir._module import compiler_lock
 
 #: How many CPU kernels the ops keep loaded. Each takes about 40 KiB and three memory mappings,
@@ -29,6 +30,10 @@ MAX_CALLS = 8192
 
 _evictable: list[tuple["Kernel", Hashable]] = []
 
+#: Given a call's operands, asks for the rows that it will read from files that are still on disk.
+Fetch = Callable[[tuple[Any, ...]], object]
+FetchPlanner = Callable[[Any, Sequence[Array]], Fetch | None]
+
 
 class Entry(NamedTuple):
     """One function of an executable."""
@@ -36,6 +41,45 @@ class Entry(NamedTuple):
     executable: _native.Executable
     function: int
     result_dtypes: Sequence[str]
+    #: The IR of an op of the API.
+    source: bytes | None = None
+
+
+class Recorded(NamedTuple):
+    """A call on the CPU that can be repeated with other code."""
+
+    source: bytes
+    inputs: tuple[object, ...]
+    bind: Callable[[_native.Executable], _native.Call]
+    #: Keeps the code loaded for the next such call.
+    executable: _native.Executable
+
+
+#: By the thread whose calls they are.
+_recordings: dict[int, list[Recorded]] = {}
+_MAX_RECORDED = 16384
+
+
+def forget_cpu_calls() -> None:
+    """Has the next call of each op look for its kernel again."""
+    with compiler_lock:
+        while _evictable:
+            op, key = _evictable.pop()
+            del op._calls[key]
+
+
+def record(work: Callable[[], object]) -> list[Recorded]:
+    """Runs `work`, and gives the first calls of ops that this thread makes on the CPU."""
+    thread = threading.get_ident()
+    if thread in _recordings:
+        raise RuntimeError("tune cannot be called from the work that is being tuned")
+    try:
+        calls = _recordings[thread] = []
+        forget_cpu_calls()
+        work()
+        return calls
+    finally:
+        del _recordings[thread]
 
 
 class _Operand(NamedTuple):
@@ -78,12 +122,9 @@ def _check_out_is_disjoint(out: Sequence[Array]) -> None:
 
 
 def _move(array: Array, place: Place) -> Array:
-    source = place_of(array)
-    if source is place:
-        return array
-    if isinstance(place, DevicePlace) and not source.driver:
+    if isinstance(place, DevicePlace) and not place_of(array).driver:
         return place.upload(array)
-    return place.from_numpy(source.to_numpy(array))
+    return move(array, place)
 
 
 def _store(out: Array, result: Array) -> Array:
@@ -142,6 +183,10 @@ class Caller(abc.ABC):
 
     def _find_roles(self, options: Any) -> Sequence[Role]:
         return self._roles
+
+    def _plan_fetch(self, options: Any, arrays: Sequence[Array]) -> Fetch | None:
+        """None if the call reads all of each array."""
+        return None
 
     def _note_filed(self, key: Hashable, place: Place) -> None:  # noqa: B027
         """Learns of a new call, under the compiler's lock."""
@@ -232,10 +277,21 @@ class Caller(abc.ABC):
         entry = self._find_entry(options, arrays, place)
         _check_out_dtypes(out, entry.result_dtypes)
         allocators = tuple(a for dtype in entry.result_dtypes for a in place.allocators(dtype))
-        call = _native.Call(
-            entry.executable, entry.function, allocators, place.ordinal, place.get_stream
-        )
+        site = place.ordinal, place.get_stream, not place.driver
+        fetch = self._plan_fetch(options, arrays)
+
+        def bind(executable: _native.Executable) -> _native.Call:
+            return _native.Call(executable, entry.function, allocators, *site, fetch)
+
+        call = bind(entry.executable)
         with compiler_lock:
+            # A call that is filed no longer passes through here.
+            if _recordings and entry.source and not place.driver:
+                calls = _recordings.get(threading.get_ident())
+                if calls is not None and len(calls) < _MAX_RECORDED:
+                    inputs = tuple(_readable(array, array) for array in arrays)
+                    calls.append(Recorded(entry.source, inputs, bind, entry.executable))
+                return call
             if key in self._calls:
                 return self._calls[key]
             self._calls[key] = call
@@ -268,6 +324,15 @@ class Kernel(Caller):
         super().__init__(roles)
         self._build = build
         self._built: set[Hashable] = set()
+        self._planner: FetchPlanner | None = None
+
+    def fetches(self, planner: FetchPlanner) -> FetchPlanner:
+        """Marks the function that is this op's `_plan_fetch`."""
+        self._planner = planner
+        return planner
+
+    def _plan_fetch(self, options: Any, arrays: Sequence[Array]) -> Fetch | None:
+        return self._planner(options, arrays) if self._planner else None
 
     def run_if_warm(self, options: Hashable, operands: tuple[Any, ...], out: Any) -> Any:
         """`run` if that takes a single lookup, and otherwise None."""
@@ -326,8 +391,9 @@ class Kernel(Caller):
                 values.append(function.argument(array.dtype, [None] * array.ndim))
         built = self._build(options, *values)
         function.returns(*([built] if isinstance(built, ir.Value) else built))
+        source = str(function).encode()
         try:
-            executable = _cache.load(str(function).encode(), place.target)
+            executable = _cache.load(source, place.target)
         except ir.CompileError as error:
             # The verifier has refused an option, and the caller has never seen the IR.
             if error.pipeline is None:
@@ -335,7 +401,8 @@ class Kernel(Caller):
             raise
         with contextlib.suppress(TypeError):
             self._built.add(self._summarize(options, arrays))
-        return Entry(executable, 0, [spec.dtype for spec in executable.signatures()[0].results])
+        dtypes = [spec.dtype for spec in executable.signatures()[0].results]
+        return Entry(executable, 0, dtypes, source)
 
 
 def kernel(*roles: Role) -> Callable[[Callable[..., ir.Value | Sequence[ir.Value]]], Kernel]:

@@ -2,10 +2,13 @@
 
 import atexit
 import contextlib
+import functools
+import itertools
 import math
 import os
 import re
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +16,7 @@ import numpy as np
 from . import _native
 from ._arrays import Role, adopt
 from ._dtypes import ITEM_SIZE, name_of, to_numpy_dtype
-from ._places import NUMPY, Allocators, Array, Place, Region, Shape, intern, place_of
+from ._places import NUMPY, Allocators, Array, Place, Region, Shape, intern, move, place_of
 
 _ARRAY = Role("the array", tuple(ITEM_SIZE), keeps_lists=True)
 
@@ -53,11 +56,13 @@ class _Allocation:
     address = 0
     #: Whether another library has had the memory, and so may be using it on any stream.
     is_exported = False
+    #: Whether it holds a copy that was made because a slice could not be bound.
+    stands_for_view = False
 
-    def __init__(self, device: _native.Device, size: int) -> None:
-        self._device, self._process = device, os.getpid()
+    def __init__(self, device: _native.Device, size: int, is_pinned: bool = False) -> None:
+        self._device, self._process, self.is_pinned = device, os.getpid(), is_pinned
         # An empty array has an address too, for the fault of its call to stay with.
-        self.address = device.allocate(size)
+        self.address = device.allocate(size, is_pinned)
         if not hasattr(_thread, "end"):
             _thread.end = _ThreadEnd()
 
@@ -70,6 +75,9 @@ class _Allocation:
         # A forked child has no use of its parent's driver.
         if self.address and getpid() == self._process:
             try:
+                if self.is_pinned:
+                    self._device.deallocate_pinned(self.address)
+                    return
                 if self.is_exported:
                     self._device.wait()
                 self._device.deallocate(self.address)
@@ -83,6 +91,11 @@ class DeviceArray(Region):
     @property
     def device(self) -> str:
         return self.place.name
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether it lies in host memory, which the device reads over its link."""
+        return bool(self.owner.is_pinned)
 
     def numpy(self) -> Array:
         """Waits for the array and downloads it, or raises the fault of a call that it came from."""
@@ -193,15 +206,37 @@ class DevicePlace(Place):
         last = [size * ITEM_SIZE[array.dtype] // ITEM_SIZE[dtype] for size in array.shape[-1:]]
         return DeviceArray(array.owner, array.address, dtype, (*array.shape[:-1], *last), self)
 
-    def slice_rows(self, array: Array, start: int, stop: int) -> Array:
-        """On Vulkan it is a copy if it starts where no shader could bind it."""
+    def view_rows(self, array: Array, start: int, stop: int) -> Array:
         shape = (stop - start, *array.shape[1:])
         skipped = start * math.prod(shape[1:]) * ITEM_SIZE[array.dtype] if stop > start else 0
-        part = DeviceArray(array.owner, array.address + skipped, array.dtype, shape, self)
-        if self.driver != "vulkan" or skipped % _VULKAN_ALIGN == 0:
-            return part
-        copy = self.upload(self.as_bytes(part).numpy())
-        return self.reinterpret(copy, array.dtype)
+        return DeviceArray(array.owner, array.address + skipped, array.dtype, shape, self)
+
+    def make_bindable(self, views: list[Array]) -> list[Array]:
+        skips = (view.address - view.owner.address for view in views)
+        if self.driver != "vulkan" or not any(skip % _VULKAN_ALIGN for skip in skips):
+            return views
+        copies = [self.upload(self.as_bytes(view).numpy()) for view in views]
+        for copy in copies:
+            copy.owner.stands_for_view = True
+        return [self.reinterpret(copy, view.dtype) for copy, view in zip(copies, views)]
+
+    def check_writable(self, array: Array, name: str) -> None:
+        if array.owner.stands_for_view:
+            raise ValueError(
+                f"on Vulkan a slice that does not start a multiple of {_VULKAN_ALIGN} bytes into "
+                "each array is a copy: update the table that it was taken from"
+            )
+
+    def plan_write(self, array: Array, rows: Array, new: Array) -> list[Callable[[], object]]:
+        new, size = move(new, NUMPY), array.shape[1]
+        # One copy for each run of rows.
+        bounds = [0, *(np.flatnonzero(np.diff(rows) != 1) + 1).tolist(), len(rows)]
+        source, steps = NUMPY.address(new), []
+        for first, end in itertools.pairwise(bounds):
+            to, count = array.address + int(rows[first]) * size, (end - first) * size
+            steps.append(functools.partial(self.device.upload, to, source + first * size, count))
+        # This one keeps the rows alive.
+        return [*steps, new.__len__]
 
     def from_numpy(self, array: Array) -> Array:
         return self.upload(array)
@@ -216,9 +251,10 @@ class DevicePlace(Place):
 
         return lambda *sizes: allocate(sizes), allocate
 
-    def upload(self, array: Array) -> DeviceArray:
+    def upload(self, array: Array, is_pinned: bool = False) -> DeviceArray:
         """Copies a dense array of either host library."""
-        result: DeviceArray = self.allocators(name_of(array.dtype))[1](tuple(array.shape))
+        memory = _Allocation(self.device, array.nbytes, is_pinned)
+        result = DeviceArray(memory, memory.address, name_of(array.dtype), tuple(array.shape), self)
         if result.nbytes:
             self.device.upload(result.address, place_of(array).address(array), result.nbytes)
         return result
@@ -232,16 +268,22 @@ def device_place(driver: str, ordinal: int | None = None) -> DevicePlace:
     return place
 
 
-def to_device(value: Any, device: str) -> Any:
-    """Copies a host array, or a table's arrays, to "cuda", "vulkan" or such as "cuda:1"."""
+def to_device(value: Any, device: str, *, pinned: bool = False) -> Any:
+    """Copies a host array, or a table's arrays, to "cuda", "vulkan" or such as "cuda:1".
+
+    With `pinned` the copy is in host memory that a CUDA device reads over its link, and so may be
+    larger than the device's own.
+    """
     match = re.fullmatch(r"(cuda|vulkan)(?::(\d{1,4}))?", str(device))
     if not match:
         raise ValueError(f"device must be 'cuda' or 'vulkan', with an optional :N; got {device!r}")
+    if pinned and match[1] != "cuda":
+        raise ValueError(f"pinned host memory is for CUDA, got the device {device!r}")
     place = device_place(match[1], int(match[2]) if match[2] else None)
     if hasattr(value, "map_arrays"):
-        return value.map_arrays(lambda array: to_device(array, device))
+        return value.map_arrays(lambda array: to_device(array, device, pinned=pinned))
     array = adopt(value, _ARRAY)
     source = place_of(array)
-    if source is place:
+    if source is place and array.is_pinned == bool(pinned):
         return array
-    return place.upload(source.to_numpy(array) if source.driver else array)
+    return place.upload(source.to_numpy(array) if source.driver else array, bool(pinned))

@@ -5,8 +5,11 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from . import ir
+import numpy as np
+
+from . import _native, ir
 from ._arrays import Role, check_kept
+from ._calls import Fetch
 from ._lookup import INDICES, OFFSETS, WEIGHTS, check_pooling, check_sizes, lookup_kernel
 from ._packed import PackedRows
 from ._places import Array, Place, place_of
@@ -86,6 +89,18 @@ def _table_batch(
         bounds=options.bounds,
         dtype=options.dtype,
     )
+
+
+@_table_batch.fetches
+def _plan_fetch(options: BatchOptions, arrays: Sequence[Array]) -> Fetch:
+    features, formats = options.plan.features, options.plan.formats
+    reads = [
+        (feature, table, number and number + 1, field.row_bytes, field.height or 1 << 62)
+        for feature, table in enumerate(features)
+        for number, field in enumerate(list_fields(formats[table]))
+    ]
+    packed = np.array(reads, np.int64)
+    return lambda operands: _native.fetch_batch(operands, packed, len(features))
 
 
 def run_batch(

@@ -9,7 +9,7 @@ from ._affine import Quantized
 from ._bits import pack_bits
 from ._dtypes import DTYPES, FLOATS, name_of
 from ._packed import PackedRows
-from ._params import shape_of
+from ._params import copy_param, shape_of
 from ._places import place_of
 from ._table import Table
 from ._wrapping import infer_group, spell_preset
@@ -26,6 +26,15 @@ def _find_codes(name: str, has_zero_point: bool, columns: int) -> ir.Field | Non
     if (preset := ir.Preset(name, options)) not in ir.list_presets():
         return None
     return ir.RowFormat(spell_preset(preset, {"scale": "float32"}, columns), columns).fields[0]
+
+
+def can_pack_groups(table: PackedRows) -> bool:
+    """Whether `pack_groups` makes rows of this very format, given the right type of scale."""
+    row, has_zero = table.row_format, table.zero_point is not None
+    bare, full = (_find_codes(row.preset, has_zero, row.columns) for has_zero in (False, True))
+    if bare is None or full is None or name_of(table.scale.dtype) not in FLOATS:
+        return False
+    return name_of(table.zero_point.dtype) not in FLOATS if has_zero else _find_least(bare) < 0
 
 
 def pack_groups(table: Table, name: str, align: int) -> PackedRows:
@@ -63,7 +72,7 @@ def pack_groups(table: Table, name: str, align: int) -> PackedRows:
         name,
         columns=columns,
         align=align,
-        scale=scale,
+        scale=copy_param(scale),
         zero_point=None if is_bare else pack_bits(zero, field.bits, least, shift),
         group=layout.block[-1] or infer_group(columns, 1),
     )

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from . import ir
+from . import _native, ir
 from ._arrays import Role, adopt, floats, integers
-from ._calls import Kernel
+from ._calls import Fetch, Kernel
 from ._dtypes import FLOATS, DTypeLike, to_choice, to_dtype
 from ._params import SCALE, ZERO_POINT
 from ._places import Array
@@ -136,6 +136,12 @@ def _lookup(
         out_range=options.out_range,
         out_formula=options.out_formula,
     )
+
+
+@_lookup.fetches
+def _plan_fetch(options: LookupOptions, arrays: Sequence[Array]) -> Fetch:
+    count = len(TABLE_ROLES)
+    return lambda operands: _native.fetch_rows(operands[:count], operands[count], operands[-3])
 
 
 #: For callers that try `dispatch` themselves.

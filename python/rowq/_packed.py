@@ -12,7 +12,7 @@ from ._arrays import Role, adopt, adopt_beside, check_kept, floats, is_literal
 from ._calls import declare, kernel
 from ._dtypes import DTYPES, FLOATS, DTypeLike, name_of, to_dtype
 from ._lookup import LookupOptions, look_up
-from ._params import cover, has_short_group, shape_of, to_scale, to_zero_point
+from ._params import copy_param, cover, has_short_group, shape_of, to_scale, to_zero_point
 from ._places import Array, Shape, place_of
 from ._table import Layout, Storage, Table, new_record
 from ._tracers import eager
@@ -263,8 +263,9 @@ class PackedRows(_Rows):
         parts = _unpack_rows.run(self._format, (self.data,))
         if self._format.params:
             return RowCodes(*parts, format=self.format)
-        zero = 0 if self.zero_point is None else self.zero_point
-        return Quantized(parts, self.scale, zero, dtype=self._format.dtype, group_size=self.group)
+        scale = copy_param(self.scale)
+        zero = 0 if self.zero_point is None else copy_param(self.zero_point)
+        return Quantized(parts, scale, zero, dtype=self._format.dtype, group_size=self.group)
 
     @eager
     def convert(self, format: str, *, align: int = 1, check: bool = True) -> "PackedRows":
@@ -281,7 +282,8 @@ class PackedRows(_Rows):
             await_check(data)
         if to.params != self._format.params and _underflow.can_happen(to, data, check):
             _underflow.check_converted(data, to)
-        outside = {"scale": self.scale, "zero_point": self.zero_point, "group": self.group}
+        scale, zero = copy_param(self.scale), copy_param(self.zero_point)
+        outside = {"scale": scale, "zero_point": zero, "group": self.group}
         return PackedRows(data, to.name, columns=to.columns, align=to.align, **outside)
 
 

@@ -158,6 +158,14 @@ def shape_of(operand: Any) -> Shape:
     return tuple(getattr(operand, "shape", ()))
 
 
+def copy_param(param: Any) -> Any:
+    """For a new table, whose parameters an update of the old one must not change."""
+    if not shape_of(param):
+        return param
+    check_kept(param, "a parameter")
+    return place_of(param).copy(param, name_of(param.dtype))
+
+
 def to_single(operand: Any, name: str) -> Any:
     """One value, with rank 0."""
     if not (shape := getattr(operand, "shape", None)):

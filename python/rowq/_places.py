@@ -1,11 +1,12 @@
 """Where an array lives: which library holds it, and on which device."""
 
 import abc
+import contextlib
 import functools
 import itertools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -69,9 +70,38 @@ class Place(abc.ABC):
     def reinterpret(self, array: Array, dtype: str) -> Array:
         """The same memory. If `dtype` has another size, so does the last dimension."""
 
-    def slice_rows(self, array: Array, start: int, stop: int) -> Array:
+    def view_rows(self, array: Array, start: int, stop: int) -> Array:
         """A part of a dense array's first dimension, over the same memory."""
         return array[start:stop]
+
+    def make_bindable(self, views: list[Array]) -> list[Array]:
+        """`views` if kernels can read them all where they are, and otherwise a copy of each."""
+        return views
+
+    def slice_rows(self, array: Array, start: int, stop: int) -> Array:
+        return self.make_bindable([self.view_rows(array, start, stop)])[0]
+
+    def check_writable(self, array: Array, name: str) -> None:  # noqa: B027
+        """Refuses an array of a table that is to be updated."""
+
+    def writing(self) -> contextlib.AbstractContextManager[object]:
+        """The context in which to make and take the steps of `plan_write`."""
+        return contextlib.nullcontext()
+
+    @abc.abstractmethod
+    def plan_write(self, array: Array, rows: Array, new: Array) -> list[Callable[[], object]]:
+        """Steps that put `new`, which lies anywhere, at rising `rows` of a matrix of bytes.
+
+        They run no Python code, so that no signal handler can come between them.
+        """
+
+    def allocate(self, shape: Shape, dtype: str) -> Array:
+        array = self.allocators(dtype)[1](shape)
+        return array.owner if type(array) is _native.View else array
+
+    def wait(self) -> None:
+        """Waits for all streams of a device."""
+        self.device.wait()
 
     @abc.abstractmethod
     def from_numpy(self, array: Array) -> Array: ...
@@ -124,6 +154,15 @@ class NumPyPlace(Place):
 
     def reinterpret(self, array: Array, dtype: str) -> Array:
         return np.asanyarray(array).view(to_numpy_dtype(dtype))
+
+    def check_writable(self, array: Array, name: str) -> None:
+        if not array.flags.writeable:
+            raise ValueError(
+                f"the table's {name} is read-only: rowq.concatenate([table]) copies it"
+            )
+
+    def plan_write(self, array: Array, rows: Array, new: Array) -> list[Callable[[], object]]:
+        return [functools.partial(array.__setitem__, rows, move(new, self))]
 
     def from_numpy(self, array: Array) -> Array:
         return array
@@ -219,6 +258,18 @@ class TorchPlace(Place):
             return None, large
         return model.new_empty, lambda shape: model.new_empty(*shape or ((),))
 
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        # Only in this mode can the tensors that were made in it be written.
+        with unwatched(), self._torch.inference_mode():
+            yield
+
+    def plan_write(self, array: Array, rows: Array, new: Array) -> list[Callable[[], object]]:
+        return [functools.partial(array.index_copy_, 0, self.from_numpy(rows), move(new, self))]
+
+    def wait(self) -> None:
+        self._torch.cuda.synchronize(self._device)
+
     def is_capturing(self) -> bool:
         if not self.driver:
             return False
@@ -268,6 +319,12 @@ def place_of(array: Array) -> Place:
         device = array.device
         return _places.get(device) or intern(device, lambda: TorchPlace(device))
     return array.place if isinstance(array, Region) else NUMPY
+
+
+def move(array: Array, place: Place) -> Array:
+    """`array` if it is at `place`, and otherwise its values there."""
+    source = place_of(array)
+    return array if source is place else place.from_numpy(source.to_numpy(array))
 
 
 def outline(array: Array) -> Array:

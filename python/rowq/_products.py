@@ -8,10 +8,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from . import ir
+from . import _native, ir
 from ._affine import Quantized, run_reshaped
 from ._arrays import Role, adopt, adopt_beside, check_kept, floats, integers, is_literal, rename
-from ._calls import declare, kernel
+from ._calls import Fetch, declare, kernel
 from ._dtypes import FLOATS, FP8, DTypeLike, name_of, to_choice, to_dtype, to_integer
 from ._native import dispatch
 from ._packed import PackedRows
@@ -67,6 +67,15 @@ def _linear(options: Any, *operands: ir.Value) -> ir.Value:
     dtype = to_dtype(dtype or "float32", "out_dtype", FLOATS).name
     shared = _declare(options, operands[:-2])
     return ir.scaled_matmul(**shared, rows=rows, add=bias, activation=activation, dtype=dtype)
+
+
+@_linear.fetches
+def _plan_fetch(options: Any, arrays: Sequence[Array]) -> Fetch | None:
+    def fetch(operands: tuple[Any, ...]) -> None:
+        *_, rows, bias = operands
+        _native.fetch_rows((*operands[: len(TABLE_ROLES)], bias), rows, None)
+
+    return None if arrays[-2] is None else fetch
 
 
 @kernel(*TABLE_ROLES, *_QUERY_ROLES)

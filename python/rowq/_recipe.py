@@ -68,12 +68,12 @@ class Recipe:
         codes = dynamic_quantize(
             values, dtype=dtype, scheme=scheme, block=self._group, eps=_LEAST_SCALE
         )
-        _check_finite(values, "holds")
-        _check_finite(codes.scale, "spans too wide a range, so a scale is")
+        check_finite(values, "holds")
+        check_finite(codes.scale, "spans too wide a range, so a scale is")
         return pack_rows(codes, format, align=self._align)
 
 
-def _check_finite(matrix: Array, verb: str) -> None:
+def check_finite(matrix: Array, verb: str) -> None:
     is_bad = ~(abs(matrix) < float("inf"))
     if is_bad.any():
         row = int((is_bad.any(1) * 1).argmax())

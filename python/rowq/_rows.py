@@ -12,7 +12,7 @@ from ._groups import pack_groups
 from ._packed import ROW_CODES, await_check, check_plain
 from ._packed import PackedRows as PackedRows
 from ._packed import RowCodes as RowCodes
-from ._params import peek, shape_of, to_scale, to_single
+from ._params import copy_param, peek, shape_of, to_scale, to_single
 from ._places import Array, Place, place_of
 from ._table import Layout, Storage, new_record
 from ._tracers import eager
@@ -72,7 +72,8 @@ def pack_rows(
     else:
         row = RowFormat(format, rows.shape[-1] if rows.shape else 0, align)  # type: ignore[arg-type]
         found, stored = (rows.dtype, ()), (None, None)
-        outside = {"scale": rows.scale, "zero_point": rows.zero_point, "group": rows.group_size}
+        scale, zero = copy_param(rows.scale), copy_param(rows.zero_point)
+        outside = {"scale": scale, "zero_point": zero, "group": rows.group_size}
     if found != check_plain(row, "made by pack_rows")[3:5]:
         raise ValueError(
             f"{row.name} rows hold {row.dtype} codes and the parameters {row.params}; "

@@ -10,6 +10,7 @@ from ._arrays import adopt, floats
 from ._dtypes import DTypeLike, name_of, to_integer
 from ._params import Block, is_zero, shape_of
 from ._places import Array, Shape, place_of
+from ._tracers import eager
 from .ir import RowFormat
 
 if TYPE_CHECKING:
@@ -54,7 +55,9 @@ class Table:
     array of floats.
     """
 
-    __slots__ = ()
+    #: If it is set, the parameters that a view shares with rows outside it.
+    __slots__ = ("_borrowed",)
+    _borrowed: frozenset[str]
 
     _kinds: ClassVar[dict[str | None, type["Table"]]] = {}
     #: What its description calls the class. Packed rows need no such word.
@@ -96,6 +99,13 @@ class Table:
     def _find_height(self, name: str) -> int | None:
         """How many rows share an entry of the parameter `name`, or None if all do."""
         return 1
+
+    def _owns(self, name: str) -> bool:
+        """Whether each row has its own entries in the array `name`."""
+        if name == "data":
+            return True
+        is_shared = name in getattr(self, "_borrowed", ()) or self._find_height(name) != 1
+        return bool(shape_of(self._list_arrays().get(name))) and not is_shared
 
     @staticmethod
     def of(value: Any, name: str = "table") -> "Table":
@@ -162,7 +172,22 @@ class Table:
             # A single value on the host serves every device.
             if shape_of(param) or place_of(param).driver:
                 params[name] = function(param)
-        return self._rebuild(data, **params)
+        result = self._rebuild(data, **params)
+        if hasattr(self, "_borrowed"):
+            result._borrowed = self._borrowed
+        return result
+
+    @eager
+    def update(self, indices: Array, values: "Array | Table", *, scheme: str | None = None) -> None:
+        """Replaces the rows at `indices` in place, with floats or with rows of the same format.
+
+        If an index is repeated, its last row is kept. After a bad index or row, nothing has
+        changed. A call in another thread sees all of the update or none of it. `scheme` is as
+        for `choose_qparams`, where rows have scales of their own in a separate array.
+        """
+        from ._update import update
+
+        update(self, indices, values, scheme)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -186,9 +211,16 @@ class Table:
                     f"multiples of that; got {start}:{stop}"
                 )
             else:
-                part = place.slice_rows(array, start // height, -(-stop // height))
+                part = place.view_rows(array, start // height, -(-stop // height))
             taken[name] = part if isinstance(rows, slice) else part.reshape(tuple(part.shape[1:]))
-        return self._rebuild(taken.pop("data"), **taken)
+        # A view of the rows beside a copy of their scales would be wrong after an update.
+        parts = {name: part for name, part in taken.items() if shape_of(part)}
+        taken |= zip(parts, place_of(taken["data"]).make_bindable(list(parts.values())))
+        view = self._rebuild(taken.pop("data"), **taken)
+        # The shape of one row's scale does not show that others share it.
+        if borrowed := frozenset(name for name in parts if not self._owns(name)):
+            view._borrowed = borrowed
+        return view
 
     # Without this, Python would iterate with `__getitem__`.
     __iter__ = None

@@ -110,6 +110,49 @@ def test_shared_memory_outlives_its_array_and_any_work_on_it(run_on_fake_gpus):
     assert lines[-3:] == ["array is gone", "wait for all on 0", "ordered free on 0"]
 
 
+def test_a_table_in_pinned_memory(run_on_fake_gpus):
+    lines = run_on_fake_gpus("""
+        import os
+        host = rowq.quantize_rows(np.arange(32.0).reshape(4, 8), "int8")
+        expected, indices = host.data[[0, 1, 2, 0, 1, 2, 3]], rowq.to_device(x, "cuda")
+
+        # No memory can be had on the device meanwhile.
+        os.environ["FAKE_CUDA_FAIL"] = "cuMemAllocAsync"
+        table = rowq.to_device(host, "cuda", pinned=True)
+        table = rowq.concatenate([table[:3], table])
+        assert table.data.is_pinned and rowq.to_device(table.data, "cuda", pinned=True) is table.data
+        print("update")
+        table.update([1, 0], host[2:])
+        print("updated")
+        del os.environ["FAKE_CUDA_FAIL"]
+
+        expected[[1, 0]] = host.data[2:]
+        assert ctypes.string_at(table.data.address, table.nbytes) == expected.tobytes()
+        assert not rowq.to_device(table, "cuda").data.is_pinned
+        os.environ["FAKE_CUDA_TRACE"] = "1"
+        pooled = rowq.embedding(table, indices)
+        print("drop")
+        del table
+        print("dropped")
+
+        os.environ["FAKE_CUDA_FAIL"] = "cuMemHostAlloc"
+        for device in "cuda", "vulkan":
+            try:
+                rowq.to_device(host, device, pinned=True)
+            except (rowq.DeviceError, ValueError) as error:
+                print(error)
+        """)
+
+    def between(first, last):
+        return lines[lines.index(first) + 1 : lines.index(last)]
+
+    assert between("update", "updated") == ["wait for all on 0"] * 2
+    assert between("updated", "drop")[-1].startswith("launch")
+    assert between("drop", "dropped") == ["wait for all on 0", "host free on 0"]
+    no_memory, no_cuda = lines[lines.index("dropped") + 1 :][:2]
+    assert "allocate host memory" in no_memory and "is for CUDA, got the device 'vulkan'" in no_cuda
+
+
 def test_a_driver_that_is_too_old(run_on_fake_gpus):
     code = """
         try:

@@ -7,6 +7,7 @@
 #include "AheadOfTime.h"
 #include "Source.h"
 #include "rowq/Compiler/Compiler.h"
+#include "rowq/Compiler/Tunings.h"
 #include "rowq/Limits/Limits.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
@@ -67,6 +68,10 @@ static cl::opt<std::string>
                           "start with"));
 static cl::opt<bool> noFuse("no-fuse", cl::cat(category),
                             cl::desc("Compile the ops as they are written"));
+static cl::opt<std::string>
+    tuningsPath("tunings", cl::value_desc("file"), cl::cat(category),
+                cl::desc("What `rowq tune` has stored, or none (default: the "
+                         "file beside the kernel cache)"));
 static cl::opt<bool>
     openmp("openmp", cl::cat(category),
            cl::desc("Use several threads; the code then needs LLVM's libomp"));
@@ -139,6 +144,14 @@ static FailureOr<std::string> orReport(llvm::Expected<std::string> text) {
   return std::move(*text);
 }
 
+static llvm::Expected<std::string> findTunings() {
+  if (tuningsPath.getNumOccurrences() == 0)
+    return readStoredTunings();
+  if (tuningsPath == "none")
+    return "";
+  return readTunings(tuningsPath);
+}
+
 static FailureOr<std::string> produce(ModuleOp module, Output what) {
   if (what == Output::Header) {
     FailureOr<std::vector<Signature>> signatures = getSignatures(module);
@@ -154,6 +167,8 @@ static FailureOr<std::string> produce(ModuleOp module, Output what) {
   options.standalone = isForCPU();
   options.verifyEach = verifyEach;
   options.symbolPrefix = symbolPrefix;
+  if (failed(report(findTunings().moveInto(options.tunings))))
+    return failure();
   if (what == Output::Launcher)
     return emitLauncher(module, options);
   if (what == Output::Description)

@@ -7,6 +7,7 @@
 #include "Call.h"
 #include "Source.h"
 #include "rowq/Compiler/Compiler.h"
+#include "rowq/Compiler/Tunings.h"
 #include "rowq/Limits/Limits.h"
 #include "rowq/Reference/Interpreter.h"
 #include "rowq/Runtime/Threads.h"
@@ -270,7 +271,9 @@ static LogicalResult run() {
   }
   std::optional<Program> program;
   if (!interpret) {
-    FailureOr<Program> compiled = compile(module, {target, !noFuse});
+    CompileOptions options{target, !noFuse};
+    options.tunings = readStoredTunings();
+    FailureOr<Program> compiled = compile(module, options);
     if (failed(compiled))
       return failure();
     program = std::move(*compiled);

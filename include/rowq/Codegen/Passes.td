@@ -25,6 +25,25 @@ def SelectTilingPass : Pass<"rowq-select-tiling"> {
   let dependentDialects = ["::mlir::rowq::kernel::KernelDialect"];
 }
 
+def ApplyTuningsPass : Pass<"rowq-apply-tunings", "ModuleOp"> {
+  let summary = "Selects tilings, and changes them as `rowq tune` has measured";
+  let description = [{
+    Runs `--rowq-select-tiling`, and on a CPU then applies [tunings](tuning.md)
+    to the ops that had no tiling before. A tuning is a key and some changes,
+    as in `5f0c2a9e01b7d344:prefetch=8:unroll=2`. The key stands for a kind of
+    op, its formats, the target and the tiling that the rules select. A tuning
+    is ignored unless all its changes are among those that `list` shows, none
+    of which changes a result's bits.
+  }];
+  let options = [
+    TargetOption,
+    ListOption<"tunings", "tunings", "std::string", "The tunings to apply">,
+    Option<"list", "list", "bool", "false",
+           "Give each op's key and possible changes in a remark">
+  ];
+  let dependentDialects = ["::mlir::rowq::kernel::KernelDialect"];
+}
+
 def CheckTargetPass : Pass<"rowq-check-target"> {
   let summary = "Refuses a target that is for the other pipeline";
   let options = [

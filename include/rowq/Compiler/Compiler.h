@@ -43,6 +43,8 @@ struct CompileOptions {
   /// Goes before each symbol that `emit` exports from CPU code, or that
   /// `emitLauncher` does, so that one program can link several modules.
   std::string symbolPrefix = {};
+  /// Measured tilings for a CPU, with commas between them. See Tunings.h.
+  std::string tunings = {};
 };
 
 // The context needs what `registerCompilerDialects` adds. These leave `module`

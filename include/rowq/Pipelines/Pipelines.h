@@ -36,6 +36,8 @@ struct LoweringOptions : PassPipelineOptions<LoweringOptions> {
       llvm::cl::desc(
           "Let CPU entry points call the C library, not the runtime"),
       llvm::cl::init(false)};
+  ListOption<std::string> tunings{
+      *this, "tunings", llvm::cl::desc("As for --rowq-apply-tunings")};
 };
 
 // Each starts from unfused rowq ops, and runs on a module.

@@ -78,6 +78,11 @@ public:
   virtual llvm::Error wait(Stream stream) = 0;
   virtual llvm::Error waitForAll() = 0;
 
+  /// Host memory that kernels use at the same address, on CUDA alone.
+  virtual llvm::Expected<void *> allocatePinned(int64_t bytes);
+  /// Waits for all streams, and releases such memory.
+  virtual llvm::Error deallocatePinned(void *address);
+
   FaultLedger &getFaults() { return *faults; }
   /// Returns and clears a fault of this thread's calls, on any stream. It waits
   /// for the device only if there is one.

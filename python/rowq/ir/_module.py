@@ -188,6 +188,7 @@ class Module:
     def _emit(self, stage: int, target: str, fuse: bool) -> bytes:
         pipeline = _native.pipeline_text(check_text(target, "target"), bool(fuse))
         with compiling(self.bytecode, pipeline):
+            self._module.set_tunings(_native.stored_tunings())
             return self._module.emit(stage, target, bool(fuse))
 
     def __str__(self) -> str:
