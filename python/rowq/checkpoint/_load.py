@@ -4,10 +4,12 @@ import warnings
 from typing import Any
 
 from .._dtypes import to_choice
+from .._mapped import note_mapped
 from ._arrays import has_array_type, to_numpy, to_torch
 from ._entry import Entry, PathLike
 from ._errors import CheckpointWarning, list_some
 from ._read import open_checkpoint
+from ._source import File
 from ._tables import build_table
 
 
@@ -25,10 +27,13 @@ def load(
 
     def to_array(entry: Entry) -> Any:
         data = None if copy else entry.source.view(entry.offset, entry.nbytes)
+        if data is not None and isinstance(entry.source, File):
+            note_mapped(data, entry.source.path, total)
         return (to_torch if is_torch else to_numpy)(entry, entry.read() if data is None else data)
 
     result, left_out = {}, []
     with open_checkpoint(path, assemble=assemble) as checkpoint:
+        total = sum(entry.total_bytes for entry in checkpoint.entries.values())
         for name, entry in checkpoint.entries.items():
             if not has_array_type(entry, is_torch):
                 left_out.append(f"{name}: {entry.dtype}{list(entry.shape)}")
