@@ -9,8 +9,8 @@
 // pages of its rows. Those are read side by side, and its faults read nothing.
 //
 // Small pages would slow the table for good. An array that fits in memory is
-// therefore cold only until it has been scanned, or has given so many rows that
-// reading it whole is as cheap. Its small pages are then traded for huge ones.
+// therefore cold only until it has been scanned, or has given enough rows to
+// show that it is in use. Its small pages are then traded for huge ones.
 //
 // All of this is advice, which changes no byte and may be refused. The GIL
 // guards the state.
@@ -19,6 +19,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <vector>
 
 #include <sys/mman.h>
@@ -27,21 +28,24 @@
 using namespace rowq::python;
 
 static const uintptr_t kPage = sysconf(_SC_PAGESIZE);
+static const int kPageBits = __builtin_ctzl(kPage);
 static const uintptr_t kHugePage = kPage * (kPage / sizeof(void *));
 /// Older C libraries have no names for these.
 static constexpr int kPageOut = 21, kPopulateRead = 22, kCollapse = 25;
 
 namespace {
 struct ColdArray {
-  uintptr_t begin;
+  uintptr_t begin, end;
   bool fitsInMemory;
   /// If it fits, the rows that it gives before it warms up. If not, the pages
   /// that it reads before the first ones may have been evicted.
   int64_t allowance;
   int64_t spent = 0;
   std::vector<bool> isAsked = {};
-  /// If it fits, the pages that were read for its rows, by their huge page.
-  std::map<uintptr_t, std::vector<uintptr_t>> smallPages = {};
+  /// If it fits, the pages that were read for its rows, and the huge pages that
+  /// those rows lie in.
+  std::vector<uintptr_t> smallPages = {};
+  std::set<uintptr_t> hugePages = {};
 };
 
 /// What one call needs. The system is told of it at the end, without the GIL.
@@ -57,8 +61,7 @@ private:
   ColdArray *charge(Span span, int64_t rows);
   void addPages(ColdArray &array, Span span);
 
-  std::vector<uintptr_t> pages;
-  decltype(ColdArray::smallPages) trades;
+  std::vector<uintptr_t> pages, toDrop, toCollapse;
 };
 } // namespace
 
@@ -109,10 +112,14 @@ ColdArray *Request::charge(Span span, int64_t rows) {
       array.isAsked.clear();
     }
   } else if ((array.spent += rows) > array.allowance) {
+    toDrop.insert(toDrop.end(), array.smallPages.begin(),
+                  array.smallPages.end());
+    array.smallPages.clear();
     // A huge page for each row is what the call's own faults might have read.
-    for (; rows > 0 && !array.smallPages.empty(); --rows)
-      trades.insert(array.smallPages.extract(array.smallPages.begin()));
-    if (array.smallPages.empty())
+    for (; rows > 0 && !array.hugePages.empty(); --rows)
+      toCollapse.push_back(
+          array.hugePages.extract(array.hugePages.begin()).value());
+    if (array.hugePages.empty())
       coldArrays.erase(found);
     return nullptr;
   }
@@ -121,9 +128,9 @@ ColdArray *Request::charge(Span span, int64_t rows) {
 }
 
 void Request::addPages(ColdArray &array, Span span) {
-  int shift = __builtin_ctzl(kPage);
   for (uintptr_t page = span.begin & -kPage; page < span.end; page += kPage) {
-    auto isAsked = array.isAsked[(page >> shift) - (array.begin >> shift)];
+    auto isAsked =
+        array.isAsked[(page >> kPageBits) - (array.begin >> kPageBits)];
     if (isAsked)
       continue;
     isAsked = true;
@@ -132,9 +139,11 @@ void Request::addPages(ColdArray &array, Span span) {
       ++array.spent;
       continue;
     }
-    std::vector<uintptr_t> &small = array.smallPages[page & -kHugePage];
+    if (uintptr_t huge = page & -kHugePage;
+        array.begin < huge + kPage && huge + kHugePage <= array.end)
+      array.hugePages.insert(huge);
     if (!isResident(page))
-      small.push_back(page);
+      array.smallPages.push_back(page);
   }
 }
 
@@ -144,13 +153,22 @@ void Request::addRows(Span matrix, int64_t rowBytes, int64_t height,
   if (!array)
     return;
   uint64_t numRows = (matrix.end - matrix.begin) / rowBytes;
+  // For the hot rows of a large table, this loop is all the cost.
+  auto isAsked = [bits = array->isAsked.cbegin(), shift = kPageBits,
+                  origin = array->begin & -kPage](uintptr_t address) {
+    return bits[static_cast<int64_t>((address - origin) >> shift)];
+  };
+  bool isShort = static_cast<uintptr_t>(rowBytes) <= kPage;
   for (int64_t i = first; i < last; ++i) {
     uint64_t row = getInteger(indices, i);
     if (height > 1)
       row /= height;
     // The kernel deals with a bad index.
-    if (uintptr_t begin = matrix.begin + (row * rowBytes); row < numRows)
-      addPages(*array, {begin, begin + rowBytes});
+    if (row >= numRows)
+      continue;
+    uintptr_t begin = matrix.begin + (row * rowBytes), end = begin + rowBytes;
+    if (!isShort || !isAsked(begin) || !isAsked(end - 1))
+      addPages(*array, {begin, end});
   }
 }
 
@@ -164,7 +182,7 @@ void Request::addWhole(Span span) {
 }
 
 void Request::submit() {
-  if (pages.empty() && trades.empty())
+  if (pages.empty() && toDrop.empty() && toCollapse.empty())
     return;
   checkUnlocked([&]() -> RowqError * {
     std::sort(pages.begin(), pages.end());
@@ -174,13 +192,13 @@ void Request::submit() {
         ++j;
       madvise(toPointer(pages[i]), (j - i) * kPage, MADV_WILLNEED);
     }
-    // Neither step drops a page that the process has written to.
-    for (const auto &trade : trades)
-      for (uintptr_t page : trade.second)
-        madvise(toPointer(page), kPage, kPageOut);
-    for (const auto &[hugePage, small] : trades) {
-      if (!small.empty())
-        madvise(toPointer(small.front()), kPage, kPopulateRead);
+    // Nothing below drops a page that the process has written to.
+    for (uintptr_t page : toDrop)
+      madvise(toPointer(page), kPage, kPageOut);
+    // A fault reads a huge page whole, but maps it in parts where small ones
+    // have been.
+    for (uintptr_t hugePage : toCollapse) {
+      madvise(toPointer(hugePage), kPage, kPopulateRead);
       madvise(toPointer(hugePage), kHugePage, kCollapse);
     }
     return nullptr;
@@ -311,7 +329,8 @@ static bool isAllResident(uintptr_t address, uintptr_t bytes) {
 void rowq::python::bindPages(nb::module_ &module) {
   module.def("mark_cold", [](uintptr_t address, uintptr_t bytes,
                              bool fitsInMemory, int64_t allowance) {
-    coldArrays.insert({address + bytes, {address, fitsInMemory, allowance}});
+    coldArrays.insert(
+        {address + bytes, {address, address + bytes, fitsInMemory, allowance}});
     ++numEverCold;
   });
   module.def("forget_cold", [](uintptr_t address, uintptr_t bytes) {

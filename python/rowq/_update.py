@@ -36,7 +36,8 @@ os.register_at_fork(
 
 def summarize(table: Table) -> dict[str, Any]:
     """What tables must agree in for the rows of one to fit in another."""
-    summary = table.describe() | {"columns": table.shape[-1], "arrays": sorted(table.arrays())}
+    summary = table.describe()
+    summary.update(columns=table.shape[-1], arrays=sorted(table.arrays()))
     if summary.get("group", 0) >= table.shape[-1]:
         del summary["group"]
     return summary

@@ -65,7 +65,7 @@ def packed(format, columns=8, **options):
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
-        (lambda: [], ValueError, "at least 1 table"),
+        (list, ValueError, "at least 1 table"),
         (lambda: packed("int8"), TypeError, "list of tables, got <PackedRows"),
         (lambda: [packed("int8"), None], TypeError, "table 1 must be an array"),
         (lambda: [packed("int8"), packed("tbe_int8")], ValueError, "table 1 has .*tbe_int8"),

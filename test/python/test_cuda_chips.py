@@ -120,7 +120,8 @@ def test_a_table_in_pinned_memory(run_on_fake_gpus):
         os.environ["FAKE_CUDA_FAIL"] = "cuMemAllocAsync"
         table = rowq.to_device(host, "cuda", pinned=True)
         table = rowq.concatenate([table[:3], table])
-        assert table.data.is_pinned and rowq.to_device(table.data, "cuda", pinned=True) is table.data
+        assert table.data.is_pinned
+        assert rowq.to_device(table.data, "cuda", pinned=True) is table.data
         print("update")
         table.update([1, 0], host[2:])
         print("updated")

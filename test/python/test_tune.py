@@ -1,5 +1,6 @@
 """`rowq.tune` and its command. No test depends on which tiling is faster."""
 
+import functools
 import json
 import os
 
@@ -62,7 +63,7 @@ MORE_WORK = {
     "narrow": lambda: bag(rows("int2", 24)),
     "wide": lambda: bag(rows("tbe_int8", 600)),
     "zero points": lambda: bag(Recipe("int4", group=32).pack(normal(203, 200))),
-    "lookup": lambda: lambda table=rows("int4", 100): rowq.embedding(table, INDICES),
+    "lookup": lambda: functools.partial(rowq.embedding, rows("int4", 100), INDICES),
     "batch": lambda: batch(rows("int8", 40), rows("int4", 256)),
     "integers": lambda: product(rowq.linear, rows("q4_0", 256), precision="int8"),
     "rounded": lambda: product(rowq.linear, rows("int8", 200), precision="int16"),
@@ -160,7 +161,7 @@ def test_a_variant_with_other_bits_never_wins(rig, monkeypatch):
     compile = _cache.compile
 
     def spoil(source, target, fuse, tunings):
-        is_fastest = rig and tunings.endswith([*rig][0])
+        is_fastest = rig and tunings.endswith(next(iter(rig)))
         return compile(
             source.replace(b"<sum>", b"<max>") if is_fastest else source, target, fuse, ""
         )
