@@ -77,8 +77,16 @@ def eager(function: _F) -> _F:
                 return torch.overrides.handle_torch_function(wrapper, (), *arguments, **options)
         return function(*arguments, **options)
 
-    wrapper = functools.update_wrapper(_native.Eager(function, when_watched), function)
-    return cast(_F, wrapper)
+    native = functools.update_wrapper(_native.Eager(function, when_watched), function)
+
+    @functools.wraps(function)
+    def method(*arguments: Any, **options: Any) -> Any:
+        return native(*arguments, **options)
+
+    # Dynamo binds `self` only to Python's own functions, except in a call of the object itself.
+    is_method = "." in function.__qualname__ and function.__name__ != "__call__"
+    wrapper = cast(_F, method if is_method else native)
+    return wrapper
 
 
 @contextlib.contextmanager

@@ -175,6 +175,18 @@ def test_dynamo_runs_calls_between_its_graphs():
     assert 1 <= len(graphs) <= 3
 
 
+def test_torch_compile_runs_methods_between_graphs():
+    table = rowq.concatenate([ROWS])
+
+    def refresh(x):
+        table.update([0], x + 0)
+        return table.dequantize().relu()
+
+    compiled = torch.compile(refresh, backend="eager")
+    for row in (1, 2):
+        assert torch.equal(compiled(W[row : row + 1]), W[[row, 1, 2, 3]].relu())
+
+
 def test_function_modes_see_the_call():
     class Swap(TorchFunctionMode):
         def __torch_function__(self, function, types, arguments=(), options=None):
