@@ -106,6 +106,8 @@ def time_files(paths: list[Path], rows: int, size: int) -> None:
         serve(tables[-1])
         share = (count_huge() - before) / size
         print(f"after those calls, {('rowq', 'plain')[side]} has {share:.0%} on huge pages")
+        # In a virtual machine, the host has a fault of its own for each page.
+        tables[-1].data[:, 0].sum()
     race_warm("warm, 16 rows", tables, lambda: draw(1, 16), 200)
     race_warm("warm, 512 bags of 64", tables, lambda: draw(512, 64), 1)
 

@@ -106,12 +106,11 @@ ColdArray *Request::charge(Span span, int64_t rows) {
       span.end > found->first)
     return nullptr;
   ColdArray &array = found->second;
-  if (!array.fitsInMemory) {
-    if (array.spent > array.allowance) {
-      array.spent = 0;
-      array.isAsked.clear();
-    }
-  } else if ((array.spent += rows) > array.allowance) {
+  array.spent += array.fitsInMemory ? rows : 0;
+  if (array.spent > array.allowance && !array.fitsInMemory) {
+    array.spent = 0;
+    array.isAsked.clear();
+  } else if (array.spent > array.allowance) {
     toDrop.insert(toDrop.end(), array.smallPages.begin(),
                   array.smallPages.end());
     array.smallPages.clear();

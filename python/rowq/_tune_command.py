@@ -123,7 +123,7 @@ def _run(options: argparse.Namespace) -> None:
         for found in tunings:
             changes = " ".join(f"{name}={value}" for name, value in found.changes.items())
             cut = f" (time ran out after {found.tried} of {found.offered} tilings)"
-            outcome = (changes or "the default is best") + cut * (found.tried < found.offered)
+            outcome = (changes or "no faster tiling found") + cut * (found.tried < found.offered)
             print(f"{found.speedup:.2f}x  {found.work}: {outcome}")
         if path and any(found.changes for found in tunings):
             print(f"stored in {path}")
