@@ -263,7 +263,8 @@ def quantize(
     which adds before it rounds; or "divide". `code_range` narrows the clamp.
     """
     code = to_dtype(dtype, "dtype", CODES)
-    if type(scale) is float and type(zero_point) is int and group_size is code_range is out is None:
+    is_plain = group_size is None and code_range is None and out is None
+    if is_plain and type(scale) is float and type(zero_point) is int:
         params = from_numbers(scale, zero_point, code.name)
         zero, options = params.zero_point, (None, None, code.name, None, formula)
         if (codes := _quantize.run_flat_if_warm(options, (x, scale, zero))) is not None:

@@ -10,6 +10,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "rowq/Codegen/Passes.h"
@@ -44,6 +45,33 @@ static LogicalResult dotOnNEON(kernel::DotOp op, PatternRewriter &rewriter) {
     codes = b.bitXor(codes, 0x80);
   }
   rewriter.replaceOp(op, dot(sums, codes));
+  return success();
+}
+
+/// Widens both halves of a word at once, where one of them is widened. They are
+/// the scale and the bias of a row, and LLVM's CSE then leaves one conversion.
+static LogicalResult widenBothHalves(arith::ExtFOp op,
+                                     PatternRewriter &rewriter) {
+  auto cast = op.getIn().getDefiningOp<arith::BitcastOp>();
+  auto half = cast ? cast.getIn().getDefiningOp<arith::TruncIOp>() : nullptr;
+  if (!half || !op.getIn().getType().isF16() ||
+      !half.getIn().getType().isInteger(32))
+    return rewriter.notifyMatchFailure(op, "not an f16 in a word");
+  Value word = half.getIn();
+  APInt shift;
+  bool isHigh =
+      matchPattern(word, m_Op<arith::ShRUIOp>(matchers::m_Any(),
+                                              m_ConstantInt(&shift))) &&
+      shift == 16;
+  if (isHigh)
+    word = word.getDefiningOp()->getOperand(0);
+  ScalarBuilder b(op, rewriter.getListener());
+  Value halves = vector::BitCastOp::create(
+      b, VectorType::get({2}, b.getF16Type()),
+      vector::BroadcastOp::create(b, VectorType::get({1}, word.getType()),
+                                  word));
+  rewriter.replaceOpWithNewOp<vector::ExtractOp>(
+      op, b.convert(halves, op.getType()), isHigh ? 1 : 0);
   return success();
 }
 
@@ -145,7 +173,9 @@ struct ExpectStraightLoops : OpRewritePattern<scf::IfOp> {
   using Base::Base;
   LogicalResult matchAndRewrite(scf::IfOp op,
                                 PatternRewriter &rewriter) const override {
-    bool addsRow = llvm::any_of(op.getResultTypes(), llvm::IsaPred<VectorType>);
+    bool addsRow =
+        llvm::any_of(op.getResultTypes(), llvm::IsaPred<VectorType>) &&
+        op.thenYield()->getPrevNode();
     auto prefetch =
         dyn_cast_if_present<memref::PrefetchOp>(op.thenYield()->getPrevNode());
     if (!addsRow && (!prefetch || prefetch.getLocalityHint() == 3))
@@ -179,6 +209,7 @@ struct OptimizeForCPU : rowq::impl::OptimizeForCPUPassBase<OptimizeForCPU> {
       patterns.add<LookUpByShuffle>(&getContext(), "llvm.aarch64.neon.tbl1");
     if (cpu->hasFeature("avx2")) {
       patterns.add<DotOnX86>(&getContext(), *cpu);
+      patterns.add(widenBothHalves);
       populatePackPatterns(patterns, cpu->hasFeature("avx512bw"));
     }
     if (cpu->hasFeature("dotprod"))

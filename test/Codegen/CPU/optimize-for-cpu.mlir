@@ -97,3 +97,16 @@ func.func @prefetches(%ahead: i1, %rows: memref<?xi8>, %at: index) {
   }
   return
 }
+
+// CHECK-LABEL: @high_half
+// X86:         %[[BOTH:.*]] = arith.extf %{{.*}} : vector<2xf16> to vector<2xf32>
+// X86-NEXT:    vector.extract %[[BOTH]][1]
+// NEON:        arith.extf %{{.*}} : f16 to f32
+func.func @high_half(%word: i32) -> f32 {
+  %c16 = arith.constant 16 : i32
+  %high = arith.shrui %word, %c16 : i32
+  %bits = arith.trunci %high : i32 to i16
+  %half = arith.bitcast %bits : i16 to f16
+  %0 = arith.extf %half : f16 to f32
+  return %0 : f32
+}

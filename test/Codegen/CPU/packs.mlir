@@ -11,8 +11,9 @@
 // AVX2:         %[[HIGH:.*]] = llvm.intr.sadd.sat
 // AVX2-NEXT:    %[[BYTES:.*]] = llvm.call_intrinsic "llvm.x86.avx2.packsswb"(%[[LOW]], %[[HIGH]])
 // AVX2-NEXT:    vector.shuffle %{{.*}}, %[[BYTES]] [32, 33, 34, 35, 48, 49, 50, 51, 36,
-// AVX512:       %[[HALVES:.*]] = llvm.intr.sadd.sat
-// AVX512-NEXT:  "llvm.x86.avx512.packsswb.512"(%[[HALVES]], %[[HALVES]])
+// AVX512-COUNT-2: llvm.intr.lrint{{.*}} -> vector<16xi32>
+// AVX512-NOT:   llvm.intr.lrint
+// AVX512:       "llvm.x86.avx512.packsswb.512"
 func.func @signed(%x: vector<32xf32>, %zero: vector<32xi16>) -> vector<32xi8> {
   %0 = rowq_kernel.to_byte %x, %zero : (vector<32xf32>, vector<32xi16>) -> vector<32xi8>
   return %0 : vector<32xi8>

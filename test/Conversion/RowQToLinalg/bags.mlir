@@ -121,7 +121,9 @@ func.func @packed(%t: tensor<?x8xi8>, %i: !matrix) -> !floats {
 
 // Two rows share one addition, and what is left of the bag goes singly.
 // CHECK-LABEL: @pairs
-// CHECK:       %[[PAIRS:.*]]:2 = scf.for {{.*}} step %c2
+// CHECK:       %[[IS_SHORT:.*]] = arith.cmpi slt, %{{.*}}, %c8
+// CHECK:       %[[PAIRS:.*]]:2 = scf.if %[[IS_SHORT]]
+// CHECK:       scf.for {{.*}} step %c2
 // CHECK:         %[[BIASES:.*]] = arith.addf
 // CHECK:         linalg.generic
 // CHECK:           %[[FIRST:.*]] = math.fma %{{.*}}, %{{.*}}, %[[BIASES]]
@@ -192,17 +194,16 @@ func.func @rows_in_flight(%t: !floats, %i: !matrix) -> !floats {
   return %0 : !floats
 }
 
-// Where a task's offsets count up by one, its loop reads a row and no offset.
+// Where a task's offsets count up by one, it reads a row with no loop and no more offsets.
 // CHECK-LABEL: @one_hot
 // CHECK:       scf.for
 // CHECK:         arith.xori
 // CHECK:       scf.if
-// CHECK-NEXT:    scf.for
-// CHECK-NOT:       tensor.extract %arg2
-// CHECK:           math.fma
-// CHECK:         rowq_kernel.row_loop
-// CHECK:       } else {
+// CHECK-NOT:     {{tensor.extract %arg2|scf.for}}
+// CHECK:         math.fma
 // CHECK:         tensor.extract %arg2
+// CHECK:         scf.for
+// CHECK:           math.fma
 func.func @one_hot(%t: tensor<?x16xi8>, %i: !list, %o: !list) -> !floats {
   %0 = rowq.scaled_embedding_bag <sum> %t format <int8, columns = 8> indices(%i) offsets(%o)
       {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 8, one_hot = true>}

@@ -52,6 +52,8 @@ private:
   Values addOne(Accumulator &accumulator, Value position, ValueRange state);
   Values addSingly(Accumulator &accumulator, Value begin, Value end,
                    ArrayRef<Piece> pieces, ValueRange state);
+  Values addPairs(Accumulator &accumulator, Value begin, Value end,
+                  ArrayRef<Piece> pieces, Values pooled);
   Values addInPairs(Accumulator &accumulator, Value begin, Value end,
                     ArrayRef<Piece> pieces, Values state);
   Values addGroup(Accumulator &accumulator, int64_t size, Value first,
@@ -99,16 +101,12 @@ void BagLoops::lookAhead(Value position, int64_t count,
         prefetch(b.add(position, distance + i), pieces, isFar);
     });
   };
-  Value nearEnd = end;
   if (far > 0) {
-    Value farEnd = b.select(
-        b.gt(table.getNumRows(), tiling.getCached() / getRowBytes()), end, 0);
-    prefetchAt(far, /*isFar=*/true, farEnd);
-    // From the second level, a row of less than a line is not worth a prefetch.
-    if (getRowBytes() < tiling.getLine())
-      nearEnd = farEnd;
+    Value isLarge =
+        b.gt(table.getNumRows(), tiling.getCached() / getRowBytes());
+    prefetchAt(far, /*isFar=*/true, b.select(isLarge, end, 0));
   }
-  prefetchAt(near, /*isFar=*/false, nearEnd);
+  prefetchAt(near, /*isFar=*/false, end);
 }
 
 void BagLoops::warmUp(Value bag, const Cut &cut) {
@@ -171,18 +169,13 @@ Values BagLoops::addSingly(Accumulator &accumulator, Value begin, Value end,
   });
 }
 
-/// Takes rows two at a time up to the first that is not valid, and then singly.
-Values BagLoops::addInPairs(Accumulator &accumulator, Value begin, Value end,
-                            ArrayRef<Piece> pieces, Values state) {
-  // In a shorter bag, the rounding of a pair's offsets would show.
-  constexpr int64_t kLeastRows = 4;
-  Value length = b.sub(end, begin);
-  Value pairsEnd =
-      b.select(b.lt(length, kLeastRows), begin, b.sub(end, b.rem(length, 2)));
-  // The loop also carries where the pairs stop.
-  Values pooled = ValueRange(state).drop_front(NumCounters);
+/// Takes rows two at a time up to the first that is not valid. Gives the state
+/// of the accumulator, and then the position at which the pairs stop.
+Values BagLoops::addPairs(Accumulator &accumulator, Value begin, Value end,
+                          ArrayRef<Piece> pieces, Values pooled) {
+  Value pairsEnd = b.sub(end, b.rem(b.sub(end, begin), 2));
   pooled.push_back(pairsEnd);
-  pooled = b.loop(begin, pairsEnd, 2, pooled, [&](Value first, ValueRange in) {
+  return b.loop(begin, pairsEnd, 2, pooled, [&](Value first, ValueRange in) {
     Value positions[] = {first, b.add(first, 1)};
     Value isPair = b.lt(first, in.back());
     auto entries = llvm::map_to_vector(positions, [&](Value at) {
@@ -207,6 +200,23 @@ Values BagLoops::addInPairs(Accumulator &accumulator, Value begin, Value end,
           return next;
         });
   });
+}
+
+/// Takes pairs as far as they go, and then single rows.
+Values BagLoops::addInPairs(Accumulator &accumulator, Value begin, Value end,
+                            ArrayRef<Piece> pieces, Values state) {
+  // In a shorter bag, the rounding of a pair's offsets would show, and a second
+  // loop would cost more than it saves.
+  constexpr int64_t kLeastRows = 8;
+  Values start = ValueRange(state).drop_front(NumCounters);
+  Values pooled = b.branch(
+      b.lt(b.sub(end, begin), kLeastRows),
+      [&] {
+        Values same = start;
+        same.push_back(begin);
+        return same;
+      },
+      [&] { return addPairs(accumulator, begin, end, pieces, start); });
   Value rest = pooled.pop_back_val();
   state.truncate(NumCounters);
   state.append(pooled);
