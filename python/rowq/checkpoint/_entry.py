@@ -116,6 +116,8 @@ class Contents:
     #: Warnings about what the file holds and `entries` lack.
     notes: list[str] = dataclasses.field(default_factory=list)
     is_gguf: bool = False
+    #: The text that says which of `entries` are the parts of tables, if any.
+    record: str | None = None
 
 
 def is_count(value: object) -> bool:

@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +53,9 @@ def _read_rows(entry: Entry, first: int, count: int) -> NDArray[Any]:
         entry.read_into(data.reshape(-1).data, first * columns * size)
     if entry.dtype == "BF16":
         # The upper half of an f32, so NumPy needs no bfloat16.
-        return (data.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-    values = data.view(f"{'>' if entry.is_big_endian else '<'}f{size}")
+        values = (data.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    else:
+        values = data.view(f"{'>' if entry.is_big_endian else '<'}f{size}")
     return values.T if entry.is_column_major else values
 
 
@@ -116,10 +117,10 @@ def _warn_underflow(entry: Entry, format: str, rows: NDArray[np.int64]) -> None:
         f"{format} underflows, so values that differ decode to a constant: scale them up"
     )
     warning.rows = rows
-    warnings.warn(warning, stacklevel=4)
+    warnings.warn(warning, stacklevel=5)
 
 
-def _make_sample(entry: Entry, recipe: Recipe) -> PackedRows:
+def make_sample(entry: Entry, recipe: Recipe) -> PackedRows:
     """A table that differs from the result in its rows alone."""
     try:
         return recipe.pack(np.zeros((2, entry.shape[1]), np.float32))
@@ -158,7 +159,7 @@ def _quantize_table(
     return TableReport(entry.name, entry.shape, entry.nbytes, size, worst, relative)
 
 
-def _read_bytes(entry: Entry) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+def read_bytes(entry: Entry) -> Iterator[tuple[int, NDArray[np.uint8]]]:
     if entry.is_big_endian or entry.is_column_major:
         # safetensors has neither, so all of it is read and put in order.
         if (data := entry.read()).size:
@@ -191,6 +192,40 @@ def _list_readable(checkpoint: Checkpoint) -> list[Entry]:
     return entries
 
 
+def write_packed(
+    entries: Sequence[Entry],
+    recipes: Mapping[str, Recipe],
+    destination: PathLike,
+    metadata: Mapping[str, str],
+    progress: Callable[[int, int], None] | None,
+) -> list[TableReport]:
+    """Packs the entries that have a recipe, and copies the others."""
+    samples = {e.name: make_sample(e, recipes[e.name]) for e in entries if e.name in recipes}
+    results = [
+        describe_table(e.name, samples[e.name], e.shape[0]) if e.name in samples else e
+        for e in entries
+    ]
+    done, total = 0, sum(entry.total_bytes for entry in entries)
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        if progress:
+            progress(done, total)
+
+    reports = []
+    with writing(destination, results, metadata) as write:
+        for entry in entries:
+            if (sample := samples.get(entry.name)) is not None:
+                reports.append(_quantize_table(entry, sample, recipes[entry.name], write, advance))
+                continue
+            for key, part in entry.parts.items():
+                for start, data in read_bytes(part):
+                    write(entry.name, key, start, data)
+                    advance(data.size)
+    return reports
+
+
 def quantize(
     source: PathLike,
     destination: PathLike,
@@ -216,28 +251,5 @@ def quantize(
         chosen, note = select(checkpoint, tensors, exclude)
         if note:
             warnings.warn(note, CheckpointWarning, stacklevel=2)
-        entries = _list_readable(checkpoint)
-        samples = {e.name: _make_sample(e, recipe) for e in entries if e.name in chosen}
-        results = [
-            describe_table(e.name, samples[e.name], e.shape[0]) if e.name in samples else e
-            for e in entries
-        ]
-        done, total = 0, sum(entry.total_bytes for entry in entries)
-
-        def advance(count: int) -> None:
-            nonlocal done
-            done += count
-            if progress:
-                progress(done, total)
-
-        reports = []
-        with writing(destination, results, checkpoint.metadata) as write:
-            for entry in entries:
-                if (sample := samples.get(entry.name)) is not None:
-                    reports.append(_quantize_table(entry, sample, recipe, write, advance))
-                    continue
-                for key, part in entry.parts.items():
-                    for start, data in _read_bytes(part):
-                        write(entry.name, key, start, data)
-                        advance(data.size)
-    return reports
+        entries, recipes = _list_readable(checkpoint), dict.fromkeys(chosen, recipe)
+        return write_packed(entries, recipes, destination, checkpoint.metadata, progress)

@@ -7,7 +7,7 @@ import contextlib
 import os
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,28 +91,56 @@ def _read_weight_map(file: File) -> dict[str, str]:
     return shards
 
 
-def _read_shards(index: Path, slot: Slot, files: list[Path]) -> Contents:
-    with naming(index):
-        shards = _read_weight_map(File(index, slot))
-    folder, whole = Folder(index.parent), Contents({})
-    for shard in dict.fromkeys(shards.values()):
-        files.append(path := folder.find(shard))
-        with naming(path):
-            part = _read_file(File(path, slot))
+def _join(parts: Mapping[Path, Contents]) -> Contents:
+    """A record may describe the tables of all shards, whose parts may lie in different ones."""
+    whole = Contents({})
+    records: dict[str, Path] = {}
+    for path, part in parts.items():
         whole.is_gguf |= part.is_gguf
-        for name in part.entries:
-            if shards.get(name) != shard:
-                raise CheckpointError(f"{index}: does not put {name!r} in {shard}, where it is")
         whole.entries.update(part.entries)
         whole.notes.extend(part.notes)
         for key, value in part.metadata.items():
             whole.metadata.setdefault(key, value)
-    # An index may list the parameters of a table as well.
-    stored = {part.name for entry in whole.entries.values() for part in entry.parts.values()}
+        if part.record is not None:
+            records.setdefault(part.record, path)
+    for record, path in records.items():
+        with naming(path):
+            _safetensors.mark_tables(whole.entries, record)
+    return whole
+
+
+def _read_files(paths: Iterable[Path], slot: Slot) -> dict[Path, Contents]:
+    parts = {}
+    for path in paths:
+        with naming(path):
+            parts[path] = _read_file(File(path, slot))
+    return parts
+
+
+def _read_shards(index: Path, slot: Slot, files: list[Path]) -> Contents:
+    with naming(index):
+        shards = _read_weight_map(File(index, slot))
+    folder = Folder(index.parent)
+    paths = {shard: folder.find(shard) for shard in dict.fromkeys(shards.values())}
+    files += paths.values()
+    parts = _read_files(paths.values(), slot)
+    whole = _join(parts)
+    for shard, path in paths.items():
+        # An index need not list the parameters of a table.
+        for name in parts[path].entries:
+            if name in whole.entries and shards.get(name) != shard:
+                raise CheckpointError(f"{index}: does not put {name!r} in {shard}, where it is")
     for name, shard in shards.items():
-        if name not in stored:
+        if name not in parts[paths[shard]].entries:
             raise CheckpointError(f"{index}: puts {name!r} in {shard}, which lacks it")
     return whole
+
+
+@contextlib.contextmanager
+def open_files(paths: Iterable[PathLike]) -> Iterator[dict[str, Entry]]:
+    """The tensors of shards that another program has found."""
+    with contextlib.closing(Slot()) as slot:
+        yield _join(_read_files(map(Path, paths), slot)).entries
 
 
 @contextlib.contextmanager
@@ -126,10 +154,9 @@ def open_checkpoint(path: PathLike, *, assemble: bool = False) -> Iterator[Check
         if path.suffix.lower() == ".json":
             contents = _read_shards(path, slot, files)
         else:
-            with naming(path):
-                contents = _read_file(File(path, slot))
-            if contents.is_gguf:
-                contents = _gguf.join_parts(contents, files, slot)
+            parts = _read_files([path], slot)
+            is_gguf = parts[path].is_gguf
+            contents = _gguf.join_parts(parts[path], files, slot) if is_gguf else _join(parts)
         if contents.is_gguf:
             _gguf.apply_tensor_scales(contents.entries)
         if assemble:

@@ -99,7 +99,8 @@ def _take(entries: dict[str, Entry], name: object) -> Entry:
     return entries.pop(name)
 
 
-def _mark_tables(entries: dict[str, Entry], text: str) -> None:
+def mark_tables(entries: dict[str, Entry], text: str) -> None:
+    """Joins the entries that the record `text` describes as tables."""
     record = parse_object(text, "the rowq metadata")
     version, tables = record.get("version"), record.get("tables")
     if is_count(version) and record["version"] > VERSION:
@@ -132,9 +133,8 @@ def read(file: File) -> Contents:
         raise CheckpointError(f"the metadata is not a map of strings: {metadata!r:.80}")
     entries = {name: _to_entry(name, fields, file, 8 + length) for name, fields in header.items()}
     _check_coverage(list(entries.values()), 8 + length, size)
-    if _RECORD in metadata:
-        _mark_tables(entries, metadata.pop(_RECORD))
-    return Contents(entries, metadata)
+    record = metadata.pop(_RECORD, None)
+    return Contents(entries, metadata, record=record)
 
 
 def _to_record(packing: Packing) -> dict[str, Any]:
@@ -151,17 +151,21 @@ def _find_version(record: Mapping[str, Any]) -> int:
     return 1 if format.is_plain and format.params and "codes" not in format.name else 2
 
 
+def make_metadata(tensors: Sequence[Tensor]) -> dict[str, str]:
+    """The metadata that describes the tables among `tensors`."""
+    tables = {tensor.name: _to_record(tensor.packing) for tensor in tensors if tensor.packing}
+    version = max(map(_find_version, tables.values()), default=1)
+    return {_RECORD: json.dumps({"version": version, "tables": tables})}
+
+
 def lay_out(tensors: Sequence[Tensor], metadata: Mapping[str, str]) -> tuple[bytes, dict[str, int]]:
     """The bytes before the data, and the offset of each tensor in the file."""
     if _RECORD in metadata or not all(isinstance(s, str) for s in (*metadata, *metadata.values())):
         raise ValueError(
             f"metadata must map strings other than 'rowq' to strings: {metadata!r:.80}"
         )
-    tables = {tensor.name: _to_record(tensor.packing) for tensor in tensors if tensor.packing}
-    version = max(map(_find_version, tables.values()), default=1)
-    record = json.dumps({"version": version, "tables": tables})
+    header: dict[str, Any] = {_METADATA: {**metadata, **make_metadata(tensors)}}
     tensors = [part for tensor in tensors for part in tensor.parts.values()]
-    header: dict[str, Any] = {_METADATA: {**metadata, _RECORD: record}}
 
     # The format allows no gaps. In this order, every tensor is aligned without them.
     starts, end = {}, 0

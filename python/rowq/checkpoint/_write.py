@@ -101,6 +101,17 @@ def _describe(name: str, value: Any) -> Tensor:
     return describe(name, value)
 
 
+def flatten(tables: Mapping[str, Table]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The arrays and the metadata that `save` would write, for another writer of safetensors."""
+    described = name_params([describe_table(name, table) for name, table in tables.items()])
+    arrays = {
+        tensor.parts[key].name: array
+        for tensor in described
+        for key, array in tables[tensor.name].arrays().items()
+    }
+    return arrays, _safetensors.make_metadata(described)
+
+
 def save(
     tensors: Mapping[str, Any], path: PathLike, *, metadata: Mapping[str, str] | None = None
 ) -> None:
