@@ -1,46 +1,33 @@
 """The `rowq` command: quantizes checkpoints, lists what they hold, and tunes kernels."""
 
 import argparse
+import contextlib
+import functools
 import json
-import os
 import signal
 import sys
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from . import UnderflowWarning, __version__, checkpoint
+from ._display import show_errors, show_shape, show_size, show_table
 from ._tune_command import add_tune_command
+from .checkpoint import CheckpointError
 from .checkpoint._entry import DTYPES, Entry
 from .checkpoint._read import open_checkpoint
+from .checkpoint._safetensors import parse_object
 
 _SOURCE_HELP = (
     "a safetensors, GGUF, torch.save, .npy or .npz file, a shard index, or their directory"
 )
 
 
-def _show_size(count: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
-        if count < 1024 or unit == "TiB":
-            break
-        count /= 1024
-    return f"{count:.{unit != 'B':d}f} {unit}"
-
-
 def _show_text(text: str) -> str:
     """Text from a file must not steer the terminal."""
     return text if text.isprintable() else ascii(text)
-
-
-def _show_shape(shape: Sequence[int]) -> str:
-    return " x ".join(map(str, shape)) or "scalar"
-
-
-def _print_table(*rows: Sequence[str]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    for name, *cells in rows:
-        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
 
 
 class _Progress:
@@ -55,8 +42,8 @@ class _Progress:
         if done < total and now - self._shown < (0.1 if self._is_terminal else 5):
             return
         self._shown = now
-        rate = _show_size(done / max(now - self._start, 1e-6))
-        line = f"{100 * done // total:3}%  {_show_size(done)} of {_show_size(total)}, {rate}/s"
+        rate = show_size(done / max(now - self._start, 1e-6))
+        line = f"{100 * done // total:3}%  {show_size(done)} of {show_size(total)}, {rate}/s"
         print(f"\r\033[K{line}" if self._is_terminal else line + "\n", end="", file=sys.stderr)
         sys.stderr.flush()
 
@@ -65,10 +52,38 @@ class _Progress:
             print("\r\033[K", end="", file=sys.stderr, flush=True)
 
 
-def _quantize(options: argparse.Namespace) -> None:
-    progress = _Progress()
+def _wants_folder(source: Path, destination: Path) -> bool:
+    is_file = destination.suffix.lower() == ".safetensors" or destination.is_file()
+    if is_file or not (config := source / "config.json").is_file():
+        return False
+    # Other libraries have a config.json too. One that is damaged gets its error later.
+    with contextlib.suppress(CheckpointError):
+        return "model_type" in parse_object(config.read_bytes(), "it")
+    return True
+
+
+def _find_quantizer(options: argparse.Namespace) -> Callable[..., list[checkpoint.TableReport]]:
+    if not _wants_folder(Path(options.source), Path(options.destination)):
+        if options.linear:
+            raise ValueError(
+                "--linear needs a model's folder with a config.json, and a folder to write; "
+                "in a file, choose tensors with --tensors"
+            )
+        return checkpoint.quantize
     try:
-        reports = checkpoint.quantize(
+        from .transformers import quantize
+    except ImportError as error:
+        raise ValueError(
+            f"writing a model's folder needs PyTorch and transformers 5 ({error}); "
+            "to write one file, end the destination with .safetensors"
+        ) from None
+    return functools.partial(quantize, linear=options.linear)
+
+
+def _quantize(options: argparse.Namespace) -> None:
+    quantize, progress = _find_quantizer(options), _Progress()
+    try:
+        reports = quantize(
             options.source,
             options.destination,
             options.format,
@@ -86,16 +101,18 @@ def _quantize(options: argparse.Namespace) -> None:
         rows = (
             (
                 _show_text(report.name),
-                _show_shape(report.shape),
-                _show_size(report.bytes_before),
-                _show_size(report.bytes_after),
-                f"{report.max_error:.3g}",
-                f"{report.relative_error:.2%}",
+                show_shape(report.shape),
+                show_size(report.bytes_before),
+                show_size(report.bytes_after),
+                *show_errors(report.max_error, report.relative_error),
             )
             for report in reports
         )
-        _print_table(("table", "shape", "before", "after", "max error", "relative error"), *rows)
-        print(f"wrote {options.destination}: {_show_size(os.path.getsize(options.destination))}")
+        titles = ("table", "shape", "before", "after", "max error", "relative error")
+        print(show_table(titles, *rows))
+        path = Path(options.destination)
+        size = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+        print(f"wrote {options.destination}: {show_size(size)}")
 
 
 def _describe(entry: Entry) -> dict[str, Any]:
@@ -128,11 +145,11 @@ def _inspect(options: argparse.Namespace) -> None:
         print(json.dumps({"tensors": tensors, "metadata": metadata}, indent=1))
         return
     rows = (
-        (_show_text(t["name"]), _show_shape(t["shape"]), _show_type(t), _show_size(t["bytes"]))
+        (_show_text(t["name"]), show_shape(t["shape"]), _show_type(t), show_size(t["bytes"]))
         for t in tensors
     )
-    total = ("total", "", "", _show_size(sum(tensor["bytes"] for tensor in tensors)))
-    _print_table(("tensor", "shape", "type", "size"), *rows, total)
+    total = ("total", "", "", show_size(sum(tensor["bytes"] for tensor in tensors)))
+    print(show_table(("tensor", "shape", "type", "size"), *rows, total))
     for key, value in metadata.items():
         print(f"{_show_text(key)}: {_show_text(value):.200}")
 
@@ -145,15 +162,20 @@ def _make_parser() -> argparse.ArgumentParser:
     quantize = commands.add_parser("quantize", help="pack the tables of a checkpoint")
     quantize.set_defaults(run=_quantize)
     quantize.add_argument("source", help=_SOURCE_HELP)
-    quantize.add_argument("destination", help="the .safetensors file to write")
-    quantize.add_argument("--format", required=True, help="such as int8, int4, fp8, q8_0 or q4_0")
+    quantize.add_argument(
+        "destination", help="the .safetensors file to write, or a folder for transformers"
+    )
+    quantize.add_argument("--format", default="int8", help="int8 (default), int4, fp8, q8_0, ...")
+    quantize.add_argument(
+        "--linear", metavar="FORMAT", help="in a folder, also pack the linear layers to this"
+    )
     quantize.add_argument(
         "--group", type=int, help="give int8, int4 or int2 a scale for so many columns of a row"
     )
     patterns: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "PATTERN"}
     quantize.add_argument(
         "--tensors",
-        help="names or shell patterns (default: 2-D floats, but not the scales of codes)",
+        help="names or shell patterns (default: 2-D floats, or for a folder its embeddings)",
         **patterns,
     )
     quantize.add_argument("--exclude", default=[], help="tensors to copy unchanged", **patterns)

@@ -26,6 +26,7 @@ def read_examples(page):
 def find_missing_packages(code):
     imported = re.findall(r"^(?:import|from) (\w+)", code, re.M)
     optional = {"executorch", "fbgemm_gpu", "iree", "safetensors", "torch", "torchao", "torchrec"}
+    optional.add("transformers")
     return [name for name in optional.intersection(imported) if not importlib.util.find_spec(name)]
 
 

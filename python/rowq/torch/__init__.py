@@ -6,14 +6,18 @@ from ._convert import AccuracyWarning, ConversionWarning, convert
 from ._linear import Linear, TiedLinear
 from ._modules import Embedding, EmbeddingBag
 from ._report import Finding, Report, explain
+from ._save import save
+from ._sizes import ConversionReport, ModuleReport
 
 __all__ = [
     "AccuracyWarning",
+    "ConversionReport",
     "ConversionWarning",
     "Embedding",
     "EmbeddingBag",
     "Finding",
     "Linear",
+    "ModuleReport",
     "Report",
     "TableBatchedEmbeddingBag",
     "TiedLinear",
@@ -21,5 +25,6 @@ __all__ = [
     "convert",
     "explain",
     "lower",
+    "save",
     "save_ir",
 ]

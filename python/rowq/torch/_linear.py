@@ -23,7 +23,7 @@ from ._packing import (
     to_tensor,
     to_tensors,
 )
-from ._weight import read_weight, refuse_write, to_plain
+from ._weight import PackedWeight, read_weight, refuse_write, to_plain
 
 
 def _to_bias(bias: Array, table: _Table) -> nn.Parameter | None:
@@ -121,6 +121,12 @@ class Linear(_Table):
         return _describe(self, self)
 
 
+class TransposedLinear(Linear):
+    """Replaces a layer whose weight is [inputs, outputs]. Its table has a row for each output."""
+
+    _is_transposed = True
+
+
 def _describe(layer: "Linear | TiedLinear", table: _Table) -> str:
     return (
         f"{layer.in_features}, {layer.out_features}, bias={layer.bias is not None}, "
@@ -173,7 +179,7 @@ class TiedLinear(nn.Module):
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "weight":
             super().__setattr__(name, value)
-        elif isinstance(value, nn.Parameter):
+        elif isinstance(value, nn.Parameter) and not isinstance(value, PackedWeight):
             self._parameters["weight"] = value
         else:
             refuse_write(self._tied, value)

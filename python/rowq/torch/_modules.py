@@ -1,6 +1,8 @@
 """Modules that hold packed tables."""
 
-from collections.abc import Callable
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import torch
@@ -11,6 +13,7 @@ from .._dtypes import FLOATS, name_of, to_choice, to_dtype, to_integer
 from .._packed import PackedRows
 from .._table import Table
 from . import _ops
+from ._names import TRANSPOSED, find_in_file
 from ._packing import (
     allocate,
     allocate_params,
@@ -101,7 +104,10 @@ class _Packed(nn.Module):
     # Formats may have rows of one size, so a state dict must say which it holds. It does
     # so in a tensor, since safetensors stores nothing else.
     def get_extra_state(self) -> Tensor:
-        return torch.tensor(list(self._layout.encode()), dtype=torch.uint8, device="cpu")
+        return torch.tensor(list(self._spell_state().encode()), dtype=torch.uint8, device="cpu")
+
+    def _spell_state(self) -> str:
+        return self._layout
 
     def set_extra_state(self, state: Tensor) -> None:
         pass
@@ -123,9 +129,10 @@ class _Packed(nn.Module):
             state.update(zip((prefix + name for name in names), taken.arrays().values()))
             state[prefix + "_extra_state"] = self.get_extra_state()
         recorded = state.get(prefix + "_extra_state")
-        layout = self._layout if recorded is None else bytes(recorded.tolist()).decode()
-        if layout != self._layout:
-            errors.append(f"{prefix}rows: expected the layout {self._layout}, got {layout}")
+        expected = self._spell_state()
+        layout = expected if recorded is None else bytes(recorded.tolist()).decode()
+        if layout != expected:
+            errors.append(f"{prefix}rows: expected the layout {expected}, got {layout}")
             return
         absent = [prefix + name for name in names if prefix + name not in state]
         if 0 < len(absent) < len(names):
@@ -162,6 +169,10 @@ class _Table(_Packed):
     #: What `table` is built from, if `format` and `align` do not say it all.
     _description: dict[str, Any] | None = None
     _load: _Load | None = None
+    #: Whether `weight` has a column for each row of the table.
+    _is_transposed = False
+    #: The modules that `convert` gave these same rows, this one among them.
+    _sharers: Sequence["_Table"] = ()
 
     def __init__(
         self,
@@ -223,9 +234,38 @@ class _Table(_Packed):
             super().__setattr__(name, value)
 
     def _take_rows(self, state: dict[str, Any], prefix: str) -> PackedRows | None:
-        if not self._has_weight or prefix + "weight" not in state:
-            return None
-        return pack_like(self.table, state.pop(prefix + "weight"))
+        if stored := find_in_file(state, prefix + "weight"):
+            if stored.is_transposed != self._is_transposed:
+                name = "weight" + TRANSPOSED * self._is_transposed
+                raise ValueError(f"expected the table {prefix}{name}, got {stored.keys[0]}")
+            for key in stored.keys:
+                del state[key]
+            return pack_like(self.table, stored.table)
+        if self._has_weight and prefix + "weight" in state:
+            weight = state.pop(prefix + "weight")
+            is_turned = self._is_transposed and isinstance(weight, Tensor)
+            return pack_like(self.table, weight.t() if is_turned else weight)
+        # A file has shared rows once, under the name of the first module.
+        if prefix + "rows" not in state and (first := self._find_first_sharer()) is not self:
+            return to_tensors(first.table)
+        return None
+
+    def _spell_state(self) -> str:
+        if self._is_transposed:
+            return json.dumps([*json.loads(self._layout), TRANSPOSED])
+        return self._layout
+
+    def _find_first_sharer(self) -> "_Table":
+        return next((other for other in self._sharers if other.rows is self.rows), self)
+
+    def _apply(self: _Self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _Self:
+        assert isinstance(self, _Table)
+        # PyTorch would move a buffer once for each module that has it.
+        others = [other for other in self._sharers if other.rows is self.rows]
+        super()._apply(fn, recurse)
+        for other in others:
+            other._buffers.update({name: self._buffers[name] for name in ("rows", *self._params)})
+        return self
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         *_, errors = rest
@@ -258,6 +298,17 @@ class _Table(_Packed):
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}, format={self.format!r}"
+
+
+def share_rows(modules: Iterable[nn.Module]) -> None:
+    """Lets those of `modules` that have the same rows keep them as one."""
+    groups: dict[int, list[_Table]] = defaultdict(list)
+    for module in modules:
+        if isinstance(module, _Table):
+            groups[id(module.rows)].append(module)
+    for group in groups.values():
+        for module in group if len(group) > 1 else ():
+            module._sharers = tuple(group)
 
 
 class Embedding(_Table):

@@ -31,6 +31,15 @@ def check_writable(format: str, group: int | None) -> None:
         Recipe(format, group=group)
 
 
+def find_misfit(format: str, columns: int, group: int | None) -> str | None:
+    """Why `pack` cannot make rows of this width, if so."""
+    try:
+        make_model(format, columns, 1, group)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
 def make_model(name: str, columns: int, align: int, group: int | None) -> PackedRows:
     """A small table like those that `pack` makes, or in the format that `name` spells in full."""
     if group is not None:

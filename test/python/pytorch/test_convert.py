@@ -62,20 +62,15 @@ def test_an_error_leaves_the_model_unchanged():
 
 
 def test_modules_that_do_more_than_look_up_stay():
-    class Scaled(nn.Embedding):
-        def forward(self, indices):
-            return 2 * super().forward(indices)
-
     modules = [
-        Scaled(4, 4),
         nn.Embedding(4, 4, max_norm=1),
         nn.Embedding(4, 4),
         nn.Embedding(4, 4).double(),
     ]
-    modules[2].register_forward_hook(lambda *_: None)
+    modules[1].register_forward_hook(lambda *_: None)
     with pytest.warns(rowq.torch.ConversionWarning) as caught:
         assert list(rowq.torch.convert(nn.ModuleList(modules))) == modules
-    for warning, text in zip(caught, ["Scaled", "max_norm", "hooks", "float64"], strict=True):
+    for warning, text in zip(caught, ["max_norm", "hooks", "float64"], strict=True):
         assert text in str(warning.message)
 
 

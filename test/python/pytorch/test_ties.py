@@ -218,7 +218,7 @@ def test_a_checkpoint_with_a_table_for_each_name():
     assert not list(model.parameters())
     assert_equal(model(TOKENS), LOGITS)
     tables = {"words.weight": table(), "head.weight": table(2 * W)}
-    with pytest.warns(Warned, match="head.weight is tied .* other rows for it"):
-        model = rowq.torch.convert(Tied(), tables=tables)
+    model = convert(Tied(), tables=tables)
+    assert type(model.head) is rowq.torch.Linear
     assert_equal(model(TOKENS), 2 * LOGITS)
     assert_equal(convert(Tied(), {"head": None}, tables=tables)(TOKENS), 2 * LOGITS)

@@ -1,0 +1,117 @@
+"""Quantizes the folder of a model into another that `from_pretrained` loads."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from .._recipe import Recipe
+from ..checkpoint import CheckpointError, TableReport
+from ..checkpoint._entry import PathLike
+from ..checkpoint._errors import naming
+from ..checkpoint._folder import is_stray
+from ..checkpoint._quantize import write_packed
+from ..checkpoint._read import open_checkpoint
+from ..checkpoint._safetensors import parse_object
+from ._config import RowQConfig
+from ._plan import Plan
+
+_CONFIG = "config.json"
+#: The weights in any library's format, and the state of training.
+_WEIGHTS = re.compile(
+    r".*\.(safetensors|gguf|onnx|onnx_data|tflite|h5|msgpack|ot|mlmodel|ckpt|pth|index\.json)"
+    r"|.*(model|optimizer|scheduler).*\.(bin|pt)",
+    re.I,
+)
+
+
+def _build_skeleton(path: Path, settings: dict[str, Any]) -> transformers.PreTrainedModel:
+    """The model on the meta device, which tells what each tensor is."""
+    if settings.get("quantization_config"):
+        raise CheckpointError("describes a model that is quantized already")
+    if not isinstance(kind := settings.get("model_type"), str) or (
+        kind not in transformers.CONFIG_MAPPING
+    ):
+        raise CheckpointError(
+            f"transformers has no model of the type {kind!r:.80}: load the model yourself, "
+            "convert it and call save_pretrained, or write one .safetensors file"
+        )
+    try:
+        config = transformers.CONFIG_MAPPING[kind].from_json_file(path)
+        found = getattr(transformers, (config.architectures or [""])[0], None)
+        is_model = isinstance(found, type) and issubclass(found, transformers.PreTrainedModel)
+        build: Any = found if is_model else transformers.AutoModel.from_config
+        with torch.device("meta"):
+            return build(config)  # type: ignore[no-any-return]
+    # Each model checks its settings in its own way.
+    except Exception as error:
+        raise CheckpointError(f"transformers cannot build this model: {error}") from error
+
+
+def _list_companions(source: Path, known: Sequence[Path]) -> list[Path]:
+    """The tokenizer and whatever else is neither `known` nor a copy of the weights."""
+    # sentence-transformers keeps the layers that follow the model in folders.
+    listing = source / "modules.json"
+    layers = listing.read_text("utf-8", "replace") if listing.is_file() else ""
+
+    def is_wanted(path: Path) -> bool:
+        if path.name.startswith(".") or is_stray(path.name):
+            return False
+        if not path.is_dir():
+            return path not in known and not _WEIGHTS.fullmatch(path.name)
+        is_light = not any(_WEIGHTS.fullmatch(part.name) for part in path.rglob("*"))
+        return json.dumps(path.name) in layers or (is_light and any(path.iterdir()))
+
+    return [path for path in sorted(source.iterdir()) if is_wanted(path)]
+
+
+def quantize(
+    source: PathLike,
+    destination: PathLike,
+    format: str = "int8",
+    linear: str | None = None,
+    *,
+    tensors: Sequence[str] | None = None,
+    exclude: Sequence[str] = (),
+    align: int = 1,
+    group: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> list[TableReport]:
+    """Copies the folder of a model, with its embeddings packed to `format`.
+
+    `linear` is a format for the linear layers. `tensors` chooses what gets `format`, in place of
+    the embeddings. The other arguments are as for `rowq.checkpoint.quantize`. `destination` must
+    be new or empty, and after an error it is as it was.
+    """
+    source, target = Path(source), Path(os.path.realpath(destination))
+    recipes = Recipe(format, align, group), Recipe(linear, align, group) if linear else None
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise ValueError(f"{os.fspath(destination)}: exists, and is not an empty folder")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".partial", ".rowq-", target.parent) as scratch:
+        folder = Path(scratch, "model")
+        folder.mkdir()
+        with naming(source / _CONFIG):
+            settings = parse_object((source / _CONFIG).read_bytes(), "it")
+            weights = source / str(settings.pop("transformers_weights", ""))
+            own = settings | {"quantization_config": RowQConfig(None).to_dict()}
+            (folder / _CONFIG).write_text(json.dumps(own, indent=2) + "\n")
+            model = _build_skeleton(folder / _CONFIG, settings)
+        with open_checkpoint(weights) as checkpoint:
+            plan = Plan(checkpoint, model, *recipes)
+            plan.choose(tensors, exclude)
+            for path in _list_companions(source, [source / _CONFIG, *checkpoint.files]):
+                copy = shutil.copytree if path.is_dir() else shutil.copyfile
+                copy(path, folder / path.name)
+            entries, metadata = list(plan.entries.values()), checkpoint.metadata | {"format": "pt"}
+            file = folder / "model.safetensors"
+            reports = write_packed(entries, plan.recipes, file, metadata, progress)
+        folder.replace(target)
+    return reports
