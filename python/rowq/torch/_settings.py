@@ -164,11 +164,8 @@ class Settings:
     ) -> None:
         """One odd width must not stop a whole model, unless it is the one that was asked for."""
         choices = self.linear if is_linear else self.lookups
-        if not name or choices.is_named(name, module):
-            return
-        if self._find_keys(name, module, is_transposed) or not (
-            format := choices.find(name, module)
-        ):
+        format, is_asked = choices.find(name, module), not name or choices.is_named(name, module)
+        if is_asked or format is None or self._find_keys(name, module, is_transposed):
             return
         weight: Any = module.weight
         if reason := find_misfit(format, weight.shape[0 if is_transposed else 1], self._group):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from transformers import PreTrainedConfig
 from transformers.quantizers.auto import register_quantization_config
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
@@ -43,3 +44,9 @@ class RowQConfig(QuantizationConfigMixin):
         self.quant_method: Any = to_choice(quant_method, "quant_method", (METHOD,))
         self.format, self.linear, self.group = format, linear, group
         self.precision, self.has_own_names = precision, has_own_names
+
+
+def find_parts(config: PreTrainedConfig) -> dict[str, PreTrainedConfig]:
+    """The configs of a model's parts. A part that is loaded alone sees only its own."""
+    parts = {name: getattr(config, name, None) for name in config.sub_configs}
+    return {name: part for name, part in parts.items() if isinstance(part, PreTrainedConfig)}

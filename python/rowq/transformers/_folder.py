@@ -20,7 +20,7 @@ from ..checkpoint._folder import is_stray
 from ..checkpoint._quantize import write_packed
 from ..checkpoint._read import open_checkpoint
 from ..checkpoint._safetensors import parse_object
-from ._config import RowQConfig
+from ._config import RowQConfig, find_parts
 from ._plan import Plan
 
 _CONFIG = "config.json"
@@ -101,9 +101,13 @@ def quantize(
         with naming(source / _CONFIG):
             settings = parse_object((source / _CONFIG).read_bytes(), "it")
             weights = source / str(settings.pop("transformers_weights", ""))
-            own = settings | {"quantization_config": RowQConfig(None).to_dict()}
-            (folder / _CONFIG).write_text(json.dumps(own, indent=2) + "\n")
+            # transformers reads no byte order mark.
+            (folder / _CONFIG).write_text(json.dumps(settings))
             model = _build_skeleton(folder / _CONFIG, settings)
+        for part in (settings, *map(settings.get, find_parts(model.config))):
+            if part is not None:
+                part["quantization_config"] = RowQConfig(None).to_dict()
+        (folder / _CONFIG).write_text(json.dumps(settings, indent=2) + "\n")
         with open_checkpoint(weights) as checkpoint:
             plan = Plan(checkpoint, model, *recipes)
             plan.choose(tensors, exclude)

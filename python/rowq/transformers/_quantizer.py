@@ -12,7 +12,7 @@ from transformers.quantizers.auto import register_quantizer
 from transformers.quantizers.base import HfQuantizer
 
 from . import _saving
-from ._config import METHOD, RowQConfig
+from ._config import METHOD, RowQConfig, find_parts
 from ._loading import Load
 
 
@@ -104,10 +104,12 @@ def _save(model: PreTrainedModel, *arguments: Any, **options: Any) -> Any:
         )
     config = _saving.describe(model)
     unsaved = set(model._keys_to_ignore_on_save or ()) - set(readers)
-    with (
-        _setting(model, hf_quantizer=RowQQuantizer(config), _keys_to_ignore_on_save=unsaved),
-        _setting(model.config, quantization_config=config),
-    ):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(
+            _setting(model, hf_quantizer=RowQQuantizer(config), _keys_to_ignore_on_save=unsaved)
+        )
+        for part in (model.config, *find_parts(model.config).values()):
+            stack.enter_context(_setting(part, quantization_config=config.to_dict()))
         # The way back to an older layout splits and joins weights, which rows do not survive.
         return _save_pretrained(model, *arguments, **options | {"save_original_format": False})
 

@@ -84,7 +84,9 @@ def test_choices_and_warnings(model, capsys):
     assert list_tables("b") == {"transformer.wte.weight"}
     assert "int4 rows can ruin the logits" in capsys.readouterr().err
     assert command(["quantize", "float", "c.safetensors"]) == 0
-    assert Path("c.safetensors").is_file()
+    Path("float/config.json").write_text('{"layers": 3}')
+    assert command(["quantize", "float", "d"]) == 0
+    assert Path("c.safetensors").is_file() and Path("d").is_file()
 
 
 def test_weights_that_transformers_splits_stay_float(model, capsys):

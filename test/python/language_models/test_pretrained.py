@@ -116,6 +116,18 @@ def test_another_class_and_dtype(tmp_path):
     assert isinstance(again.get_output_embeddings(), rowq.torch.TiedLinear)
 
 
+def test_one_part_of_a_model_loads_alone(tmp_path):
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1}
+    sizes["num_attention_heads"] = 2
+    model = build("CLIPModel", text_config=sizes | {"vocab_size": 50}, vision_config=sizes)
+    model.save_pretrained(tmp_path / "float")
+    rowq.transformers.quantize(tmp_path / "float", tmp_path / "command", linear="int8")
+    convert(model, linear="int8").save_pretrained(tmp_path / "saved")
+    for name in ("command", "saved"):
+        text = transformers.CLIPTextModel.from_pretrained(tmp_path / name)
+        assert_close(run(text), run(model.text_model))
+
+
 def test_layers_that_stay_float32(tmp_path):
     convert(build("T5ForConditionalGeneration"), linear="int8").save_pretrained(tmp_path)
     model = load(transformers.T5ForConditionalGeneration, tmp_path, dtype="float16")
