@@ -8,7 +8,7 @@ import numpy as np
 from ._affine import Quantized, choose_qparams, quantize
 from ._arrays import adopt, floats
 from ._device import DevicePlace
-from ._dtypes import DTYPES, FLOATS, name_of
+from ._dtypes import DTYPES, FLOATS, FP4, name_of
 from ._groups import can_pack_groups
 from ._packed import PackedRows, RowCodes
 from ._params import shape_of
@@ -18,6 +18,8 @@ from ._rows import pack_rows, quantize_rows
 from ._table import Table
 
 _VALUES = floats("values")
+#: Halfway from the greatest value of each float code to the next one that it would have.
+_FLOAT_REACH = {FP4: 7, "float8_e4m3fn": 464, "float8_e5m2": 61440}
 
 
 def _to_host(array: Array) -> Array:
@@ -56,8 +58,11 @@ def _keep_params(table: Table, rows: Array, values: Array, code: str, group: int
     step = abs(scale.astype(np.float32))
     if step.ndim:
         step = step.repeat(group or values.shape[1], 1)[:, : values.shape[1]]
-    rounding = np.maximum(step, abs(values) * (2.0**-20 if DTYPES[code].limits else 0.25))
-    if (outside := np.argwhere(abs(new.dequantize() - values) > rounding)).size:
+    if DTYPES[code].limits:
+        is_outside = abs(new.dequantize() - values) > np.maximum(step, abs(values) * 2.0**-20)
+    else:
+        is_outside = abs(values) / _FLOAT_REACH[code] > step
+    if (outside := np.argwhere(is_outside)).size:
         raise ValueError(
             f"row {outside[0][0]} holds {values[tuple(outside[0])]}, which is out of range for the "
             "scale that the table's rows share. To saturate it, pass what rowq.quantize gives"

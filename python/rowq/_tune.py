@@ -63,7 +63,13 @@ class _Variant:
         self._calls = [(call.bind(compiled[call.source]), call.inputs) for call in job.calls]
         digest = hashlib.sha256()
         for call, inputs in self._calls:
-            results = call.run(inputs, ())
+            try:
+                results = call.run(inputs, ())
+            except IndexError as error:
+                raise ValueError(
+                    f"a call of work cannot be repeated: {error}. Its calls must succeed, and it "
+                    "must not overwrite their indices or offsets"
+                ) from None
             for array in results if isinstance(results, tuple) else (results,):
                 digest.update(place_of(array).to_numpy(array).tobytes())
         self.bits = digest.digest()

@@ -116,7 +116,10 @@ def _run(options: argparse.Namespace) -> None:
                 _call(table, kind, options, random)
 
     progress = None if options.quiet else _make_progress()
-    tunings = tune(work, seconds=options.seconds, store=bool(path), progress=progress)
+    try:
+        tunings = tune(work, seconds=options.seconds, store=bool(path), progress=progress)
+    except MemoryError as error:
+        raise ValueError(f"a call of this size does not fit in memory: {error}") from None
     if options.json:
         print(json.dumps([tuning._asdict() for tuning in tunings], indent=1))
     elif not options.quiet:

@@ -5,6 +5,7 @@ native module then copies them in while no call reads the table.
 """
 
 import contextlib
+import itertools
 import os
 import sys
 import threading
@@ -20,7 +21,7 @@ from ._device import DevicePlace
 from ._dtypes import name_of
 from ._encode import encode, read_param
 from ._params import shape_of
-from ._places import Array, is_tensor, place_of
+from ._places import Array, is_tensor, place_of, share_memory
 from ._table import Table
 
 _INDICES = integers("indices")
@@ -81,11 +82,20 @@ def _list_targets(table: Table) -> dict[str, Array]:
         if not place.is_dense(array) or len(array) != len(table):
             raise ValueError(f"the table's {name} has been reshaped in place, to {array.shape}")
         place.check_writable(array, name)
+    for first, second in itertools.combinations(targets, 2):
+        if share_memory(targets[first], targets[second]):
+            raise ValueError(
+                f"the table's {first} and {second} share memory, so one would overwrite the "
+                "other: rowq.concatenate([table]) gives each an array of its own"
+            )
     return targets
 
 
 def _take_rows(table: Table, rows: Array, new: Table) -> dict[str, Array]:
     """The arrays of `new`, if its rows mean the same at `rows` of `table`."""
+    # A module holds codes and their scales under the format that spells them out.
+    if summarize(new) != summarize(table) == summarize(packed := new._as_packed()):
+        new = packed
     if (found := summarize(new)) != (expected := summarize(table)):
         raise ValueError(f"values must be floats, or a table with {expected}; got one with {found}")
     for name in table.arrays():

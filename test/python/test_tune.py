@@ -202,12 +202,24 @@ def test_a_checkpoint_by_the_real_clock(tmp_path, capsys, store):
         (["--table", "q4_k:9x256"], "q4_k rows can only be read"),
         (["--table", "int8:9x16", "--seconds", "nan"], "positive number, got nan"),
         (["--table", "int8:9x16", "--bags", "99999999"], "indices, got 3199999968"),
+        (["--table", "int8:1x16777216", "--work", "linear", "--queries", "99999999"], "not fit"),
         (["missing.safetensors"], "No such file"),
     ],
 )
 def test_bad_commands(arguments, message, capsys):
     assert __main__.run(["tune", *arguments]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_work_that_overwrites_its_indices():
+    table, indices = rows("int8", 16), np.zeros(4, np.int64)
+
+    def work():
+        rowq.embedding(table, indices)
+        indices[:] = len(table)
+
+    with pytest.raises(ValueError, match=f"cannot be repeated: index {len(table)} .* overwrite"):
+        rowq.tune(work, store=False)
 
 
 def test_bad_calls(monkeypatch):

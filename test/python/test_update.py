@@ -154,6 +154,38 @@ def test_a_bad_index_or_row_changes_nothing(name, indices, values, error, messag
     assert stored(table) == before
 
 
+@pytest.mark.parametrize(
+    ("dtype", "greatest", "near", "far"),
+    [("fp8", 448, 460, 480), ("float8_e5m2", 57344, 61000, 65536), ("float4_e2m1fn", 6, 6.9, 7.5)],
+)
+def test_float_codes_under_a_shared_scale_round_but_do_not_saturate(dtype, greatest, near, far):
+    table = rowq.quantize(normal(8, 64), 0.5, dtype=dtype)
+    table.update([0, 1, 2], spoil(-near / 2))
+    assert table.dequantize()[2, 5] == -greatest / 2
+    with pytest.raises(ValueError, match=f"row 2 holds {-far / 2}, which is out of range"):
+        table.update([0, 1, 2], spoil(-far / 2))
+
+
+def test_one_array_as_both_scale_and_bias():
+    zeros, row = np.zeros(8, np.float32), normal(1, 64)
+    table = rowq.RowCodes(np.zeros((8, 64), np.uint8), zeros, zeros, format="int8")
+    with pytest.raises(ValueError, match="scale and bias share memory"):
+        table.update([0], row)
+    assert not zeros.any() and not table.codes.any()
+    copy = rowq.concatenate([table])
+    copy.update([0], row)
+    assert stored(copy[:1]) == stored(rowq.quantize_rows(row, "int8", packed=False))
+
+
+@pytest.mark.parametrize("name", ["per token", "fp8 groups", "one scale", "row codes"])
+def test_the_table_of_a_module_takes_rows_like_those_that_it_was_made_of(name):
+    torch, modules = pytest.importorskip("torch"), pytest.importorskip("rowq.torch")
+    module = modules.Embedding.from_packed(QUANTIZERS[name](normal(8, 64)))
+    new = QUANTIZERS[name](normal(2, 64, seed=1))
+    module.table.update([5, 2], new)
+    assert_same_bits(module(torch.tensor([5, 2])).numpy(), new.dequantize())
+
+
 def test_tables_that_cannot_be_updated():
     table, row = QUANTIZERS["per token"](normal(8, 64)), normal(1, 64)
     before = stored(table)
