@@ -61,6 +61,15 @@ float reference::toFloat(const Field &field, uint64_t bits) {
     if (bits % 0x80 == 0x7f)
       return bits == 0x7f ? 0 : 240;
     return read(APFloat::Float8E4M3FN(), bits % 0x80) / 2;
+  case Number::HFP8: {
+    int64_t width = 7 - field.exponentBits, unit = int64_t{1} << width;
+    auto magnitude = static_cast<int64_t>(bits % 0x80);
+    int64_t exponent = std::max<int64_t>(magnitude / unit, 1);
+    float value =
+        std::ldexp(static_cast<float>(magnitude - (exponent - 1) * unit),
+                   static_cast<int>(exponent - field.exponentBias - width));
+    return bits < 0x80 ? value : -value;
+  }
   case Number::F16:
     return read(APFloat::IEEEhalf(), bits);
   case Number::BF16:

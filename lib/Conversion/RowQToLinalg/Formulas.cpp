@@ -174,9 +174,30 @@ Value rowq::widenE2M1(ScalarBuilder &b, Value code) {
                    b.getType<Float8E5M2Type>());
 }
 
-Value rowq::widenFloat(ScalarBuilder &b, Number number, Value stored) {
+static Value widenHFP8(ScalarBuilder &b, const Field &field, Value stored) {
+  auto bias = static_cast<int>(field.exponentBias);
+  auto width = static_cast<int>(7 - field.exponentBits);
+  // An exponent narrower than that of an f16 stays clear of its infinity.
+  if (field.exponentBits < 5) {
+    Value half = b.bitAnd(b.shl(b.convert(stored, b.getI16Type()), 10 - width),
+                          INT16_MIN | 0x7f << (10 - width));
+    return b.mul(b.toF32(b.bitcast(half, b.getF16Type())),
+                 std::ldexp(1.0, 15 - bias));
+  }
+  Value bits = b.convert(stored, b.getI32Type());
+  Value magnitude = b.bitAnd(bits, 0x7f);
+  Value normal = b.add(b.shl(magnitude, 23 - width), (127 - bias) << 23);
+  Value small = b.mul(b.toF32(magnitude), std::ldexp(1.0, 1 - bias - width));
+  Value value = b.select(b.lt(magnitude, 1 << width), b.bits(small), normal);
+  return b.bitcast(b.bitOr(value, b.bitAnd(bits, INT32_MIN)), b.getF32Type());
+}
+
+Value rowq::widenFloat(ScalarBuilder &b, const Field &field, Value stored) {
   if (isa<FloatType>(stored.getType()))
     return b.toF32(stored);
+  Number number = field.number;
+  if (number == Number::HFP8)
+    return widenHFP8(b, field, stored);
   Type f32 = b.getF32Type();
   Value bits = b.convert(stored, b.getI32Type(), /*isUnsigned=*/true);
   // The least powers of two are subnormal, and so a bit of the significand.

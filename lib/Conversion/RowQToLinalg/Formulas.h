@@ -52,9 +52,9 @@ struct Quantizer {
 /// The e5m2 that equals the e2m1 in the i8 `code`, which is below 16.
 Value widenE2M1(ScalarBuilder &b, Value code);
 
-/// The f32 that a float of the kind `number` stands for. `stored` is of a type
+/// The f32 that an entry of the float `field` stands for. `stored` is of a type
 /// that converts to it, or for a kind that has no such type an i8.
-Value widenFloat(ScalarBuilder &b, Number number, Value stored);
+Value widenFloat(ScalarBuilder &b, const Field &field, Value stored);
 
 /// The arithmetic of `rowq.dequantize`, on scalars. The zero point may be null.
 Value dequantize(ScalarBuilder &b, CodeType code, Value stored, Value scale,

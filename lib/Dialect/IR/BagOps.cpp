@@ -128,9 +128,11 @@ static ParseResult checkFeatures(BatchedEmbeddingBagOp op) {
       return op.emitOpError() << "expected 1 to " << kMaxFeatures << " " << name
                               << ", found " << count;
   for (auto format : op.getFormats().getAsRange<RowFormatAttr>())
-    if (!format.hasScale() && getBitWidth(format.getLayout().codes.number) <= 8)
+    if (Number number = format.getLayout().codes.number;
+        !format.hasScale() && getBitWidth(number) <= 8 &&
+        number != Number::HFP8)
       return op.emitOpError() << "expected formats with parameters or with "
-                                 "f32, f16 or bf16 codes, found "
+                                 "f32, f16, bf16 or hfp8 codes, found "
                               << format;
   for (int64_t table : op.getFeatures())
     if (table < 0 || table >= numTables)

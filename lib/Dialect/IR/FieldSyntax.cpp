@@ -91,6 +91,11 @@ static ParseResult parseField(AsmParser &parser, Field &field) {
   int64_t bits = 0;
   if (parseNumber(parser, field.number, bits))
     return failure();
+  if (field.number == Number::HFP8 &&
+      (parser.parseLSquare() || parseCount(parser, field.exponentBits) ||
+       parser.parseComma() || parseCount(parser, field.exponentBias) ||
+       parser.parseRSquare()))
+    return failure();
   SMLoc loc = parser.getCurrentLocation();
   if (field.number == Number::Unsigned &&
       succeeded(parser.parseOptionalMinus())) {
@@ -193,6 +198,8 @@ static void printField(raw_ostream &os, const Field &field, bool isCodes) {
     os << field.getBits();
   if (field.number == Number::Centered)
     os << " - " << (1 << (field.getBits() - 1));
+  if (field.number == Number::HFP8)
+    os << " [" << field.exponentBits << ", " << field.exponentBias << ']';
   if (!field.values.empty()) {
     os << " of [";
     llvm::interleaveComma(field.values, os, [&](int value) { os << value; });

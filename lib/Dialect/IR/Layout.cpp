@@ -29,9 +29,9 @@ struct NumberInfo {
 } // namespace
 
 static constexpr NumberInfo kNumbers[] = {
-    {"u", 0},     {"i", 0},    {"u", 0},         {"e2m1", 4},       {"e4m3", 8},
-    {"e5m2", 8},  {"e8m0", 8}, {"half_e8m0", 8}, {"half_ue4m3", 8}, {"f16", 16},
-    {"bf16", 16}, {"f32", 32}, {"f64", 64}};
+    {"u", 0},    {"i", 0},     {"u", 0},         {"e2m1", 4},       {"e4m3", 8},
+    {"e5m2", 8}, {"e8m0", 8},  {"half_e8m0", 8}, {"half_ue4m3", 8}, {"hfp8", 8},
+    {"f16", 16}, {"bf16", 16}, {"f32", 32},      {"f64", 64}};
 
 StringRef rowq::stringifyNumber(Number number) {
   return kNumbers[static_cast<size_t>(number)].name;

@@ -102,6 +102,12 @@ ParseResult Verifier::checkNumber(const Field &field) {
   if (!field.isInteger() && bits != getBitWidth(field.number))
     return expect() << getBitWidth(field.number) << " bits for "
                     << stringifyNumber(field.number) << ", found " << bits;
+  if (field.number == Number::HFP8 &&
+      (field.exponentBits < 1 || field.exponentBits > 7 ||
+       field.exponentBias < 1 || field.exponentBias > 126))
+    return expect() << "an exponent of 1 to 7 bits with a bias from 1 to 126, "
+                       "found "
+                    << field.exponentBits << " and " << field.exponentBias;
   bool mustBeSmall =
       field.planes.size() > 1 || field.number == Number::Centered;
   if (bits > 8 && (mustBeSmall || !isPowerOf2(bits)))

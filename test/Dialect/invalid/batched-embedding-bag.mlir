@@ -29,7 +29,7 @@ func.func @not_a_format(%t: tensor<?x16xi8>, %i: tensor<?xi32>, %o: tensor<?xi32
 // -----
 
 func.func @codes_without_params(%t: tensor<?x4xi8>, %i: tensor<?xi32>, %o: tensor<?xi32>) {
-  // expected-error @below {{expected formats with parameters or with f32, f16 or bf16 codes, found #rowq.row_format<et_int4, columns = 8>}}
+  // expected-error @below {{expected formats with parameters or with f32, f16, bf16 or hfp8 codes, found #rowq.row_format<et_int4, columns = 8>}}
   %0 = rowq.batched_embedding_bag <sum> tables(%t) formats [#rowq.row_format<et_int4, columns = 8>]
       features [0] indices(%i) offsets(%o)
       : (tensor<?x4xi8>, tensor<?xi32>, tensor<?xi32>) -> tensor<?x8xf32>

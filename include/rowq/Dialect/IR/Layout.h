@@ -45,6 +45,8 @@ enum class Number : uint8_t {
   HalfE8M0,
   /// Half of the e4m3 in the low 7 bits; 0x7f is 0 and 0xff is 240.
   HalfUE4M3,
+  /// FBGEMM's float of 8 bits, which has no NaN and no infinity.
+  HFP8,
   F16,
   BF16,
   F32,
@@ -92,6 +94,8 @@ struct Field {
   int64_t height = 1;
   /// If there are any, an entry picks one of these.
   SmallVector<int8_t, 16> values = {};
+  /// The width and the bias of the exponent of an `HFP8`.
+  int64_t exponentBits = 0, exponentBias = 0;
 
   /// Entries of `bits` bits that follow each other from `byte` on.
   static Field get(Number number, int64_t bits, int64_t byte = 0);
@@ -105,7 +109,8 @@ struct Field {
   Type getStorageType(MLIRContext *context) const;
 
   auto tie() const {
-    return std::tie(number, planes, place, group, height, values);
+    return std::tie(number, planes, place, group, height, values, exponentBits,
+                    exponentBias);
   }
 };
 

@@ -129,6 +129,7 @@ def RowQ_RowFormatAttr : AttrDef<RowQ_Dialect, "RowFormat"> {
     | `e2m1`, `e4m3`, `e5m2`, `f16`, `bf16`, `f32`, `f64` | a float |
     | `e8m0` | 2^(bits - 127), with NaN for 255 |
     | `half_e8m0`, `half_ue4m3` | GGUF's scales: 2^(bits - 128), and half the e4m3 in the low 7 bits, with 0 for 0x7f and 240 for 0xff |
+    | `hfp8 [E, B]` | FBGEMM's float of 8 bits: a sign, E bits of exponent with the bias B, and the rest mantissa. It has subnormals, and no NaN or infinity. E is 1 to 7, and B 1 to 126 |
     | `of [...]` | that a u4 picks one of these 16 integers, from -128 to 127 |
     | `per N` | that N columns share an entry; the last group may be short. The default is a block, or for a separate tensor the row |
     | `rows N`, `rows ?` | that N rows, or all, share an entry of a separate tensor |

@@ -122,9 +122,8 @@ Value ElementReader::readNumber(const Field &field, ValueRange row,
   Value stored = readEntry(field, row, column);
   if (field.isInteger())
     return b.toF32(stored, readsAsUnsigned(field));
-  return widenFloat(b, field.number,
-                    field.number == Number::E2M1 ? widenE2M1(b, stored)
-                                                 : stored);
+  return widenFloat(
+      b, field, field.number == Number::E2M1 ? widenE2M1(b, stored) : stored);
 }
 
 /// Null if there are no `factors`.

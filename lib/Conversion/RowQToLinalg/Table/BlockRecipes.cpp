@@ -81,7 +81,7 @@ BlockEncoder::BlockEncoder(TileBuilder &b, RowFormatAttr format, Extremes block,
     isRepresentable = b.isFinite(largest);
     params = {b.convert(b.max(b.add(floorOfLog2(b, largest), 125), 0),
                         b.getI8Type())};
-    Value scale = widenFloat(b, Number::HalfE8M0, params[0]);
+    Value scale = widenFloat(b, format.getLayout().scale[0], params[0]);
     for (int8_t value : format.getLayout().codes.values)
       candidates.push_back(b.mul(scale, int64_t{value}));
     return;

@@ -293,7 +293,7 @@ int64_t FieldReader::getExcess() const {
 
 Value FieldReader::toNumber(Value stored) const {
   if (!field.isInteger())
-    return widenFloat(b, field.number, stored);
+    return widenFloat(b, field, stored);
   Value number = b.toF32(stored, isUnsigned());
   return getExcess() ? b.sub(number, getExcess()) : number;
 }
