@@ -154,3 +154,26 @@ def test_float8_blocks_and_saturation():
         -448,
         448,
     ]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_float8_embedding_in_groups(dtype):
+    model = nn.Sequential(nn.Embedding(30, 64, dtype=dtype))
+    config = quantization.Float8WeightOnlyConfig(granularity=quantization.PerGroup(32))
+    quantization.quantize_(model, config, lambda module, _: isinstance(module, nn.Embedding))
+    check_both(model, INDICES, expect=[FUSED], compare=assert_equal)
+
+
+@pytest.mark.parametrize("counts", [(6, 4), (3, 16), (2, 2), (1, 4)], ids=str)
+def test_float8_scales_that_repeat(counts):
+    inputs = normal(6, 16).to(torch.float8_e4m3fn), scales(*counts)
+    dequantize = quant_primitives._dequantize_affine_float8
+    check_both(dequantize, *inputs, expect=[DEQUANTIZE], compare=assert_equal)
+
+
+def test_float8_scales_that_are_tiled_are_no_groups():
+    def model(table, scale):
+        return table.float() * scale.unsqueeze(1).expand(6, 4, 4).reshape(6, 16)
+
+    inputs = normal(6, 16).to(torch.float8_e4m3fn), scales(6, 4)
+    check_both(model, *inputs, expect=[], compare=assert_equal)

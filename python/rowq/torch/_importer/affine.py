@@ -136,6 +136,35 @@ def to_float8_affine(node: fx.Node) -> Affine:
     return Affine(source, scale, None, block)
 
 
+def _match_repeat(node: fx.Node) -> tuple[fx.Node, int, Size] | None:
+    """The input, the dimension and the count of a `repeat_interleave`, whole or decomposed."""
+    if found := operands(node, "aten.repeat_interleave"):
+        source, repeats, dim = (*found, None)[:3]
+        is_even = isinstance(repeats, int) and isinstance(dim, int)
+        return (source, dim % meta(node).ndim, repeats) if is_even else None
+    expanded = before_reshapes(node)
+    found = operands(expanded, "aten.expand")
+    found = found and operands(found[0], "aten.unsqueeze")
+    if not found or (dim := found[1] % meta(expanded).ndim - 1) < 0:
+        return None
+    shape, repeats = list(meta(found[0]).shape), meta(expanded).shape[dim + 1]
+    shape[dim] *= repeats
+    is_merged = is_same_shape(meta(node).shape, shape)
+    is_only = is_same(count(shape), count(meta(expanded).shape))
+    return (found[0], dim, repeats) if is_merged and is_only else None
+
+
+def find_repeated(region: Region, scale: fx.Node) -> tuple[fx.Node, Block] | None:
+    """The scales that `scale` repeats, as torchao's fp8 groups do, and the block of each."""
+    source, block = scale, [1] * meta(scale).ndim
+    while found := _match_repeat(source):
+        source, dim, repeats = found
+        block[dim] *= region.static(repeats, "the group size")
+    if source is scale:
+        return None
+    return source, [None if as_int(n) == 1 else b for n, b in zip(meta(source).shape, block)]
+
+
 def split_sum(node: Any, name: str) -> tuple[Any, Any]:
     """The two sides of an add or sub, or `node` and None."""
     found = operands(node, name)

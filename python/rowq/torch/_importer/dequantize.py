@@ -13,6 +13,7 @@ from .affine import (
     STORED,
     Affine,
     before_widening,
+    find_repeated,
     get_parameters,
     place_spelled,
     split_sum,
@@ -87,13 +88,21 @@ def _import_spelled(region: Region, node: fx.Node) -> ir.Value | None:
         if not centered or not is_same_shape(meta(centered[0]).shape, meta(product).shape):
             continue
         total = count(meta(product).shape)
+        repeated = None
         if is_tensor(scale) and is_same(count(meta(scale).shape), total):
-            # A product of two whole tensors.
-            continue
+            shapes = (meta(scale).shape, meta(node).shape)
+            is_alike = all(is_same_shape(shape, meta(product).shape) for shape in shapes)
+            repeated = find_repeated(region, scale) if is_alike and centered[1] is None else None
+            if not repeated:
+                # A product of two whole tensors.
+                continue
         dtype = meta(product).dtype
         require(dtype != torch.float64, "the product is float64")
         if is_tensor(scale) and dtype != torch.float32:
             require(meta(scale).dtype == dtype, f"PyTorch rounds the scale to {name_of(dtype)}")
+        if repeated:
+            op = Affine(centered[0], repeated[0], None, repeated[1])
+            return _emit(region, op, dtype, meta(node).dtype)
         if placed := place_spelled(region, node, centered[0], scale, centered[1]):
             op = Affine(placed[0], scale, centered[1], placed[1])
             return _emit(region, op, dtype, meta(node).dtype)

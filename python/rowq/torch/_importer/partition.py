@@ -8,6 +8,7 @@ from ..._dtypes import name_of
 from .bags import import_cast, import_concatenation, import_lookup, import_packing
 from .builder import Refusal, require
 from .dequantize import import_dequantize
+from .executorch import declare_result, import_executorch_lookup
 from .literal import import_literally
 from .nodes import is_row_major, is_tensor, meta, op_name, tuple_behind
 from .products import import_product
@@ -17,6 +18,7 @@ from .weights import move_transpose_last
 
 _RULES: tuple[Rule, ...] = (
     import_lookup,
+    import_executorch_lookup,
     import_packing,
     import_product,
     import_dequantize,
@@ -82,6 +84,8 @@ def _prepare(graph: fx.Graph) -> None:
             node.meta["val"] = meta(node).to(torch.uint8)
         elif op_name(node) in ("aten.mm", "aten.addmm", "aten.matmul"):
             move_transpose_last(node)
+        else:
+            declare_result(node)
 
 
 def _choose(graph: fx.Graph, can_guard: bool) -> tuple[_Taken, set[fx.Node], dict[fx.Node, str]]:
