@@ -41,6 +41,8 @@ struct Lookup {
   bool includeLastOffset;
   std::optional<int64_t> paddingIndex;
   bool allowPruned = false;
+  /// The part of `rowMap` that counts, if not all does. An empty one is no map.
+  std::optional<std::pair<int64_t, int64_t>> mapSpan = std::nullopt;
 };
 } // namespace
 
@@ -82,14 +84,17 @@ std::optional<int64_t> Lookup::getRow(int64_t position, int64_t rows,
     return std::nullopt;
   };
   int64_t index = indices.getSigned(position);
-  int64_t limit = rowMap ? rowMap.getSize(0) : rows;
+  auto [start, end] =
+      mapSpan.value_or(std::pair(0, rowMap ? rowMap.getSize(0) : 0));
+  bool hasMap = rowMap && (!mapSpan || start < end);
+  int64_t limit = hasMap ? end - start : rows;
   if (allowPruned && index == -1)
     return std::nullopt;
   if (index < 0 || index >= limit)
     return reject(Fault::Index, {position, index, limit});
-  if (!rowMap)
+  if (!hasMap)
     return index;
-  int64_t row = rowMap.getSigned(index);
+  int64_t row = rowMap.getSigned(start + index);
   if (row == -1)
     return std::nullopt;
   if (row < 0 || row >= rows)
@@ -177,7 +182,7 @@ static Lookup getLookup(BatchedEmbeddingBagOp op, size_t feature,
   return {frame.get(op.getIndices()[i]),
           frame.get(op.getOffsets()[i]),
           op.getWeights().empty() ? Array() : frame.get(op.getWeights()[i]),
-          /*rowMap=*/Array(),
+          frame.get(op.getRowMap()),
           op.getMode(),
           op.getBounds(),
           op.getIncludeLastOffset(),
@@ -219,6 +224,12 @@ static void compute(BatchedEmbeddingBagOp op, Frame &frame) {
     if (frame.hasFailed())
       return;
     Lookup lookup = getLookup(op, feature, frame);
+    if (lookup.rowMap) {
+      Lookup maps = lookup;
+      maps.indices = lookup.rowMap;
+      maps.offsets = frame.get(op.getRowMapStarts());
+      lookup.mapSpan = maps.getSpan(static_cast<int64_t>(feature), frame);
+    }
     int64_t firstBag =
         isInTbeOrder(op) ? static_cast<int64_t>(feature) * bags : 0;
     for (int64_t bag = 0; bag < bags; ++bag) {

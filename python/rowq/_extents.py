@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from . import _native, ir
-from ._arrays import Role, check_kept
+from ._arrays import Role, check_kept, integers
 from ._calls import Fetch
-from ._lookup import INDICES, OFFSETS, WEIGHTS, check_pooling, check_sizes, lookup_kernel
+from ._lookup import INDICES, OFFSETS, ROW_MAP, WEIGHTS, check_pooling, check_sizes, lookup_kernel
 from ._packed import PackedRows
 from ._places import Array, Place, place_of
 from ._traversal import check_vector
@@ -59,7 +59,15 @@ def _measure_extents(formats: Iterable[RowFormat]) -> int:
     return 2 + max((len(format.separate) for format in formats), default=0)
 
 
-@lookup_kernel(Role("tables", ("uint8",)), Role("extents", ("int64",)), INDICES, OFFSETS, WEIGHTS)
+@lookup_kernel(
+    Role("tables", ("uint8",)),
+    Role("extents", ("int64",)),
+    INDICES,
+    OFFSETS,
+    WEIGHTS,
+    ROW_MAP,
+    integers("row_map_starts").optional(),
+)
 def _table_batch(
     options: BatchOptions,
     buffer: ir.Value,
@@ -67,12 +75,16 @@ def _table_batch(
     indices: ir.Value,
     offsets: ir.Value,
     weights: ir.Value | None,
+    row_map: ir.Value | None,
+    row_map_starts: ir.Value | None,
 ) -> ir.Value:
     plan = options.plan
     check_vector(indices, "indices")
     check_vector(offsets, "offsets")
     check_pooling(options.mode, weights, indices)
     extents.shape = (len(plan.formats), _measure_extents(plan.formats))
+    if row_map_starts:
+        row_map_starts.shape = (len(plan.features) + 1,)
     plan.is_built = True
     return ir.batched_embedding_bag(
         [buffer],
@@ -83,6 +95,8 @@ def _table_batch(
         features=plan.features,
         extents=extents,
         extent_align=plan.align,
+        row_map=row_map,
+        row_map_starts=row_map_starts,
         weights=[weights] if weights else [],
         include_last_offset=options.include_last_offset,
         allow_pruned=options.allow_pruned,
@@ -111,9 +125,12 @@ def run_batch(
     offsets: Array,
     weights: Array = None,
     out: Array = None,
+    row_map: Array = None,
+    row_map_starts: Array = None,
 ) -> Array:
+    operands = (buffer, extents, indices, offsets, weights, row_map, row_map_starts)
     try:
-        return _table_batch.run(options, (buffer, extents, indices, offsets, weights), out)
+        return _table_batch.run(options, operands, out)
     except ValueError:
         features = len(options.plan.features)
         check_sizes(indices, offsets, weights, options.include_last_offset, features)

@@ -23,7 +23,7 @@ from .gen_affine import (
     mul_scalar,
     quantize,
 )
-from .gen_bags import BOUNDS, MODES, bag, batched_bag, fields_bag, fields_batch
+from .gen_bags import BOUNDS, MODES, bag, batched_bag, fields_bag, fields_batch, mapped_batch
 from .gen_layouts import WRITABLE, dequantize_fields, quantize_blocks
 from .gen_mixed import STEPS, chain, several
 from .gen_products import ACTIVATIONS, METRICS, PRECISIONS, QUERY_CODES, linalg_matmul, matmul, topk
@@ -161,6 +161,7 @@ BAGS = [
     *sweep(bag, square=True, mode=["sum", "max"]),
     *grid(batched_bag, form=["tbe", "separate", "concat"], mode=MODES[:3]),
     *sweep(batched_bag, form="tbe", one_buffer=True, allow_pruned=True, bounds=BOUNDS),
+    *sweep(mapped_batch, form=["tbe", "separate"], allow_pruned=[True, False], bounds=BOUNDS),
 ]
 
 FIELDS = [
@@ -169,6 +170,9 @@ FIELDS = [
     *sweep(fields_bag, preset=["q4_k", "nvfp4,scale,tensor_scale"], mode="none", unfused=True),
     *sweep(dequantize_fields, invented=True, formula=["scale", "bias", "zero"], block=[None, 32]),
     *sweep(fields_bag, invented=True, mode=MODES, formula=["bias", "zero", "scale", "none"]),
+    *sweep(
+        fields_bag, invented=True, codes=list(layouts.HFP8), mode=["none", "sum"], formula="none"
+    ),
     *sweep(fields_batch, form=["tbe", "separate", "concat"], tables=2, t0_preset=["q6_k", "q4_1"]),
     *sweep(fields_batch, form=["tbe", "concat"], tables=2, t0_preset="nvfp4,scale,tensor_scale"),
     *sweep(quantize_blocks, preset=WRITABLE, input="f32", round_trip=False, rounds=12),
@@ -214,6 +218,9 @@ FAULTS = [
     *sweep(bag, bad_offset=True, square=False, mode="sum", include_last_offset=[False, True]),
     *case(bag, bad_mapped_row=True, bounds="error", row_map="i64", mode="sum", length=20),
     *sweep(batched_bag, bad_index=True, bounds="error", form=["tbe", "separate"]),
+    *case(mapped_batch, bad_index=True, bounds="error", form="tbe"),
+    *case(mapped_batch, bad_mapped_row=True, bounds="error", form="separate"),
+    *case(mapped_batch, bad_map_start=True, bounds="skip", form="tbe"),
     *sweep(batched_bag, bad_offset=True, form=["tbe", "separate"]),
     *sweep(batched_bag, bad_extent=True, form="tbe", one_buffer=True, bounds=BOUNDS, rounds=12),
     *case(fields_batch, bad_extent=True, form="tbe", tables=1, t0_preset="mxfp4,scale", rounds=24),

@@ -119,9 +119,7 @@ def pick_lookup(p, c, mode, magnitudes, flavour):
     if mode in ("max", "none"):
         return Lookup(clauses, shape if mode == "none" else (bags,), None)
     rows = np.where(indices == padding, -1, indices).ravel()
-    if row_map:
-        inside = (rows >= 0) & (rows < len(row_map.data))
-        rows = np.where(inside, row_map.data[np.where(inside, rows, 0)], -1)
+    rows = apply_map(row_map.data if row_map else None, rows)
     error = sum_error(magnitudes, rows, weights, spans, mode)
     return Lookup(clauses, (bags,), error * (flavour != "halves" or mode == "mean"))
 
@@ -153,7 +151,7 @@ def fields_bag(p, c):
     bag(p, c, gen_tables.fields_table)
 
 
-def place_tables(p, c, tables):
+def place_tables(p, c, tables, maps=()):
     """Lays the tensors of tables out in one buffer, and returns the clauses that describe it."""
     align = c.pick("extent_align", [1, 1, 4, 16, 128])
     parts, extents = [], []
@@ -175,7 +173,31 @@ def place_tables(p, c, tables):
     extents = [extent + [-1] * (width - len(extent)) for extent in extents]
     clauses = f"tables({p.input(buffer, 'i8')})"
     extents = p.input(extents, "i64", (len(tables), width))
-    return f"{clauses} extents({extents}) extent_align {align}"
+    return f"{clauses} extents({listed([extents, *maps])}) extent_align {align}"
+
+
+def random_maps(p, c, counts, bounds):
+    """For tables of so many rows, each one's row map or None, and the operands that hold them."""
+    element, maps = c.pick("row_map", INDICES), []
+    for i, count in enumerate(counts):
+        rows = None
+        if not c.flag(f"f{i}_unmapped", 4, per_round=True):
+            rows = random_indices(c, count + 3, count, element, bounds, "mapped_row")
+            rows = data.sprinkle(c.rng, rows, [-1], 0.25)
+        maps.append(rows)
+    parts = [np.zeros(0, np.int64) if rows is None else rows for rows in maps]
+    starts = np.cumsum([0, *map(len, parts)])
+    if bounds == "skip" and c.fault("map_start"):
+        starts[-1] += 1
+    starts = p.input(starts, c.pick("row_map_starts", INDICES), (len(starts),))
+    return maps, [p.input(np.concatenate(parts), element), starts]
+
+
+def apply_map(row_map, indices):
+    if row_map is None:
+        return indices
+    inside = (indices >= 0) & (indices < len(row_map))
+    return np.where(inside, row_map[np.where(inside, indices, 0)], -1)
 
 
 def pick_plain_format(c, prefix):
@@ -196,7 +218,7 @@ def random_table(c, format, rows, flavour):
     return gen_layouts.Stored(format, {}, {"row": format.pack(codes, params, padding=0xFF)}), sizes
 
 
-def batched_bag(p, c, pick_format=pick_plain_format):
+def batched_bag(p, c, pick_format=pick_plain_format, has_maps=False):
     mode = c.pick("mode", ["sum", *MODES[:3]])
     flavour = pick_flavour(c, mode)
     formats, tables, magnitudes = [], [], []
@@ -210,16 +232,20 @@ def batched_bag(p, c, pick_format=pick_plain_format):
     features = list(range(len(tables)))
     features += features[::-1][: c.pick("shared", [0, 0, 1, 2])]
 
-    form = c.pick("form", ["tbe", "tbe", "separate", "concat"])
+    form = c.pick("form", ["tbe", "tbe", "separate", *["concat"] * (not has_maps)])
     bounds, include_last = c.pick("bounds", ["error", *BOUNDS]), c.flag("include_last_offset")
     allow_pruned = form != "concat" and c.flag("allow_pruned", 3)
     element, kind = c.pick("indices", INDICES), c.pick("offsets", INDICES)
     weight = None if mode == "max" else c.pick("weights", [None] * 3 + FLOATS)
     bags, length = c.size("bags", COUNTS), c.pick("length", LENGTHS[:-1], per_round=True)
 
+    counts = [len(magnitudes[t]) for t in features]
+    maps, locators = random_maps(p, c, counts, bounds) if has_maps else ([None] * len(counts), [])
+    limits = [count if rows is None else len(rows) for count, rows in zip(counts, maps)]
+
     # In TBE order all features share one list of indices.
-    lookups, errors = [], []
-    for group in [features] if form == "tbe" else [[t] for t in features]:
+    lookups, errors, numbers = [], [], range(len(features))
+    for group in [numbers] if form == "tbe" else [[f] for f in numbers]:
         count = length * bags * len(group)
         offsets, spans = random_offsets(c, bags * len(group), count, include_last, kind)
         # A bad offset hands indices to another table. They must be good there too, or a second
@@ -227,13 +253,14 @@ def batched_bag(p, c, pick_format=pick_plain_format):
         may_stray = bounds == "unchecked" or c.has_fault
         indices = np.zeros(count, np.int64)
         weights = random_weights(p, c, (Dynamic(count),), weight, flavour)
-        for i, t in enumerate(group):
+        for i, f in enumerate(group):
             own = spans[i * bags : (i + 1) * bags]
             part = indices[own[0][0] : own[-1][1]] if own else indices[:0]
-            rows = min(len(magnitudes[u]) for u in (group if may_stray else [t]))
+            rows = min(limits[g] for g in (group if may_stray else [f]))
             part[:] = random_indices(c, part.shape, rows, element, bounds)
             part[:] = data.sprinkle(c.rng, part, [-1], 0.2 * allow_pruned)
-            errors.append(sum_error(magnitudes[t], indices, weights, own, mode))
+            mapped = apply_map(maps[f], indices)
+            errors.append(sum_error(magnitudes[features[f]], mapped, weights, own, mode))
         offsets = p.input(offsets, kind, (like(bags, len(offsets)),))
         lookups.append((p.input(indices, element), offsets, weights))
 
@@ -246,9 +273,9 @@ def batched_bag(p, c, pick_format=pick_plain_format):
 
     output = c.pick("output", ["f32", *FLOATS])
     shape = (bags, sum(formats[t].columns for t in features))
-    needs_buffer = any(len(table.tensors) > 1 for table in tables)
+    needs_buffer = has_maps or any(len(table.tensors) > 1 for table in tables)
     if form != "concat" and (c.flag("one_buffer") or needs_buffer):
-        placed = place_tables(p, c, tables)
+        placed = place_tables(p, c, tables, locators)
     else:
         inputs = [table.inputs(p, Dynamic()) for table in tables]
         placed = f"tables({listed(values['row'] for values in inputs)})"
@@ -277,3 +304,7 @@ def batched_bag(p, c, pick_format=pick_plain_format):
 
 def fields_batch(p, c):
     batched_bag(p, c, pick_any_format)
+
+
+def mapped_batch(p, c):
+    batched_bag(p, c, has_maps=True)

@@ -34,12 +34,20 @@ def _small_floats():
     }
 
 
+def _hfp8(bits, bias):
+    exponent, fraction = np.divmod(np.arange(128) / 2 ** (7 - bits), 1)
+    sizes = np.where(exponent > 0, 1 + fraction, 2 * fraction) * 2.0 ** (exponent - bias)
+    return np.concatenate([sizes, -sizes])
+
+
 SMALL_FLOATS = _small_floats()
+HFP8 = {f"hfp8[{bits},{bias}]": _hfp8(bits, bias) for bits, bias in [(4, 7), (5, 7), (2, 1)]}
+_VALUES = SMALL_FLOATS | HFP8
 
 
 def number_bits(number):
-    if number in SMALL_FLOATS:
-        return len(SMALL_FLOATS[number]).bit_length() - 1
+    if number in _VALUES:
+        return len(_VALUES[number]).bit_length() - 1
     return int(re.search(r"\d+", number)[0])
 
 
@@ -99,8 +107,8 @@ class Field:
         """What stored bits stand for, exactly."""
         if self.levels:
             return np.array(self.levels.split(","), int)[entries]
-        if self.number in SMALL_FLOATS:
-            return SMALL_FLOATS[self.number][entries]
+        if self.number in _VALUES:
+            return _VALUES[self.number][entries]
         if not self.is_integer:
             return entries.astype(f"u{self.bits // 8}").view(DTYPES[self.number])
         if self.number[0] == "i":

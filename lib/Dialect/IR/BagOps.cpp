@@ -181,6 +181,25 @@ static ParseResult checkTables(BatchedEmbeddingBagOp op) {
   return success();
 }
 
+static ParseResult checkLocators(BatchedEmbeddingBagOp op) {
+  size_t count = op.getLocators().size();
+  if (count == 2 || count > 3)
+    return op.emitOpError() << "expected extents alone, or with a row map and "
+                               "its starts, found "
+                            << count << " operands";
+  if (count == 0)
+    return success();
+  int64_t numStarts = llvm::range_size(op.getFeatures()) + 1;
+  Value starts = op.getRowMapStarts();
+  if (starts && getTensorType(starts).getShape() != ArrayRef(numStarts))
+    return op.emitOpError()
+           << "expected " << numStarts << " starts of row maps, found "
+           << starts.getType();
+  return failure(checkElementType(op, "extents", op.getExtents(),
+                                  IntegerType::get(op.getContext(), 64)) ||
+                 checkRank(op, "a row map", op.getRowMap(), 1));
+}
+
 /// There are `count` `lists`, of rank 1 and of one element type.
 static ParseResult checkLists(Operation *op, StringRef name, ValueRange lists,
                               size_t count) {
@@ -196,7 +215,7 @@ static ParseResult checkLists(Operation *op, StringRef name, ValueRange lists,
 }
 
 LogicalResult BatchedEmbeddingBagOp::verify() {
-  if (checkFeatures(*this) || checkTables(*this))
+  if (checkFeatures(*this) || checkLocators(*this) || checkTables(*this))
     return failure();
   if (getMode() == Pooling::None)
     return emitOpError("expected the sum, mean or max mode, found none");

@@ -73,7 +73,7 @@ static Value createBatch(OpBuilder &builder, ArrayRef<Bag> bags,
   const Bag::Lookup &lookup = bags.front().lookup;
   return BatchedEmbeddingBagOp::create(
       builder, loc, tensor::ConcatOp::inferResultType(1, results.getTypes()),
-      tables, /*extents=*/nullptr, indices, offsets, weights,
+      tables, /*locators=*/ValueRange(), indices, offsets, weights,
       builder.getArrayAttr(formats), features, /*extent_align=*/1, lookup.mode,
       lookup.includeLastOffset, /*allow_pruned=*/false, lookup.bounds);
 }

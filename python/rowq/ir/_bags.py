@@ -116,6 +116,8 @@ def batched_embedding_bag(
     features: Sequence[int] | None = None,
     extents: Value | None = None,
     extent_align: int = 1,
+    row_map: Value | None = None,
+    row_map_starts: Value | None = None,
     weights: Sequence[Value] = (),
     include_last_offset: bool = False,
     allow_pruned: bool = False,
@@ -125,6 +127,7 @@ def batched_embedding_bag(
     """`rowq.batched_embedding_bag`. By default each table is one feature.
 
     Formats with separate tensors need `extents`, with a further column for each such tensor.
+    So does `row_map`, in which the map of feature t starts at `row_map_starts[t]`.
     """
     if features is None:
         features = range(len(formats))
@@ -133,9 +136,13 @@ def batched_embedding_bag(
             raise ValueError(f"features must name tables 0 to {len(formats) - 1}, got {table}")
     if not features or len(offsets) not in (1, len(features)):
         raise ValueError(f"got {len(offsets)} lists of offsets for {len(features)} features")
+    if (row_map is None) != (row_map_starts is None) or (row_map and not extents):
+        raise ValueError("row_map and row_map_starts need each other, and extents")
+    locators = (extents, row_map, row_map_starts)
     syntax = (
         f"rowq.batched_embedding_bag {_mode(mode)} tables({join(*tables)})"
-        f"{clause('extents({})', extents)} extent_align {to_integer(extent_align, 'extent_align')}"
+        f"{clause('extents({})', join(*locators) or None)}"
+        f" extent_align {to_integer(extent_align, 'extent_align')}"
         f" formats [{join(*(f'#rowq.row_format{format}' for format in formats))}]"
         f" features [{join(*features)}] indices({join(*indices)}) offsets({join(*offsets)})"
         f"{clause('weights({})', join(*weights) or None)}"
@@ -145,5 +152,5 @@ def batched_embedding_bag(
     lengths = refine(offsets[0].shape, *offsets)
     bags = _count_bags(lengths, include_last_offset, len(features) // len(offsets))
     shape = (*bags, sum(formats[table].columns for table in features))
-    operands = (*tables, extents, *indices, *offsets, *weights)
+    operands = (*tables, *locators, *indices, *offsets, *weights)
     return offsets[0].function.append(syntax, operands, (dtype, shape))[0]

@@ -216,3 +216,39 @@ func.func @batch_sizes_differ(%t: tensor<?x16xi8>, %i: tensor<?xi32>, %o: tensor
       -> tensor<3x16xf32>
   return
 }
+
+// -----
+
+func.func @map_without_starts(%t: tensor<?xi8>, %e: tensor<1x2xi64>, %i: tensor<?xi32>) {
+  // expected-error @below {{expected extents alone, or with a row map and its starts, found 2 operands}}
+  %0 = rowq.batched_embedding_bag <sum> tables(%t) extents(%e, %i)
+      formats [#rowq.row_format<int8, columns = 8>] features [0] indices(%i) offsets(%i)
+      : (tensor<?xi8>, tensor<1x2xi64>, tensor<?xi32>, tensor<?xi32>, tensor<?xi32>) -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @too_few_starts(%t: tensor<?xi8>, %e: tensor<1x2xi64>, %s: tensor<2xi64>, %i: tensor<?xi32>) {
+  // expected-error @below {{expected 3 starts of row maps, found 'tensor<2xi64>'}}
+  %0 = rowq.batched_embedding_bag <sum> tables(%t) extents(%e, %i, %s)
+      formats [#rowq.row_format<int8, columns = 8>] features [0, 0] indices(%i) offsets(%i)
+      : (tensor<?xi8>, tensor<1x2xi64>, tensor<?xi32>, tensor<2xi64>, tensor<?xi32>, tensor<?xi32>)
+      -> tensor<?x16xf32>
+  return
+}
+
+// -----
+
+func.func @narrow_extents(%t: tensor<?xi8>, %e: tensor<1x2xi32>, %i: tensor<?xi32>) {
+  // expected-error @below {{expected extents}}
+  %0 = rowq.batched_embedding_bag <sum> tables(%t) extents(%e)
+      formats [#rowq.row_format<int8, columns = 8>] features [0] indices(%i) offsets(%i)
+      : (tensor<?xi8>, tensor<1x2xi32>, tensor<?xi32>, tensor<?xi32>) -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+// expected-error @below {{expected an exponent of 1 to 7 bits with a bias from 1 to 126, found 8 and 7}}
+#format = #rowq.row_format<codes = hfp8 [8, 7] at 0, columns = 8>

@@ -139,6 +139,12 @@ def RowQ_BatchedEmbeddingBagOp
     all of a kind have one element type. With `allow_pruned`, the index -1 is a
     pruned row.
 
+    **Row maps** follow the extents, as in `extents(%e, %map, %starts)`. `%map`
+    has the maps of all features end to end, and `%starts` has T + 1 offsets
+    into it, which are checked as those of bags are. Feature t has the entries
+    from `starts[t]` up to `starts[t + 1]` as its `row_map`, or no map if there
+    are none. With `allow_pruned`, the index -1 is not mapped.
+
     ```mlir
     %pooled = rowq.batched_embedding_bag <sum> tables(%buffer) extents(%e)
         formats [#rowq.row_format<tbe_int8, columns = 64>,
@@ -149,7 +155,7 @@ def RowQ_BatchedEmbeddingBagOp
     ```
   }];
   let arguments = (ins
-    Variadic<RowQ_Bytes>:$tables, Optional<2DTensorOf<[I64]>>:$extents,
+    Variadic<RowQ_Bytes>:$tables, Variadic<RowQ_Indices>:$locators,
     Variadic<RowQ_Indices>:$indices, Variadic<RowQ_Indices>:$offsets,
     Variadic<RowQ_Floats>:$weights, RowQ_RowFormatArrayAttr:$formats,
     DenseI64ArrayAttr:$features, DefaultValuedAttr<I64Attr, "1">:$extent_align,
@@ -157,7 +163,7 @@ def RowQ_BatchedEmbeddingBagOp
     UnitAttr:$allow_pruned, RowQ_DefaultBounds:$bounds);
   let results = (outs RowQ_Floats:$result);
   let syntax = [{
-    $mode `tables` `(` $tables `)` (`extents` `(` $extents^ `)`)?
+    $mode `tables` `(` $tables `)` (`extents` `(` $locators^ `)`)?
     (`extent_align` $extent_align^)? `formats` $formats `features` $features
     `indices` `(` $indices `)` `offsets` `(` $offsets `)`
     (`weights` `(` $weights^ `)`)? (`include_last_offset` $include_last_offset^)?
@@ -166,6 +172,13 @@ def RowQ_BatchedEmbeddingBagOp
   let methods = [{
     RowFormatAttr getTableFormat(int64_t table) {
       return ::llvm::cast<RowFormatAttr>(getFormats()[table]);
+    }
+    /// Each of these is null if the op lacks it.
+    Value getExtents() { return getLocator(0); }
+    Value getRowMap() { return getLocator(1); }
+    Value getRowMapStarts() { return getLocator(2); }
+    Value getLocator(unsigned index) {
+      return index < getLocators().size() ? getLocators()[index] : Value();
     }
   }];
 }

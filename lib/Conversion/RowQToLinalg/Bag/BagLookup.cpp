@@ -78,6 +78,12 @@ Value rowq::clampRow(TileBuilder &b, Value row, Value numRows) {
   return b.toIndex(arith::MinUIOp::create(b, row, last), /*isUnsigned=*/true);
 }
 
+Value Lookup::getIndexLimit(TileBuilder &b, Value numRows) const {
+  if (mapSize)
+    return b.select(b.eq(mapSize, 0), numRows, mapSize);
+  return rowMap ? b.size(rowMap, 0) : numRows;
+}
+
 Lookup::Entry Lookup::resolve(TileBuilder &b, Value index, Value numRows,
                               Value isUsed) const {
   auto truth = [&](bool value) { return b.constant(b.getI1Type(), value); };
@@ -90,16 +96,28 @@ Lookup::Entry Lookup::resolve(TileBuilder &b, Value index, Value numRows,
   Value isWanted = b.bitNot(entry.isPadding);
   if (isUsed)
     isWanted = b.bitAnd(isWanted, isUsed);
-  if (rowMap) {
+  if (mapSize) {
+    Value isMapped = isInside(b, index, mapSize);
+    Value mapped = b.readIf(b.bitAnd(isWanted, isMapped), rowMap,
+                            b.add(mapStart, b.toIndex(index)), -2);
+    Value isKept = b.eq(mapSize, 0);
+    if (allowPruned)
+      isKept = b.bitOr(isKept, b.eq(index, -1));
+    Type wide =
+        mapped.getType().isInteger(64) ? mapped.getType() : index.getType();
+    entry.row =
+        b.select(isKept, b.convert(index, wide), b.convert(mapped, wide));
+  } else if (rowMap) {
     Value isMapped =
         isChecked ? isInside(b, index, b.size(rowMap, 0)) : truth(true);
     // Anything negative but -1 will do for an index outside the map.
     entry.row =
         b.readIf(b.bitAnd(isWanted, isMapped), rowMap, b.toIndex(index), -2);
   }
-  Value isPresent = rowMap || allowPruned
-                        ? b.bitAnd(isWanted, b.bitNot(b.eq(entry.row, -1)))
-                        : isWanted;
+  Value isPruned = rowMap || allowPruned ? b.eq(entry.row, -1) : truth(false);
+  if (mapSize && !allowPruned)
+    isPruned = b.bitAnd(isPruned, b.gt(mapSize, 0));
+  Value isPresent = b.bitAnd(isWanted, b.bitNot(isPruned));
   entry.isValid = isChecked
                       ? b.bitAnd(isWanted, isInside(b, entry.row, numRows))
                       : isPresent;
@@ -116,7 +134,7 @@ void Lookup::report(TileBuilder &b, Value begin, Value end,
   })[0];
   b.when(b.lt(position, end), [&] {
     Value index = b.read(indices, position);
-    Value limit = rowMap ? b.size(rowMap, 0) : numRows;
+    Value limit = getIndexLimit(b, numRows);
     Value isKnown = isInside(b, index, limit);
     b.reportIf(b.bitNot(isKnown), Fault::Index, {position, index, limit});
     if (rowMap)

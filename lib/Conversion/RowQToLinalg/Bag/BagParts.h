@@ -25,6 +25,9 @@ struct Lookup {
   bool allowPruned = false;
   /// Whether an offset follows that of the last bag.
   bool hasLastOffset = false;
+  /// If given, only so many entries of `rowMap` count, from `mapStart` on.
+  /// Without any, indices are rows.
+  Value mapStart = {}, mapSize = {};
 
   /// What an index refers to.
   struct Entry {
@@ -49,6 +52,8 @@ struct Lookup {
   /// each.
   Value isOneHot(TileBuilder &b, Value begin, Value end) const;
 
+  /// How many values an index may take.
+  Value getIndexLimit(TileBuilder &b, Value numRows) const;
   /// Where `isUsed` is given and false, the entry is not valid.
   Entry resolve(TileBuilder &b, Value index, Value numRows,
                 Value isUsed = {}) const;

@@ -193,6 +193,11 @@ Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
     Value data = pick(b, op.getTables(), at);
     // An empty part is of no kind.
     Value kind = b.select(b.lt(begin, end), kinds.find(b, feature), -1);
+    if ((lookup.rowMap = op.getRowMap())) {
+      auto [first, last] = getMaps(b, op).getRange(b, feature);
+      lookup.mapStart = first;
+      lookup.mapSize = b.sub(last, first);
+    }
     Values current = slice;
     for (int64_t candidate : llvm::seq(kinds.size())) {
       auto pool = [&]() -> Values {

@@ -56,3 +56,11 @@ Extent rowq::readExtent(TileBuilder &b, BatchedEmbeddingBagOp op,
   }
   return {bases, rows, isAnyBad};
 }
+
+Lookup rowq::getMaps(TileBuilder &b, BatchedEmbeddingBagOp op) {
+  Lookup maps{op.getRowMap(), op.getRowMapStarts()};
+  maps.firstBag = b.index(0);
+  maps.numBags = b.index(static_cast<int64_t>(op.getFeatures().size()));
+  maps.bounds = Bounds::Unchecked;
+  return maps;
+}

@@ -7,7 +7,7 @@
 #ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_BAG_BATCH_H
 #define ROWQ_LIB_CONVERSION_ROWQTOLINALG_BAG_BATCH_H
 
-#include "../TileBuilder.h"
+#include "BagParts.h"
 #include "rowq/Dialect/IR/RowQOps.h"
 
 namespace mlir::rowq {
@@ -29,6 +29,9 @@ struct Extent {
 Extent readExtent(TileBuilder &b, BatchedEmbeddingBagOp op,
                   RowFormatAttr format, Value buffer, Value at, bool reports,
                   Value rowBytes = {});
+
+/// The row maps of `op` as bags, one for each feature.
+Lookup getMaps(TileBuilder &b, BatchedEmbeddingBagOp op);
 
 } // namespace mlir::rowq
 

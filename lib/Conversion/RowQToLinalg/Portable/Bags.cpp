@@ -66,10 +66,12 @@ static Positions getRange(GenericBuilder &b, const Lookup &lookup, Value bag,
 
 /// Reports bad offsets and indices. `getNumRows` gives the size of the table
 /// that a bag reads. With `hasOtherOffsets`, not every offset starts one of the
-/// bags of `lookup`.
+/// bags of `lookup`. `narrow`, if given, gives `lookup` with a bag's own row
+/// map.
 static void checkBags(GenericBuilder &b, const Lookup &lookup,
                       bool hasOtherOffsets,
-                      function_ref<Value(ValueRange)> getNumRows) {
+                      function_ref<Value(ValueRange)> getNumRows,
+                      function_ref<Lookup(ValueRange)> narrow = nullptr) {
   SmallVector<Fault> faults;
   if (lookup.bounds == Bounds::Error) {
     faults.push_back(Fault::Index);
@@ -77,11 +79,13 @@ static void checkBags(GenericBuilder &b, const Lookup &lookup,
       faults.push_back(Fault::MappedRow);
   }
   auto findFaults = [&](ValueRange bag, Value index) -> Values {
-    Lookup::Entry entry = lookup.resolve(b, index, getNumRows(bag));
+    Lookup own = narrow ? narrow(bag) : lookup;
+    Value numRows = getNumRows(bag);
+    Lookup::Entry entry = own.resolve(b, index, numRows);
     Value isBad = b.bitAnd(b.bitNot(entry.isValid), entry.isBad);
     if (!lookup.rowMap)
       return {isBad};
-    Value isMapped = b.below(b.toIndex(index), b.size(lookup.rowMap, 0));
+    Value isMapped = b.below(b.toIndex(index), own.getIndexLimit(b, numRows));
     return {b.bitAnd(isBad, b.bitNot(isMapped)), b.bitAnd(isBad, isMapped)};
   };
   if (!lookup.offsets) {
@@ -252,10 +256,13 @@ public:
 private:
   /// The feature that has `column`, counted from the section's first.
   Value findFeature(Value column);
+  /// `lookup` with the row map of `feature`.
+  Lookup narrow(Value feature);
   Value pool(RowFormatAttr format, Value feature, Value bag, Value column);
 
   GenericBuilder &b;
   BatchedEmbeddingBagOp op;
+  int64_t first;
   Value numBags, data;
   /// The bags of all the features, one feature after the other.
   Lookup lookup;
@@ -269,12 +276,13 @@ private:
 
 Section::Section(GenericBuilder &b, BatchedEmbeddingBagOp op, int64_t first,
                  int64_t count, Value numBags)
-    : b(b), op(op), numBags(numBags),
+    : b(b), op(op), first(first), numBags(numBags),
       tables(op.getFeatures().slice(first, count)) {
   data = op.getTables()[op.getExtents() ? 0 : tables.front()];
   int64_t list = op.getIndices().size() == 1 ? 0 : first;
   lookup = {op.getIndices()[list], op.getOffsets()[list],
-            op.getWeights().empty() ? Value() : op.getWeights()[list]};
+            op.getWeights().empty() ? Value() : op.getWeights()[list],
+            op.getRowMap()};
   lookup.firstBag = b.mul(numBags, first - list);
   lookup.numBags = b.mul(numBags, count);
   lookup.bounds = op.getBounds();
@@ -288,7 +296,21 @@ Section::Section(GenericBuilder &b, BatchedEmbeddingBagOp op, int64_t first,
   }
 }
 
+Lookup Section::narrow(Value feature) {
+  Lookup own = lookup;
+  if (!own.rowMap)
+    return own;
+  Value at = b.add(feature, first);
+  Positions map =
+      getRange(b, getMaps(b, op), at, b.read(op.getRowMapStarts(), at));
+  own.mapStart = map.begin;
+  own.mapSize = b.sub(map.end, map.begin);
+  return own;
+}
+
 void Section::check() {
+  if (lookup.rowMap && first == 0)
+    checkBags(b, getMaps(b, op), /*hasOtherOffsets=*/true, nullptr);
   for (RowFormatAttr format :
        op.getExtents() ? formats.getArrayRef() : ArrayRef<RowFormatAttr>()) {
     auto own = llvm::filter_to_vector(tables, [&](int64_t table) {
@@ -304,11 +326,17 @@ void Section::check() {
   bool hasOtherOffsets =
       op.getIncludeLastOffset() ||
       tables.size() * op.getOffsets().size() < op.getFeatures().size();
-  checkBags(b, lookup, hasOtherOffsets, [&](ValueRange bag) {
+  auto getFeature = [&](ValueRange bag) {
+    return b.div(bag[0], b.max(numBags, 1));
+  };
+  auto getNumRows = [&](ValueRange bag) {
     if (!op.getExtents())
       return b.size(data, 0);
-    Value table = lookUp(b, tables, b.div(bag[0], b.max(numBags, 1)));
+    Value table = lookUp(b, tables, getFeature(bag));
     return b.toIndex(b.read(op.getExtents(), {table, b.index(1)}));
+  };
+  checkBags(b, lookup, hasOtherOffsets, getNumRows, [&](ValueRange bag) {
+    return lookup.rowMap ? narrow(getFeature(bag)) : lookup;
   });
 }
 
@@ -332,8 +360,9 @@ Value Section::pool(RowFormatAttr format, Value feature, Value bag,
   ElementReader table =
       op.getExtents() ? ElementReader(b, format, data, extent.bases)
                       : ElementReader(b, {format, data, /*isPacked=*/true});
+  Lookup own = narrow(feature);
   Pooler pooler{
-      b,           lookup,       table,
+      b,           own,          table,
       extent.rows, op.getMode(), {b.add(b.mul(feature, numBags), bag)},
       column,      extent.isBad};
   return pooler.pool();
