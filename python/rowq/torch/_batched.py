@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -14,11 +14,13 @@ from .._packed import PackedRows
 from .._table import Table
 from ..ir import RowFormat
 from . import _ops
+from ._batch_lookup import BatchSpec, batched_embedding_bag
 from ._modules import POOLING, _Packed, check_float
 from ._packing import allocate, copy_into, make_model, pack, to_tensors
 
 _TABLE_ALIGN = 128
 _MAX_EXTENT_ALIGN = 16
+_MAPS = ("row_map", "row_map_starts")
 
 
 class TableBatchedEmbeddingBag(_Packed):
@@ -26,10 +28,15 @@ class TableBatchedEmbeddingBag(_Packed):
 
     Each of `tables` is (format, rows, columns). They lie in one buffer, laid out as by
     FBGEMM's inference TBE, with any separate scales after their rows. `features`
-    names the table that each feature reads.
+    names the table that each feature reads. The mode "none" pools nothing, and needs tables
+    of one width.
     """
 
     extents: Tensor
+    #: The maps of all features end to end, and where each starts. See `set_row_maps`.
+    row_map: Tensor | None
+    row_map_starts: Tensor | None
+    __jit_unused_properties__: ClassVar[list[str]] = ["mode", "tables"]
 
     def __init__(
         self,
@@ -63,16 +70,21 @@ class TableBatchedEmbeddingBag(_Packed):
         if not features or not all(0 <= table < len(tables) for table in features):
             raise ValueError(f"features must name some of the {len(tables)} tables, got {features}")
 
+        if mode == "none" and len(widths := {format.columns for format in formats}) > 1:
+            raise ValueError(f"the mode none needs tables of one width, got {sorted(widths)}")
+
         rows = allocate((end,), device) if _rows is None else _rows
         spelled = [format[:3] for format in formats]
         super().__init__(rows, json.dumps([spelled, extents]), bounds, dtype)
         self.register_buffer("extents", torch.tensor(extents, device=rows.device))
+        for name in _MAPS:
+            self.register_buffer(name, None)
         # Plain tuples, because torch.export takes a module's attributes apart.
         self._formats, self._extents = tuple(spelled), tuple(extents)
-        self._mode = to_choice(mode, "mode", POOLING)
+        self._mode = to_choice(mode, "mode", (*POOLING, "none"))
         self.features = features
         extent_align = math.gcd(_MAX_EXTENT_ALIGN, *(start for start, *_ in extents))
-        spec = _ops.BatchSpec(spelled, features, extent_align, mode, bool(allow_pruned), bounds)
+        spec = BatchSpec(spelled, features, extent_align, mode, bool(allow_pruned), bounds)
         self._spec = spec.spell()
 
     @classmethod
@@ -124,15 +136,76 @@ class TableBatchedEmbeddingBag(_Packed):
         formats = (RowFormat(*fields) for fields in self._formats)
         return [view_table(self.rows, *pair) for pair in zip(formats, self._extents)]
 
+    def set_row_maps(self, maps: Sequence[Tensor | None]) -> None:
+        """Gives each feature a map from its indices to rows, or None. A row of -1 is pruned."""
+        if len(maps) != len(self.features):
+            raise ValueError(f"got {len(maps)} row maps for {len(self.features)} features")
+        given = {feature: rows for feature, rows in enumerate(maps) if rows is not None}
+        for feature, rows in given.items():
+            if rows.dtype not in (torch.int32, torch.int64) or rows.ndim != 1 or not len(rows):
+                raise ValueError(
+                    f"the row map of feature {feature} must be 1 or more int32 or int64 in "
+                    f"1 dimension, got {rows.dtype}{list(rows.shape)}"
+                )
+        starts = torch.tensor([0, *(0 if rows is None else len(rows) for rows in maps)]).cumsum(0)
+        self._store_maps(*((torch.cat([*given.values()]), starts) if given else (None, None)))
+
+    def _store_maps(self, *tensors: Tensor | None) -> None:
+        """In place if they fit, because a traced or scripted copy has the same tensors."""
+        for name, new in zip(_MAPS, tensors):
+            old = self._buffers[name]
+            if new is None:
+                self._buffers[name] = None
+            elif old is not None and (old.shape, old.dtype) == (new.shape, new.dtype):
+                old.copy_(new)
+            else:
+                self._buffers[name] = new.to(self.rows.device, copy=True)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """Rows bring their maps along, whatever size those have, or say that they have none."""
+        *_, errors = rest
+        if prefix + "rows" not in state:
+            super()._load_from_state_dict(state, prefix, *rest)
+            return
+        row_map, starts = (state.pop(prefix + name, None) for name in _MAPS)
+        count = len(self.features) + 1
+        if (row_map is None) != (starts is None) or (starts is not None and len(starts) != count):
+            errors.append(f"{prefix}row_map: expected it together with {count} row_map_starts")
+            return
+        state |= {prefix + name: own for name in _MAPS if (own := self._buffers[name]) is not None}
+        before = len(errors)
+        super()._load_from_state_dict(state, prefix, *rest)
+        if len(errors) == before:
+            self._store_maps(row_map, starts)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        # Pickles of version 0.1 have no maps.
+        for name in _MAPS:
+            self._buffers.setdefault(name, None)
+
+    def __prepare_scriptable__(self) -> Any:
+        return self
+
+    def _look_up(self, indices: Tensor, offsets: Tensor, weights: Tensor | None) -> Tensor:
+        operands = (self.rows, self.extents, self._spec, indices, offsets, weights, self.dtype)
+        # TorchScript compiles only the branch that it takes.
+        if not torch.jit.is_scripting():  # type: ignore[attr-defined]  # noqa: SIM102
+            if _ops.is_plain_call(indices):
+                return batched_embedding_bag(*operands, *map(self._buffers.get, _MAPS))
+        result: Tensor = torch.ops.rowq.batched_embedding_bag(
+            *operands, self.row_map, self.row_map_starts
+        )
+        return result
+
     def forward(
         self, indices: Tensor, offsets: Tensor, per_sample_weights: Tensor | None = None
     ) -> Tensor:
-        """Gives [B, sum of widths], from T * B + 1 offsets: bag b of feature t is t * B + b."""
-        is_plain = _ops.is_plain_call(indices)
-        run = _ops.batched_embedding_bag if is_plain else torch.ops.rowq.batched_embedding_bag
-        return run(
-            self.rows, self.extents, self._spec, indices, offsets, per_sample_weights, self.dtype
-        )
+        """Gives [B, sum of widths], from T * B + 1 offsets: bag b of feature t is t * B + b.
+
+        In the mode "none" it gives [number of indices, width].
+        """
+        return self._look_up(indices, offsets, per_sample_weights)
 
     def extra_repr(self) -> str:
         return f"tables={len(self._formats)}, features={len(self.features)}, mode={self.mode!r}"

@@ -1,8 +1,9 @@
 """Takes over FBGEMM's inference TBE, and reads its buffer in place."""
 
 import inspect
+import itertools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -15,6 +16,7 @@ from torch import Tensor
 
 from ..ir import RowFormat
 from ._batched import TableBatchedEmbeddingBag
+from ._remapping import read_hash_table, read_maps, split_maps
 from ._settings import Unsupported, check_exact
 
 __all__ = ["TBE", "InferenceTBE", "take_over"]
@@ -28,10 +30,14 @@ _FORMATS = {
 }
 _DTYPES = {"FP32": torch.float32, "FP16": torch.float16, "BF16": torch.bfloat16}
 _PARAM_BYTES = 4
+_WITH_LENGTHS = "IntNBitTableBatchedEmbeddingBagsCodegenWithLength"
 #: Attributes that describe the tables.
 _DESCRIPTIONS = (
     "embedding_specs",
+    "feature_names_per_table",
     "feature_table_map",
+    "fp8_exponent_bias",
+    "fp8_exponent_bits",
     "pooling_mode",
     "output_dtype",
     "row_alignment",
@@ -41,9 +47,7 @@ _DESCRIPTIONS = (
 #: FBGEMM's methods that reach the rows only through `split_embedding_weights`, or not at all.
 _INHERITED = (
     "assign_embedding_weights",
-    "embedding_inplace_update",
     "fill_random_weights",
-    "initialize_weights",
     "get_feature_num_per_table",
 )
 
@@ -52,18 +56,38 @@ _INHERITED = (
 def _move_to(
     rows: Tensor, indices: Tensor, offsets: Tensor, weights: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    if (device := rows.device) == indices.device:
+    device = rows.device
+    if device == indices.device:
         return indices, offsets, weights
     return indices.to(device), offsets.to(device), None if weights is None else weights.to(device)
 
 
 class InferenceTBE(TableBatchedEmbeddingBag, TBE):  # type: ignore[misc]
-    """Has the parts of TBE's interface that read and refresh the rows.
+    """Has the parts of TBE's interface that read and refresh the rows, in TorchScript too.
 
     It is a TBE, because TorchRec finds the modules to refresh by their class.
     """
 
+    embedding_specs: list[tuple[str, int, int, SparseType, EmbeddingLocation]]
+    #: For each table: its start, its rows, and the bytes of a row, of its used part and of its
+    #: parameters.
+    _views: list[tuple[int, int, int, int, int]]
     weight_initialized = True
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._measure_tables()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._measure_tables()
+
+    def _measure_tables(self) -> None:
+        self._views = []
+        for (start, count), fields in zip(self._extents, self._formats):
+            padded, row = RowFormat(*fields), RowFormat(*fields[:2])
+            header = _PARAM_BYTES if row.has_scale else 0
+            self._views.append((start, count, padded.row_bytes, row.row_bytes, header))
 
     @property
     def current_device(self) -> torch.device:
@@ -77,50 +101,150 @@ class InferenceTBE(TableBatchedEmbeddingBag, TBE):  # type: ignore[misc]
     def weights_dev(self) -> Tensor:
         return self.rows[:0] if self.rows.is_cpu else self.rows
 
+    @torch.jit.export
+    def initialize_weights(self) -> None:
+        """It has them from the start."""
+        return
+
+    def _move_and_look_up(self, indices: Tensor, offsets: Tensor, weights: Tensor | None) -> Tensor:
+        indices, offsets, weights = _move_to(self.rows, indices, offsets, weights)
+        # An unpooled TBE takes no notice of weights.
+        return self._look_up(indices, offsets, None if self._mode == "none" else weights)
+
     def forward(
         self, indices: Tensor, offsets: Tensor, per_sample_weights: Tensor | None = None
     ) -> Tensor:
-        indices, offsets, weights = _move_to(self.rows, indices, offsets, per_sample_weights)
-        return super().forward(indices, offsets, weights)
+        return self._move_and_look_up(indices, offsets, per_sample_weights)
 
+    @torch.jit.export
     def split_embedding_weights_with_scale_bias(
         self, split_scale_bias_mode: int = 1
     ) -> list[tuple[Tensor, Tensor | None, Tensor | None]]:
         """Views of each table: whole rows (0), codes and parameters (1), or those apart (2)."""
         parts: list[tuple[Tensor, Tensor | None, Tensor | None]] = []
-        for table in self.tables:
-            rows = table.data
-            if split_scale_bias_mode:
-                rows = rows[:, : RowFormat(table.format, table.columns).row_bytes]
-            if not split_scale_bias_mode or not table.row_format.params:
+        for start, count, stride, used, header in self._views:
+            rows = self.rows[start : start + count * stride].view(count, stride)
+            if split_scale_bias_mode == 0:
                 parts.append((rows, None, None))
-                continue
-            codes, params = rows[:, _PARAM_BYTES:], rows[:, :_PARAM_BYTES]
-            if split_scale_bias_mode == 1:
-                parts.append((codes, params, None))
+            elif header == 0:
+                parts.append((rows[:, :used], None, None))
+            elif split_scale_bias_mode == 1:
+                parts.append((rows[:, header:used], rows[:, :header], None))
             else:
-                parts.append((codes, *params.view(torch.float16).chunk(2, dim=1)))
+                scale = rows[:, : header // 2].view(torch.float16)
+                bias = rows[:, header // 2 : header].view(torch.float16)
+                parts.append((rows[:, header:used], scale, bias))
         return parts
 
-    def split_embedding_weights(self, split_scale_shifts: bool = True) -> list[tuple[Any, ...]]:
+    @torch.jit.export
+    def split_embedding_weights(
+        self, split_scale_shifts: bool = True
+    ) -> list[tuple[Tensor, Tensor | None]]:
         parts = self.split_embedding_weights_with_scale_bias(int(split_scale_shifts))
-        return [part[:2] for part in parts]
+        return [(part[0], part[1]) for part in parts]
+
+    @torch.jit.export
+    def embedding_inplace_update(
+        self,
+        update_table_indices: list[int],
+        update_row_indices: list[list[int]],
+        update_weights: list[Tensor],
+    ) -> None:
+        """Replaces some rows of each of some tables. After an error, none is replaced."""
+        tables = self.split_embedding_weights(False)
+        if not len(update_table_indices) == len(update_row_indices) == len(update_weights):
+            raise ValueError("each table to update needs a list of rows and a tensor of weights")
+        for table, rows, values in zip(update_table_indices, update_row_indices, update_weights):
+            for row in rows:
+                if not (0 <= table < len(tables) and 0 <= row < len(tables[table][0])):
+                    raise IndexError(f"there is no row {row} in table {table}")
+            if len(rows) > 0:
+                shape = [len(rows), tables[table][0].shape[1]]
+                if list(values.shape) != shape or values.dtype != torch.uint8:
+                    raise ValueError(
+                        f"table {table} takes uint8 of the shape {shape}, "
+                        f"got {values.dtype} of the shape {list(values.shape)}"
+                    )
+        for table, rows, values in zip(update_table_indices, update_row_indices, update_weights):
+            if len(rows) > 0:
+                places = torch.tensor(rows, device=self.rows.device)
+                tables[table][0].index_copy_(0, places, values.to(self.rows.device))
 
     def embedding_inplace_update_internal(
         self, update_table_indices: list[int], update_row_indices: list[int], update_weights: Tensor
     ) -> None:
-        """Replaces one row for each pair of indices. `update_weights` has them end to end."""
-        tables = [table.data for table in self.tables]
-        pairs = zip(update_table_indices, update_row_indices, strict=True)
+        """Replaces one row for each pair of indices. `update_weights` has them end to end.
+
+        Here, as in a lookup, indices pass through their table's map.
+        """
+        tables = [rows for rows, _ in self.split_embedding_weights(False)]
+        maps: list[Tensor | None] = [None] * len(self.features)
+        if self.row_map is not None and self.row_map_starts is not None:
+            maps = split_maps(self.row_map, self.row_map_starts)
+        map_of = dict(zip(self.features, maps))
         rows = []
-        for table, row in pairs:
-            if not (0 <= table < len(tables) and 0 <= row < len(tables[table])):
-                raise IndexError(f"there is no row {row} in table {table}")
-            rows.append(tables[table][row])
-        for row, values in zip(
-            rows, update_weights.flatten().split_with_sizes([len(row) for row in rows])
+        for table, index in zip(update_table_indices, update_row_indices, strict=True):
+            row, row_map = index, map_of.get(table)
+            is_mapped = row_map is not None and 0 <= index < len(row_map)
+            if row_map is not None:
+                row = int(row_map[index]) if is_mapped else -1
+            if is_mapped and row == -1:
+                # The new values of a pruned row go nowhere.
+                rows.append(tables[table].new_empty(tables[table].shape[1]))
+            elif 0 <= table < len(tables) and 0 <= row < len(tables[table]):
+                rows.append(tables[table][row])
+            else:
+                raise IndexError(f"there is no row {index} in table {table}")
+        for own, values in zip(
+            rows, update_weights.flatten().split_with_sizes([len(own) for own in rows])
         ):
-            row.copy_(values)
+            own.copy_(values)
+
+    def set_index_remappings_array(self, index_remapping: Sequence[Tensor | None]) -> None:
+        """Takes a map or None for each feature, or else for each table."""
+        if len(self.features) != len(index_remapping) == len(self._views):
+            index_remapping = [index_remapping[table] for table in self.features]
+        self.set_row_maps(index_remapping)
+
+    def set_index_remappings(
+        self,
+        index_remapping: Sequence[Tensor | None],
+        pruning_hash_load_factor: float = 0.5,
+        use_array_for_index_remapping: bool = True,
+    ) -> None:
+        """RowQ keeps every map as an array, whatever the options ask for."""
+        self.set_index_remappings_array(index_remapping)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """Takes FBGEMM's keys too. They describe the tables and hold their maps, but no rows."""
+        *_, missing, unexpected, errors = rest
+        if prefix + "weights_tys" not in state:
+            super()._load_from_state_dict(state, prefix, *rest)
+            return
+        own = self.state_dict(prefix=prefix)
+        keys = {key for key in state if key.startswith(prefix) and key not in own}
+        theirs = {key.removeprefix(prefix): state.pop(key) for key in keys}
+        # A sharded module of TorchRec has gone through these keys already, and knows only one set.
+        missing[:] = [key for key in missing if key not in own]
+        unexpected[:] = [key for key in unexpected if key not in keys]
+        specs = [self.embedding_specs[table] for table in self.features]
+        expected = {
+            "rows_per_table": [spec[1] for spec in specs],
+            "D_offsets": [0, *itertools.accumulate(spec[2] for spec in specs)],
+            "weights_tys": [spec[3].as_int() for spec in specs],
+        }
+        try:
+            for name, values in expected.items():
+                if (found := theirs[name].tolist()) != values:
+                    raise ValueError(f"expected the {name} {values}, got {found}")
+            if (maps := read_maps(theirs, self.features)) is not None:
+                self.set_index_remappings_array(maps)
+            elif self.row_map is None:
+                raise ValueError("it remaps its indices, but the state dict lacks the hash table")
+        except KeyError as error:
+            errors.append(f"{prefix}weights_tys: the state dict lacks {error} beside it")
+        except ValueError as error:
+            errors.append(f"{prefix}weights_tys: {error}")
 
 
 def _refuse(name: str) -> Callable[..., NoReturn]:
@@ -130,7 +254,7 @@ def _refuse(name: str) -> Callable[..., NoReturn]:
     return method
 
 
-# The others would change caches, placements or index maps, which RowQ's kernel never reads.
+# The others would change caches or placements, which RowQ's kernel never reads.
 for _name, _member in vars(TBE).items():
     is_own = _name in _INHERITED or _name in vars(InferenceTBE)
     if inspect.isfunction(_member) and not _name.startswith("_") and not is_own:
@@ -144,7 +268,12 @@ class InferenceTBEWithLengths(InferenceTBE):
         self, indices: Tensor, lengths: Tensor, per_sample_weights: Tensor | None = None
     ) -> Tensor:
         offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
-        return super().forward(indices, offsets, per_sample_weights)
+        return self._move_and_look_up(indices, offsets, per_sample_weights)
+
+
+# TorchRec's tracer keeps a module whole if it is given the name of its class.
+InferenceTBE.__name__ = TBE.__name__
+InferenceTBEWithLengths.__name__ = _WITH_LENGTHS
 
 
 def _find_buffer(tbe: TBE) -> Tensor:
@@ -157,39 +286,45 @@ def _find_buffer(tbe: TBE) -> Tensor:
     return buffer
 
 
+def _find_maps(tbe: TBE) -> list[Tensor | None]:
+    if (table := tbe.index_remapping_hash_table_cpu) is not None:
+        return read_hash_table(table.lookup, tbe.original_rows_per_table, tbe.feature_table_map)
+    maps = read_maps(tbe._buffers, tbe.feature_table_map)
+    if maps is None:
+        raise Unsupported("it has lost the hash table that remaps its indices")
+    return maps
+
+
 def take_over(tbe: TBE, bounds: str) -> InferenceTBE:
     kernels = sys.modules.get("torchrec.distributed.quant_embedding_kernel")
-    with_lengths = getattr(kernels, "IntNBitTableBatchedEmbeddingBagsCodegenWithLength", TBE)
+    with_lengths = getattr(kernels, _WITH_LENGTHS, TBE)
     check_exact(tbe, TBE, with_lengths)
-    if tbe.pooling_mode == PoolingMode.NONE:
-        raise Unsupported("it does not pool")
-    if (
-        tbe.index_remappings_array.numel()
-        or tbe.index_remapping_hash_table.numel()
-        or tbe.index_remapping_hash_table_cpu is not None
-    ):
-        raise Unsupported("it remaps its indices")
     if tbe.reverse_qparam or tbe.scale_bias_size_in_bytes != _PARAM_BYTES:
         raise Unsupported("its rows do not start with an f16 scale and bias")
     output = SparseType.from_int(tbe.output_dtype).name
     if output not in _DTYPES:
         raise Unsupported(f"its output is {output}")
+    names = _FORMATS | {
+        "FP8": f"codes = hfp8 [{tbe.fp8_exponent_bits}, {tbe.fp8_exponent_bias}] at 0"
+    }
     tables = []
     for name, rows, columns, kind, _ in tbe.embedding_specs:
-        if kind.name not in _FORMATS:
+        if kind.name not in names:
             raise Unsupported(f"the table {name!r} is {kind.name}")
-        tables.append((_FORMATS[kind.name], rows, columns))
+        tables.append((names[kind.name], rows, columns))
+    formats = [RowFormat(name, columns, tbe.row_alignment) for name, _, columns in tables]
     result: InferenceTBE = (InferenceTBE if type(tbe) is TBE else InferenceTBEWithLengths)(
         tables,
         mode=PoolingMode(tbe.pooling_mode).name.lower(),
-        align=tbe.row_alignment,
         features=tbe.feature_table_map,
         allow_pruned=True,
         bounds=bounds,
         dtype=_DTYPES[output],
         _rows=_find_buffer(tbe),
         _starts=tbe.weights_physical_offsets,
+        _formats=formats,
     )
     for name in _DESCRIPTIONS:
         setattr(result, name, getattr(tbe, name))
+    result.set_index_remappings_array(_find_maps(tbe))
     return result

@@ -1,25 +1,24 @@
 """The custom ops, `torch.ops.rowq.*`.
 
 Their arguments say all there is to know, so a saved program runs in any process that has
-imported `rowq.torch`.
+imported `rowq.torch`. lib/Torch defines the same ops for programs without Python.
 """
 
 import functools
 import json
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._compile import CompiledFunction, compile
-from .._dtypes import FLOATS, to_dtype
-from .._extents import BatchOptions, get_plan, run_batch
 from .._lookup import LookupOptions, look_up
 from .._places import place_of
 from .._products import check_columns, multiply
 from .._table import Layout, Storage, new_record
 from ..ir import RowFormat
+from ._batch_lookup import BatchSpec, batched_embedding_bag
 
 _library = torch.library.Library("rowq", "DEF")  # type: ignore[no-untyped-call]
 
@@ -213,44 +212,6 @@ torch.library.register_autograd(
 )
 
 
-class BatchSpec(NamedTuple):
-    """All that is static in a table-batched lookup. The op takes it as JSON."""
-
-    #: The name, columns and alignment of each table's format.
-    formats: Sequence[tuple[str, int, int]]
-    features: Sequence[int]
-    extent_align: int
-    mode: str
-    allow_pruned: bool
-    bounds: str
-
-    def spell(self) -> str:
-        return json.dumps(self, separators=(",", ":"))
-
-
-@functools.lru_cache(maxsize=256)
-def _get_batch_options(text: str, dtype: torch.dtype) -> BatchOptions:
-    spec = BatchSpec(*json.loads(text))
-    formats = tuple(RowFormat(*fields) for fields in spec.formats)
-    plan = get_plan(formats, tuple(spec.features), spec.extent_align)
-    name = to_dtype(dtype, "dtype", FLOATS).name
-    return BatchOptions(plan, spec.mode, True, spec.allow_pruned, spec.bounds, name)
-
-
-def batched_embedding_bag(
-    rows: Tensor,
-    extents: Tensor,
-    spec: str,
-    indices: Tensor,
-    offsets: Tensor,
-    weights: Tensor | None,
-    dtype: torch.dtype,
-) -> Tensor:
-    options = _get_batch_options(spec, dtype)
-    result: Tensor = run_batch(options, rows, extents, indices, offsets, weights)
-    return result
-
-
 def _fake_batched_embedding_bag(
     rows: Tensor,
     extents: Tensor,
@@ -259,16 +220,20 @@ def _fake_batched_embedding_bag(
     offsets: Tensor,
     weights: Tensor | None,
     dtype: torch.dtype,
+    *row_maps: Tensor | None,
 ) -> Tensor:
     _refuse_gradient(weights)
-    formats, features, *_ = BatchSpec(*json.loads(spec))
+    formats, features, _, mode, *_ = BatchSpec(*json.loads(spec))
+    if mode == "none":
+        return rows.new_empty((indices.shape[0], formats[0][1]), dtype=dtype)
     width = sum(formats[table][1] for table in features)
     return rows.new_empty(((offsets.shape[0] - 1) // len(features), width), dtype=dtype)
 
 
 _define(
     "batched_embedding_bag(Tensor rows, Tensor extents, str spec, Tensor indices, "
-    "Tensor offsets, Tensor? weights, ScalarType dtype) -> Tensor",
+    "Tensor offsets, Tensor? weights, ScalarType dtype, Tensor? row_map=None, "
+    "Tensor? row_map_starts=None) -> Tensor",
     batched_embedding_bag,
     _fake_batched_embedding_bag,
 )

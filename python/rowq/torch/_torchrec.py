@@ -1,4 +1,4 @@
-"""Takes over TorchRec's `EmbeddingBagCollection`, float or quantized.
+"""Takes over TorchRec's `EmbeddingBagCollection`, and its quantized `EmbeddingCollection`.
 
 Its other modules, the sharded ones included, keep their own code; `convert` swaps the
 TBEs inside them.
@@ -7,56 +7,32 @@ TBEs inside them.
 import itertools
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torchrec.modules.embedding_modules import EmbeddingBagCollection as FloatCollection
 from torchrec.quant.embedding_modules import MODULE_ATTR_QUANT_STATE_DICT_SPLIT_SCALE_BIAS
 from torchrec.quant.embedding_modules import EmbeddingBagCollection as QuantizedCollection
-from torchrec.sparse.jagged_tensor import KeyedJaggedTensor, KeyedTensor
+from torchrec.quant.embedding_modules import EmbeddingCollection as QuantizedSequences
+from torchrec.sparse.jagged_tensor import JaggedTensor, KeyedJaggedTensor, KeyedTensor
 from torchrec.tensor_types import UIntXTensor
 
 from . import _fbgemm
 from ._batched import TableBatchedEmbeddingBag
+from ._jagged import choose, expand, join_bags, pad, split, to_sequences
 from ._modules import EmbeddingBag
 from ._packing import copy_into, pack_like
 from ._settings import Settings, Unsupported, check_exact, check_plain_float
 from ._ties import join
 
-
-@torch.fx.wrap
-def _choose(features: KeyedJaggedTensor, names: list[str], pads: bool) -> KeyedJaggedTensor:
-    """The named features in that order. With `pads`, empty bags give them one batch size."""
-    is_uneven = features.variable_stride_per_key()
-    if is_uneven and (not pads or features.inverse_indices_or_none() is None):
-        raise ValueError("features must have one batch size, but it varies by key")
-    keys = features.keys()
-    if keys != names:
-        for name in names:
-            if name not in keys:
-                raise ValueError(f"the feature {name!r} is not among {keys}")
-        features = features.permute([keys.index(name) for name in names])
-    if not is_uneven:
-        return features
-    lengths = features.lengths().split_with_sizes(features.stride_per_key())
-    padded = nn.utils.rnn.pad_sequence(list(lengths), batch_first=True).flatten()
-    return KeyedJaggedTensor(names, features.values(), features.weights_or_none(), padded)
-
-
-@torch.fx.wrap
-def _expand(
-    values: Tensor, features: KeyedJaggedTensor, names: list[str], widths: list[int]
-) -> Tensor:
-    """Gives each sample its bags, if the features hold each distinct bag once."""
-    if features.inverse_indices_or_none() is None:
-        return values
-    keys, inverse = features.inverse_indices()
-    parts = []
-    for name, part in zip(names, values.split_with_sizes(widths, dim=1)):
-        count = features.stride_per_key()[features.keys().index(name)]
-        parts.append(part[:count].index_select(0, inverse[keys.index(name)]))
-    return torch.cat(parts, dim=1)
+# The tracer of torch.fx patches names where they are used.
+torch.fx.wrap("choose")
+torch.fx.wrap("expand")
+torch.fx.wrap("join_bags")
+torch.fx.wrap("pad")
+torch.fx.wrap("split")
+torch.fx.wrap("to_sequences")
 
 
 class _Bytes(nn.Module):
@@ -86,77 +62,56 @@ def _write(bag: nn.Module, name: str, value: Any) -> None:
     own.copy_(value)
 
 
-class EmbeddingBagCollection(nn.Module):
-    """From a `KeyedJaggedTensor` to a `KeyedTensor`, with one lookup per pooling mode."""
+class _Collection(nn.Module):
+    """Tables in a few groups, each of which is one lookup."""
 
-    #: Whether TorchRec's state dict has the scales and biases apart from the codes.
+    #: Where TorchRec's state dict has the tables.
+    _TABLES: ClassVar[str]
+    #: Whether that has the scales and biases apart from the codes.
     _splits_params = False
+    __jit_unused_properties__: ClassVar[list[str]] = [
+        "device",
+        "embedding_bags",
+        "embeddings",
+        "tbes",
+    ]
 
     def __init__(
-        self,
-        source: Any,
-        groups: Sequence[TableBatchedEmbeddingBag],
-        feature_names: Sequence[str],
-        widths: Sequence[int],
+        self, source: Any, groups: Sequence[TableBatchedEmbeddingBag], feature_names: Sequence[str]
     ) -> None:
         super().__init__()
         self.groups = nn.ModuleList(groups)
         self._feature_names = list(feature_names)
         self._splits = [len(group.features) for group in groups]
-        self._embedding_names = list(source._embedding_names)
-        self._widths = list(widths)
-        self._configs = source.embedding_bag_configs()
-        self._is_weighted = bool(source.is_weighted())
-        # TorchRec's quantized collection takes no notice of inverse indices.
-        self._expands = isinstance(source, FloatCollection)
         self._splits_params = getattr(source, MODULE_ATTR_QUANT_STATE_DICT_SPLIT_SCALE_BIAS, False)
 
-    @property
-    def embedding_bags(self) -> Mapping[str, nn.Module]:
+    def _view_tables(self) -> dict[str, nn.Module]:
         """Each table by name, as a module that shares its bytes."""
         groups: Any = self.groups
-        bags: dict[str, nn.Module] = {}
+        tables: dict[str, nn.Module] = {}
         for group in groups:
-            if not self._expands:
-                parts = group.split_embedding_weights_with_scale_bias(2 * self._splits_params)
-                bags |= {spec[0]: _Bytes(part) for spec, part in zip(group.embedding_specs, parts)}
-                continue
-            for table in group.tables:
-                options = {"mode": group.mode, "dtype": group.dtype, "bounds": group._bounds}
-                bag = EmbeddingBag.from_packed(table, include_last_offset=True, **options)
-                bag._has_weight = True
-                bags[self._configs[len(bags)].name] = bag
-        return MappingProxyType(bags)
+            parts = group.split_embedding_weights_with_scale_bias(2 * self._splits_params)
+            tables |= {spec[0]: _Bytes(part) for spec, part in zip(group.embedding_specs, parts)}
+        return tables
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         """Takes TorchRec's keys too, which strict=False would drop without a word."""
         *_, missing, _, errors = rest
-        # A TBE's own buffers hold no rows. They only describe the tables.
         for key in [key for key in state if key.startswith(prefix + "tbes.")]:
-            value = state.pop(key)
-            if key.endswith(("index_remappings_array", "index_remapping_hash_table")) and len(
-                value
-            ):
-                errors.append(f"{key}: a converted collection cannot remap its indices")
-        if any(key.startswith(prefix + "embedding_bags.") for key in state):
-            for table, bag in self.embedding_bags.items():
-                for name in ["weight"] if self._expands else dict(bag.named_buffers()):
-                    if (key := f"{prefix}embedding_bags.{table}.{name}") not in state:
+            state[f"{prefix}groups.{key.removeprefix(prefix + 'tbes.')}"] = state.pop(key)
+        if any(key.startswith(f"{prefix}{self._TABLES}.") for key in state):
+            for table, view in self._view_tables().items():
+                for name in dict(view.named_buffers()) if isinstance(view, _Bytes) else ["weight"]:
+                    if (key := f"{prefix}{self._TABLES}.{table}.{name}") not in state:
                         missing.append(key)
                         continue
                     try:
-                        _write(bag, name, state.pop(key))
+                        _write(view, name, state.pop(key))
                     except ValueError as error:
                         errors.append(f"{key}: {error}")
             for key, value in self.groups.state_dict(prefix=prefix + "groups.").items():
                 state.setdefault(key, value)
         super()._load_from_state_dict(state, prefix, *rest)
-
-    def embedding_bag_configs(self) -> Any:
-        return self._configs
-
-    def is_weighted(self) -> bool:
-        return self._is_weighted
 
     def output_dtype(self) -> torch.dtype:
         return self.groups[0].dtype  # type: ignore[return-value]
@@ -165,19 +120,105 @@ class EmbeddingBagCollection(nn.Module):
     def device(self) -> torch.device:
         return self.groups[0].rows.device  # type: ignore[return-value]
 
-    def _pool(self, group: nn.Module, features: KeyedJaggedTensor) -> Tensor:
-        weights = features.weights() if self._is_weighted else None
-        result: Tensor = group(features.values(), features.offsets(), weights)
-        return result
+    @property
+    def tbes(self) -> nn.ModuleList:
+        return self.groups
+
+
+class EmbeddingBagCollection(_Collection):
+    """From a `KeyedJaggedTensor` to a `KeyedTensor`, with one lookup per pooling mode."""
+
+    _TABLES = "embedding_bags"
+
+    def __init__(
+        self,
+        source: Any,
+        groups: Sequence[TableBatchedEmbeddingBag],
+        feature_names: Sequence[str],
+        widths: Sequence[int],
+    ) -> None:
+        super().__init__(source, groups, feature_names)
+        self._embedding_names = list(source._embedding_names)
+        self._widths = list(widths)
+        self._configs = source.embedding_bag_configs()
+        self._is_weighted = bool(source.is_weighted())
+        #: Whether it was float. The quantized one ignores inverse indices beside a plain batch.
+        self._expands = isinstance(source, FloatCollection)
+
+    def _view_tables(self) -> dict[str, nn.Module]:
+        if not self._expands:
+            return super()._view_tables()
+        groups: Any = self.groups
+        bags: dict[str, nn.Module] = {}
+        for group in groups:
+            for table in group.tables:
+                options = {"mode": group.mode, "dtype": group.dtype, "bounds": group._bounds}
+                bag = EmbeddingBag.from_packed(table, include_last_offset=True, **options)
+                bag._has_weight = True
+                bags[self._configs[len(bags)].name] = bag
+        return bags
+
+    @property
+    def embedding_bags(self) -> Mapping[str, nn.Module]:
+        return MappingProxyType(self._view_tables())
+
+    def embedding_bag_configs(self) -> Any:
+        return self._configs
+
+    def is_weighted(self) -> bool:
+        return self._is_weighted
 
     def forward(self, features: KeyedJaggedTensor) -> KeyedTensor:
-        chosen = _choose(features, self._feature_names, self._expands)
-        parts = [chosen] if len(self._splits) == 1 else chosen.split(self._splits)
-        pooled = [self._pool(group, parts[index]) for index, group in enumerate(self.groups)]
+        parts = split(pad(choose(features, self._feature_names)), self._splits)
+        pooled: list[Tensor] = []
+        for index, group in enumerate(self.groups):
+            part = parts[index]
+            weights = part.weights() if self._is_weighted else None
+            pooled.append(group(part.values(), part.offsets(), weights))
         values = pooled[0] if len(pooled) == 1 else torch.cat(pooled, dim=1)
-        if self._expands:
-            values = _expand(values, features, self._feature_names, self._widths)
+        values = expand(values, features, self._feature_names, self._widths, self._expands)
         return KeyedTensor(keys=self._embedding_names, length_per_key=self._widths, values=values)
+
+
+class EmbeddingCollection(_Collection):
+    """From a `KeyedJaggedTensor` to a `JaggedTensor` of rows for each of its features."""
+
+    _TABLES = "embeddings"
+
+    def __init__(self, source: Any, groups: Sequence[TableBatchedEmbeddingBag]) -> None:
+        super().__init__(source, groups, source._feature_names)
+        self._names = [list(names) for names in source._embedding_names_by_batched_tables.values()]
+        self._names_by_table = source.embedding_names_by_table()
+        self._configs = source.embedding_configs()
+        self._width = int(source.embedding_dim())
+        self._need_indices = bool(source.need_indices())
+
+    @property
+    def embeddings(self) -> Mapping[str, nn.Module]:
+        return MappingProxyType(self._view_tables())
+
+    def embedding_configs(self) -> Any:
+        return self._configs
+
+    def embedding_dim(self) -> int:
+        return self._width
+
+    def embedding_names_by_table(self) -> Any:
+        return self._names_by_table
+
+    def need_indices(self) -> bool:
+        return self._need_indices
+
+    def forward(self, features: KeyedJaggedTensor) -> dict[str, JaggedTensor]:
+        parts = split(choose(features, self._feature_names), self._splits)
+        found: dict[str, JaggedTensor] = {}
+        for index, group in enumerate(self.groups):
+            part, names = parts[index], self._names[index]
+            indices, offsets = join_bags(part)
+            sequences = to_sequences(group(indices, offsets), part, self._need_indices)
+            for position, name in enumerate(names):
+                found[name] = sequences[position]
+        return found
 
 
 def _from_float(name: str, module: FloatCollection, settings: Settings) -> nn.Module | None:
@@ -206,10 +247,12 @@ def replace(name: str, module: nn.Module, settings: Settings) -> nn.Module | Non
     try:
         if type(module) is FloatCollection:
             return _from_float(name, module, settings)
-        if type(module) is QuantizedCollection:
+        if type(module) in (QuantizedCollection, QuantizedSequences):
             source: Any = module
-            check_exact(source, QuantizedCollection)
+            check_exact(source, type(source))
             groups = [_fbgemm.take_over(tbe, settings.bounds) for tbe in source._emb_modules]
+            if type(source) is QuantizedSequences:
+                return EmbeddingCollection(source, groups)
             return EmbeddingBagCollection(
                 source, groups, source._feature_names, source._length_per_key
             )

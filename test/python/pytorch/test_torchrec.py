@@ -7,12 +7,9 @@ import pytest
 from torch_support import (
     assert_close,
     assert_equal,
-    codes,
     convert,
     normal,
-    ragged,
     run_compiled,
-    scales,
     torch,
 )
 
@@ -21,41 +18,17 @@ import rowq
 pytest.importorskip("torchrec")
 import torchrec
 from fbgemm_gpu.split_embedding_configs import SparseType
-from fbgemm_gpu.split_table_batched_embeddings_ops_common import EmbeddingLocation, PoolingMode
-from fbgemm_gpu.split_table_batched_embeddings_ops_inference import (
-    IntNBitTableBatchedEmbeddingBagsCodegen as TBE,
-)
-from torchrec.distributed.global_settings import set_propogate_device
-from torchrec.distributed.planner.types import ParameterConstraints
+from fbgemm_gpu.split_table_batched_embeddings_ops_common import PoolingMode
 from torchrec.fx import symbolic_trace
 from torchrec.inference.modules import (
     assign_weights_to_tbe,
     get_table_to_weights_from_tbe,
     quantize_inference_model,
-    shard_quant_model,
 )
 from torchrec.quant.embedding_modules import quant_prep_enable_quant_state_dict_split_scale_bias
+from torchrec_support import Model, assert_no_tbe_runs, make_features, make_lookups, make_tbe, shard
 
 nn = torch.nn
-KINDS = [SparseType.INT8, SparseType.INT4, SparseType.INT2, SparseType.FP16, SparseType.FP32]
-
-
-def make_tbe(kinds=KINDS, **options):
-    specs = [(f"t{i}", 30, 16, kind, EmbeddingLocation.HOST) for i, kind in enumerate(kinds)]
-    tbe = TBE(specs, device="cpu", **{"output_dtype": SparseType.FP32, **options})
-    tbe.initialize_weights()
-    for seed, (rows, params) in enumerate(tbe.split_embedding_weights()):
-        if params is not None:
-            rows.copy_(codes(*rows.shape, dtype=torch.uint8, seed=seed))
-            params.copy_(scales(30, 2, seed=seed).half().view(torch.uint8))
-        elif kinds[seed] != SparseType.FP8:
-            rows.copy_(normal(30, 16, seed=seed).to(kinds[seed].as_dtype()).view(torch.uint8))
-    return tbe
-
-
-def make_lookups(features, batch=3):
-    indices, offsets = ragged(30, features * batch)
-    return indices.int(), nn.functional.pad(offsets, (0, 1), value=len(indices)).int()
 
 
 @pytest.mark.parametrize(
@@ -84,11 +57,8 @@ def test_tbe_is_read_in_place(options):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({"kinds": [SparseType.FP8]}, "the table 't0' is FP8"),
-        ({"pooling_mode": PoolingMode.NONE}, "it does not pool"),
         ({"output_dtype": SparseType.INT8}, "its output is INT8"),
         ({"reverse_qparam": True}, "do not start with an f16 scale"),
-        ({"index_remapping": [torch.arange(30, dtype=torch.int32)] * 5}, "it remaps its indices"),
     ],
 )
 def test_tbes_that_stay(options, reason):
@@ -128,44 +98,12 @@ def test_a_tbe_is_refreshed(refresh):
 
 def test_changes_that_a_tbe_cannot_follow():
     ours = convert(make_tbe())
-    with pytest.raises(NotImplementedError, match="set_index_remappings"):
-        ours.set_index_remappings([torch.arange(30, dtype=torch.int32)] * 5)
+    with pytest.raises(NotImplementedError, match="prefetch"):
+        ours.prefetch(*make_lookups(5))
     with pytest.raises(AttributeError, match="weights_host"):
         ours.weights_host = ours.rows.clone()
     with pytest.raises(IndexError, match="no row 30 in table 0"):
         ours.embedding_inplace_update_internal([0], [30], ours.rows[:20])
-
-
-class Model(nn.Module):
-    def __init__(self, is_weighted=False, pooling=("SUM", "MEAN", "SUM")):
-        super().__init__()
-        features = [["a"], ["b", "c"], ["d"]]
-        tables = [
-            torchrec.EmbeddingBagConfig(
-                name=f"t{i}",
-                num_embeddings=30,
-                embedding_dim=16 * (i + 1),
-                feature_names=features[i],
-                pooling=torchrec.PoolingType[mode],
-            )
-            for i, mode in enumerate(pooling)
-        ]
-        self.sparse = torchrec.EmbeddingBagCollection(tables, is_weighted, torch.device("cpu"))
-
-    def forward(self, features):
-        return self.sparse(features).to_dict()
-
-
-def make_features(keys="abcd"):
-    indices, offsets = make_lookups(len(keys))
-    weights = normal(len(indices))
-    return torchrec.KeyedJaggedTensor(list(keys), indices, weights, lengths=offsets.diff())
-
-
-def assert_no_tbe_runs(model, features):
-    with torch.profiler.profile() as profile:
-        model(features)
-    assert not [event.name for event in profile.events() if "int_nbit" in event.name]
 
 
 @pytest.mark.parametrize(
@@ -257,23 +195,12 @@ def get_tables(model):
 
 
 @pytest.mark.parametrize("sharding", ["table_wise", "row_wise", "column_wise"])
-def test_a_model_sharded_by_the_inference_planner(sharding, request):
-    # Otherwise TorchRec puts every shard on a GPU.
-    set_propogate_device(True)
-    request.addfinalizer(lambda: set_propogate_device(False))
-    source = Model(pooling=["SUM"] * 3)
+def test_a_model_sharded_by_the_inference_planner(sharding):
+    source, features = Model(pooling=["SUM"] * 3), make_features("dxbac")
     quant_prep_enable_quant_state_dict_split_scale_bias(source.sparse)
-    source = quantize_inference_model(source)
-    features = make_features()
-    expected, state = source(features), get_tables(source)
-    constraints = {
-        f"t{i}": ParameterConstraints([sharding], ["quant"], min_partition=16) for i in range(3)
-    }
-    model, plan = shard_quant_model(
-        source, world_size=2, compute_device="cpu", sharding_device="cpu", constraints=constraints
-    )
-    assert {table.sharding_type for table in plan.plan["sparse"].values()} == {sharding}
-    model.load_state_dict(state, strict=False)
+    apart = quantize_inference_model(copy.deepcopy(source))
+    expected, model = apart(features), shard(source, sharding)
+    state = get_tables(model)
     assert_close(model(features), expected)
 
     weights = copy.deepcopy(get_table_to_weights_from_tbe(model))
@@ -281,7 +208,8 @@ def test_a_model_sharded_by_the_inference_planner(sharding, request):
     assert_close(model(features), expected)
     assert_no_tbe_runs(model, features)
     assert get_tables(model).keys() == state.keys()
-    model.load_state_dict({name: torch.zeros_like(value) for name, value in state.items()}, False)
+    zeros = {name: torch.zeros_like(value) for name, value in get_tables(apart).items()}
+    model.load_state_dict(zeros, False)
     assert not model(features)["a"].any()
     if sharding == "table_wise":
         assign_weights_to_tbe(model, weights)

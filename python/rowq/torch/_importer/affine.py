@@ -138,10 +138,11 @@ def to_float8_affine(node: fx.Node) -> Affine:
 
 def _match_repeat(node: fx.Node) -> tuple[fx.Node, int, Size] | None:
     """The input, the dimension and the count of a `repeat_interleave`, whole or decomposed."""
-    if found := operands(node, "aten.repeat_interleave"):
-        source, repeats, dim = (*found, None)[:3]
-        is_even = isinstance(repeats, int) and isinstance(dim, int)
-        return (source, dim % meta(node).ndim, repeats) if is_even else None
+    if op_name(node) == "aten.repeat_interleave":
+        named = arguments(node)
+        if not isinstance(named["repeats"], int) or named.get("dim") is None:
+            return None
+        return named["self"], named["dim"] % meta(node).ndim, named["repeats"]
     expanded = before_reshapes(node)
     found = operands(expanded, "aten.expand")
     found = found and operands(found[0], "aten.unsqueeze")
