@@ -6,9 +6,15 @@ same bytes. The speed-up is rowq's over the fastest of the three.
 
 Two more are shown: backend is the eager model under torch.compile(backend="rowq"), and tbe
 is FBGEMM's module without TorchRec around it.
+
+In the cases named "converted", rowq's dense layers are int8 too, and the peer is TorchRec with
+float ones. dynamic is TorchRec with PyTorch's own int8 layers, for comparison. The change of
+each is the root mean square of what it adds to the peer's logits, in percent of their standard
+deviation over 2,048 samples.
 """
 
 import argparse
+import copy
 import functools
 from collections.abc import Callable
 from itertools import pairwise
@@ -28,6 +34,8 @@ import rowq.torch
 DENSE_FEATURES = 13
 KEYS = [f"feature{index}" for index in range(len(ROWS))]
 PEERS = ["eager", "inductor", "torchrec"]
+#: In percent. Past this, quantizing cannot be the cause.
+MOST_CHANGE = 10
 
 
 class Batch(NamedTuple):
@@ -140,10 +148,40 @@ def make_contenders(
     return contenders
 
 
+def make_converted(
+    collection: Any, model: DLRM, precision: str
+) -> dict[str, Callable[[Batch], Tensor]]:
+    """The whole model with its dense layers quantized, and its peer without."""
+    converted = rowq.torch.convert(collection)
+    dense = rowq.torch.convert(copy.deepcopy(model), linear="int8", precision=precision)
+    dynamic = torch.ao.quantization.quantize_dynamic(model)
+
+    def join(tables: Any, rest: nn.Module) -> Callable[[Batch], Tensor]:
+        return lambda batch: rest(lambda sparse: tables(sparse).values(), batch.dense, batch.jagged)
+
+    return {
+        "rowq": join(converted, dense),
+        "torchrec": join(collection, model),
+        "dynamic": join(collection, dynamic),
+    }
+
+
+def measure_changes(
+    contenders: dict[str, Callable[[Batch], Tensor]], batch: Batch
+) -> dict[str, float]:
+    expected = contenders["torchrec"](batch)
+    errors = {name: contenders[name](batch) - expected for name in ("rowq", "dynamic")}
+    return {
+        f"{name}_change": float(100 * error.square().mean().sqrt() / expected.std())
+        for name, error in errors.items()
+    }
+
+
 def compare(report: harness.Report, options: argparse.Namespace, format: str) -> None:
+    dlrm = DLRM().eval()
     cases = {
         f"{group} {format} batch {size}": (group, model, int(size))
-        for group, model in {"embedding": None, "model": DLRM().eval()}.items()
+        for group, model in {"embedding": None, "model": dlrm, "converted": dlrm}.items()
         for size in options.batches.split(",")
     }
     if not any(map(options.selects, cases)):
@@ -154,20 +192,34 @@ def compare(report: harness.Report, options: argparse.Namespace, format: str) ->
         group, model, size = cases[name]
         for threads in options.threads:
             harness.set_threads(threads)
-            contenders = make_contenders(*tables, model)
-            (batch,) = draw(rows, size)
-            expected = contenders["eager"](batch)
-            for contender in contenders.values():
-                torch.testing.assert_close(contender(batch), expected, rtol=1e-3, atol=2e-3)
+            changes = {}
+            if group == "converted":
+                contenders = make_converted(tables[0], dlrm, options.precision)
+                changes = measure_changes(contenders, *draw(rows, 2048))
+                if not changes["rowq_change"] < MOST_CHANGE:
+                    raise SystemExit(f"{name}: the logits change by {changes['rowq_change']}%")
+            else:
+                contenders = make_contenders(*tables, model)
+                (batch,) = draw(rows, size)
+                expected = contenders["eager"](batch)
+                for contender in contenders.values():
+                    torch.testing.assert_close(contender(batch), expected, rtol=1e-3, atol=2e-3)
             times = harness.race(contenders, options.seconds, functools.partial(draw, rows, size))
-            report.add(group, name, times, [peer for peer in PEERS if peer in times])
+            report.add(group, name, times, [peer for peer in PEERS if peer in times], **changes)
 
 
 def main() -> None:
     parser = harness.make_parser(__doc__, seconds=4)
     parser.add_argument("--batches", default="1,64,2048", help="the batch sizes")
     parser.add_argument("--cap", type=int, default=4_000_000, help="the most rows in a table")
+    parser.add_argument(
+        "--precision",
+        default="int8",
+        choices=rowq.ir.PRECISIONS,
+        help="of the dense layers' inputs",
+    )
     options = harness.parse(parser)
+    torch.manual_seed(0)
     report = harness.Report(options)
     with torch.no_grad():
         for format in bags.FBGEMM:
