@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.jit import is_scripting  # type: ignore[attr-defined]
 
 from .._dtypes import to_choice, to_integer
 from .._extents import lay_out, make_extents, view_table
@@ -190,7 +191,7 @@ class TableBatchedEmbeddingBag(_Packed):
     def _look_up(self, indices: Tensor, offsets: Tensor, weights: Tensor | None) -> Tensor:
         operands = (self.rows, self.extents, self._spec, indices, offsets, weights, self.dtype)
         # TorchScript compiles only the branch that it takes.
-        if not torch.jit.is_scripting():  # type: ignore[attr-defined]  # noqa: SIM102
+        if not is_scripting():  # noqa: SIM102
             if _ops.is_plain_call(indices):
                 return batched_embedding_bag(*operands, *map(self._buffers.get, _MAPS))
         result: Tensor = torch.ops.rowq.batched_embedding_bag(

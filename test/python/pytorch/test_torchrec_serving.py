@@ -18,6 +18,9 @@ from torchrec_support import (
 
 pytest.importorskip("torchrec")
 import torchrec
+from torchrec.distributed.quant_embedding_kernel import (
+    IntNBitTableBatchedEmbeddingBagsCodegenWithLength,
+)
 from torchrec.fx import symbolic_trace
 from torchrec.inference.modules import (
     assign_weights_to_tbe,
@@ -167,6 +170,13 @@ def test_a_scripted_tbe_is_saved_and_updated():
         module.embedding_inplace_update([0], [list(range(30))], [first])
     assert_equal(loaded.split_embedding_weights(), tbe.split_embedding_weights())
     assert_close(loaded(*make_lookups(5)), tbe(*make_lookups(5)))
+
+
+def test_a_tbe_that_takes_lengths_is_scripted():
+    tbe, (indices, offsets) = make_tbe(), make_lookups(5)
+    expected = tbe(indices, offsets)
+    tbe.__class__ = IntNBitTableBatchedEmbeddingBagsCodegenWithLength
+    assert_close(torch.jit.script(convert(tbe))(indices, offsets.diff()), expected)
 
 
 def test_a_collection_is_scripted_without_tracing():
