@@ -106,7 +106,10 @@ def _table_batch(
 
 
 @_table_batch.fetches
-def _plan_fetch(options: BatchOptions, arrays: Sequence[Array]) -> Fetch:
+def _plan_fetch(options: BatchOptions, arrays: Sequence[Array]) -> Fetch | None:
+    if arrays[-2] is not None:
+        # Behind a row map, an index does not say which page holds its row.
+        return None
     features, formats = options.plan.features, options.plan.formats
     reads = [
         (feature, table, number and number + 1, field.row_bytes, field.height or 1 << 62)
