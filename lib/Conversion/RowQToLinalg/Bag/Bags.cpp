@@ -167,6 +167,7 @@ Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
   lookup.bounds = op.getBounds();
   lookup.hasLastOffset = op.getIncludeLastOffset();
   lookup.allowPruned = op.getAllowPruned();
+  lookup.rowMap = op.getRowMap();
   Value feature, begin, end;
   auto locate = [&](Value task) -> SmallVector<Slice> {
     feature = b.div(task, numParts);
@@ -193,7 +194,7 @@ Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,
     Value data = pick(b, op.getTables(), at);
     // An empty part is of no kind.
     Value kind = b.select(b.lt(begin, end), kinds.find(b, feature), -1);
-    if ((lookup.rowMap = op.getRowMap())) {
+    if (lookup.rowMap) {
       auto [first, last] = getMaps(b, op).getRange(b, feature);
       lookup.mapStart = first;
       lookup.mapSize = b.sub(last, first);
