@@ -9,6 +9,7 @@ rowq_add_library(RowQToLinalg
   Chooser.cpp
   Elementwise.cpp
   Epilogue.cpp
+  Extremes.cpp
   Formulas.cpp
   IterationSpace.cpp
   MulFormulas.cpp

@@ -7,6 +7,7 @@
 #ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_CHOOSER_H
 #define ROWQ_LIB_CONVERSION_ROWQTOLINALG_CHOOSER_H
 
+#include "Extremes.h"
 #include "Formulas.h"
 
 namespace mlir::rowq {

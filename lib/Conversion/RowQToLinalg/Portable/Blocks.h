@@ -7,6 +7,7 @@
 #ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_PORTABLE_BLOCKS_H
 #define ROWQ_LIB_CONVERSION_ROWQTOLINALG_PORTABLE_BLOCKS_H
 
+#include "../Extremes.h"
 #include "../Formulas.h"
 #include "GenericBuilder.h"
 

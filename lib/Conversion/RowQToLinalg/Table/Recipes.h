@@ -7,6 +7,7 @@
 #ifndef ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_RECIPES_H
 #define ROWQ_LIB_CONVERSION_ROWQTOLINALG_TABLE_RECIPES_H
 
+#include "../Extremes.h"
 #include "../Formulas.h"
 #include "RowWriter.h"
 
