@@ -31,6 +31,7 @@ rowq_add_library(RowQCodegen
   CPU/OptimizeForCPU.cpp
   CPU/Packs.cpp
   CPU/Tabulate.cpp
+  GPU/Conversions.cpp
   GPU/ConvertToNVVM.cpp
   GPU/ConvertToROCDL.cpp
   GPU/DistributeToLanes.cpp
