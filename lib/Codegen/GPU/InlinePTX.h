@@ -12,6 +12,8 @@
 namespace mlir::rowq {
 
 /// One instruction without side effects, which gives its first operand's type.
+/// `nvvm.inline_ptx` always has side effects, so LLVM could not merge, move or
+/// remove it.
 inline Value createInlinePTX(ImplicitLocOpBuilder &b, StringRef instruction,
                              StringRef registers, ValueRange operands) {
   return LLVM::InlineAsmOp::create(

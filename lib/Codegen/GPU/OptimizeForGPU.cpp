@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversions.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
@@ -48,22 +48,6 @@ static Value mapPairs(ScalarBuilder &b, Value source, Type type,
   return results.front();
 }
 
-/// The name of a pair of `value`'s elements in NVVM's intrinsics, if it has
-/// one.
-static StringRef getPairName(Value value) {
-  Type type = getElementTypeOrSelf(value);
-  return isa<Float8E4M3FNType>(type) ? "e4m3x2"
-         : isa<Float8E5M2Type>(type) ? "e5m2x2"
-                                     : "";
-}
-
-static Value callNVVM(ScalarBuilder &b, const Twine &name, Type type,
-                      ValueRange operands) {
-  return LLVM::CallIntrinsicOp::create(
-             b, type, b.getStringAttr("llvm.nvvm." + name), operands)
-      .getResult(0);
-}
-
 static void widenFp8ByWayOfHalf(Operation *root) {
   SmallVector<Operation *> widenings;
   root->walk([&](arith::ExtFOp op) { widenings.push_back(op); });
@@ -82,10 +66,11 @@ struct EncodeFp8InHardware : OpRewritePattern<kernel::ToFp8Op> {
     ScalarBuilder b(op, rewriter.getListener());
     auto encode = [&](Value pair) -> Value {
       ValueRange x = vector::ToElementsOp::create(b, pair).getElements();
-      Value word = callNVVM(b, "ff.to." + getPairName(op) + ".rn",
-                            b.getI16Type(), {x[1], x[0]});
-      return LLVM::BitcastOp::create(b, VectorType::get({2}, b.getI8Type()),
-                                     word);
+      // The instruction takes the high half first.
+      return NVVM::ConvertF32x2ToF8x2Op::create(
+          b, VectorType::get({2}, b.getI8Type()), x[1], x[0],
+          NVVM::FPRoundingMode::RN, NVVM::SaturationMode::SATFINITE,
+          /*relu=*/false, getElementTypeOrSelf(op.getType()));
     };
     Value bytes =
         mapPairs(b, op.getSource(),
@@ -100,14 +85,13 @@ struct DecodeFp8InHardware : OpRewritePattern<arith::ExtFOp> {
   using Base::Base;
   LogicalResult matchAndRewrite(arith::ExtFOp op,
                                 PatternRewriter &rewriter) const override {
-    StringRef name = getPairName(op.getIn());
-    if (name.empty())
+    Type fp8 = getElementTypeOrSelf(op.getIn());
+    if (!isa<Float8E4M3FNType, Float8E5M2Type>(fp8))
       return rewriter.notifyMatchFailure(op, "not from fp8");
     ScalarBuilder b(op, rewriter.getListener());
-    auto decode = [&](Value pair) {
-      Value word = LLVM::BitcastOp::create(b, b.getI16Type(), pair);
-      return callNVVM(b, name + ".to.f16x2.rn",
-                      VectorType::get({2}, b.getF16Type()), word);
+    auto decode = [&](Value pair) -> Value {
+      return NVVM::ConvertF8x2ToF16x2Op::create(
+          b, VectorType::get({2}, b.getF16Type()), pair, /*relu=*/false, fp8);
     };
     Value halves =
         mapPairs(b, b.bits(op.getIn()),
@@ -155,8 +139,9 @@ struct LookUpByPermute : OpRewritePattern<kernel::LookupOp> {
       return rewriter.notifyMatchFailure(op, "not a vector of whole words");
     ScalarBuilder b(op, rewriter.getListener());
     Type i32 = b.getI32Type();
-    auto permute = [&](Value low, Value high, Value nibbles) {
-      return callNVVM(b, "prmt", i32, {low, high, nibbles});
+    auto permute = [&](Value low, Value high, Value nibbles) -> Value {
+      return NVVM::PermuteOp::create(b, i32, low, high, nibbles,
+                                     NVVM::PermuteMode::DEFAULT);
     };
     Values list = llvm::map_to_vector(llvm::seq(4), [&](int64_t i) {
       return b.constant(
@@ -187,7 +172,7 @@ struct OptimizeForGPU : rowq::impl::OptimizeForGPUPassBase<OptimizeForGPU> {
 
   void getDependentDialects(DialectRegistry &registry) const override {
     OptimizeForGPUPassBase::getDependentDialects(registry);
-    registry.insert<spirv::SPIRVDialect>();
+    registry.insert<NVVM::NVVMDialect, spirv::SPIRVDialect>();
   }
 
   void runOnOperation() override {

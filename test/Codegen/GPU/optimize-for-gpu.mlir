@@ -6,8 +6,9 @@
 // The instruction takes the high half first.
 // CHECK-LABEL: @to_fp8
 // FP8:         %[[X:.*]]:4 = vector.to_elements
-// FP8:         "llvm.nvvm.ff.to.e4m3x2.rn"(%[[X]]#1, %[[X]]#0)
-// FP8:         "llvm.nvvm.ff.to.e4m3x2.rn"(%[[X]]#3, %[[X]]#2)
+// FP8:         nvvm.convert.f32x2.to.f8x2 %[[X]]#1, %[[X]]#0
+// FP8-SAME:    <rn>, sat = #nvvm.sat_mode<satfinite>{{.*}}(f8E4M3FN)
+// FP8:         nvvm.convert.f32x2.to.f8x2 %[[X]]#3, %[[X]]#2
 // NO-FP8-NEXT: rowq_kernel.to_fp8
 func.func @to_fp8(%x: vector<4xf32>) -> vector<4xf8E4M3FN> {
   %0 = rowq_kernel.to_fp8 %x : vector<4xf32> to vector<4xf8E4M3FN>
@@ -15,7 +16,7 @@ func.func @to_fp8(%x: vector<4xf32>) -> vector<4xf8E4M3FN> {
 }
 
 // CHECK-LABEL: @from_fp8
-// FP8:         "llvm.nvvm.e5m2x2.to.f16x2.rn"
+// FP8:         nvvm.convert.f8x2.to.f16x2 %{{.*}}(f8E5M2)
 // FP8:         arith.extf %{{.*}} : f16 to f32
 // NO-FP8-NEXT: arith.extf %{{.*}} : f8E5M2 to f32
 func.func @from_fp8(%x: f8E5M2) -> f32 {
