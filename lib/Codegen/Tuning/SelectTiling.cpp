@@ -15,6 +15,7 @@
 #include "rowq/Codegen/Passes.h"
 #include "rowq/Dialect/IR/RowQOps.h"
 #include "rowq/Kernel/KernelOps.h"
+#include "rowq/Support/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::rowq {
@@ -180,10 +181,6 @@ static Work describe(Operation *op) {
       })
       .Case([&](DequantizeOp) { return Work{Work::Kind::Widen, 0, widest}; })
       .Default(Work{Work::Kind::Stream, 0, widest});
-}
-
-static int64_t floorToPowerOf2(int64_t x) {
-  return llvm::bit_floor<uint64_t>(std::max<int64_t>(x, 1));
 }
 
 /// What no target changes.

@@ -9,6 +9,7 @@
 
 #include "rowq/Kernel/KernelOps.h"
 #include "rowq/Kernel/ScalarBuilder.h"
+#include "rowq/Support/Math.h"
 
 namespace mlir::rowq {
 
@@ -166,8 +167,6 @@ private:
   kernel::TilingAttr tiling;
 };
 
-/// The greatest power of two that is at most `x`, and at least 1.
-int64_t floorToPowerOf2(int64_t x);
 /// The number of elements in a tile.
 int64_t getWidth(Value tile);
 /// The bytes in one element of a tensor, tile or scalar.

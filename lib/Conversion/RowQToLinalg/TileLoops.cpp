@@ -11,11 +11,6 @@
 using namespace mlir;
 using namespace mlir::rowq;
 
-int64_t rowq::floorToPowerOf2(int64_t x) {
-  return static_cast<int64_t>(
-      llvm::bit_floor<uint64_t>(std::max<int64_t>(x, 1)));
-}
-
 Cut Cut::get(kernel::TilingAttr tiling, int64_t columns, int64_t unit) {
   int64_t vector = std::max(tiling.getVector(), unit);
   int64_t lanes = tiling.getLanes();
