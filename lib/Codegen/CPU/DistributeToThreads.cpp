@@ -3,6 +3,19 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Tasks differ in cost, as bags do in length, so no thread has a fixed share.
+// Each draws the next task from one counter until none is left:
+//
+//   scf.forall (%task) in (%n) { ... }
+// ->
+//   omp.parallel num_threads(clamp(%n / per_thread, 1, omp_get_max_threads)) {
+//     while ((%task = memref.atomic_rmw addi 1, %counter) < %n) { ... }
+//   }
+//
+// A kernel that is known to be too small for two threads becomes a plain loop.
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

@@ -3,6 +3,14 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// LLVM's x86 backend takes a bf16 that it merely moves through f32 and back,
+// which costs a library call or flushes subnormals. Arithmetic on bf16 has been
+// expanded by now, so the type itself can go:
+//
+//   memref.load %x[%i] : memref<?xbf16>  ->  memref.load %x[%i] : memref<?xi16>
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/AttrTypeSubElements.h"

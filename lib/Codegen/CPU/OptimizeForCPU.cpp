@@ -3,6 +3,20 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// LLVM does not find a chip's dots, byte shuffles and packs in the arithmetic
+// that spells them. So they stay ops until here, where the chip is known:
+//
+//   %r = rowq_kernel.dot %codes, %query, %sums bits 4
+// ->
+//   %r = llvm.call_intrinsic "llvm.x86.avx512.vpdpbusd.512"
+//            (%sums, %codes, %query)
+//
+// A dot or a lookup that no instruction fits is spelled out after all. See
+// Tabulate.cpp for permutes of small codes, and Packs.cpp for rounding to
+// bytes.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Packs.h"
 #include "Tabulate.h"

@@ -3,6 +3,21 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// A verifier sees only static sizes, and kernels trust the dynamic ones. So
+// each relation that an op needs between its sizes is tested once, before the
+// op and outside its loops:
+//
+//   %y = tensor.cast %x : tensor<?xf32> to tensor<4xf32>
+// ->
+//   %found = tensor.dim %x, 0
+//   scf.if (%found != 4) { rowq_kernel.report 7(0, %found, 4) }
+//   %y = tensor.cast %x : tensor<?xf32> to tensor<4xf32>
+//
+// A rowq op lists its own relations, through `ShapeRelationOpInterface`. The
+// builder folds, so static sizes leave no test.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Sizes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

@@ -3,6 +3,12 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// The function that builds a pipeline has no way to report an error. So the
+// CPU's and the GPU's pipelines start with this pass, which changes no IR and
+// refuses a target that is misspelled or is for the other one.
+//
+//===----------------------------------------------------------------------===//
 
 #include "rowq/Codegen/Passes.h"
 

@@ -3,6 +3,21 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Kernels load vectors along a row, so the last stride of a buffer must be
+// known to be 1. Bufferization makes a view of every slice, whatever its
+// strides. This pass asks for a copy where the view would have gaps:
+//
+//   %even = tensor.extract_slice %all[0] [8] [2]
+//   rowq.dequantize <i8> %even, %scale
+// ->
+//   %dense = bufferization.alloc_tensor() copy(%even)
+//   rowq.dequantize <i8> %dense, %scale
+//
+// A plain slice of rows of a static width stays a view, so that a part of a
+// table is not copied.
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"

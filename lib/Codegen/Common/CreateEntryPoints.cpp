@@ -3,6 +3,21 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// The caller allocates the results, so it needs their sizes before the work
+// starts. Bad sizes should be refused by then too. So each public function is
+// cloned, and one copy is cut down to its checks and its results' sizes:
+//
+//   func.func @f(%x: tensor<?xf32>) -> tensor<?xf32>
+// ->
+//   func.func @rowq_shapes_f(%x: tensor<?xf32>, %sizes: memref<1xi64>)
+//   func.func @rowq_run_f(%x: tensor<?xf32>) -> tensor<?xf32>
+//
+// No op is removed for what it is. Each size of a result is rewritten in terms
+// of the operands' sizes, until the ops that compute tensors are dead. If one
+// is still alive then, a size depends on data, and the function is refused.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Sizes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

@@ -3,6 +3,17 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// The checks of sizes and the kernels know only linalg's structured ops, slices
+// and simple reshapes. Other dialects' compound ops are spelled in those first,
+// so that no later pass needs a case for them:
+//
+//   %y = tensor.pad %x low[1] high[1] { tensor.yield %zero }
+// ->
+//   %all = linalg.fill ins(%zero) outs(%empty)
+//   %y = tensor.insert_slice %x into %all[1] [4] [1]
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"

@@ -3,6 +3,19 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// LLVM has no fp8 types, so a conversion that no instruction has taken by now
+// is spelled on the bits. An e5m2, for one, is the high byte of an f16:
+//
+//   %y = arith.extf %x : f8E5M2 to f32
+// ->
+//   %half = arith.bitcast (arith.shli %bits, 8) : i16 to f16
+//   %y = arith.extf %half : f16 to f32
+//
+// Narrowing lets an addition of floats do the rounding. Nothing branches, so
+// the same ops serve scalars and vectors.
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -3,6 +3,19 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Another compiler does not know `rowq_kernel`. Each of its ops is either a
+// hint, which is dropped, or has a slower spelling in upstream's dialects:
+//
+//   %r = rowq_kernel.interleave %even, %odd
+//   scf.if %isBad { rowq_kernel.report 13() }
+// ->
+//   %r = linalg.generic { %i % 2 == 0 ? %even[%i / 2] : %odd[%i / 2] }
+//   cf.assert (not %isBad), "an integer op divides by zero"
+//
+// Only `to_fp8` is left, for `--rowq-expand-floats`.
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -3,6 +3,17 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Upstream's conversions miss some math ops, and get others wrong at the edges
+// of their domains. The first kind become arithmetic or calls of libm:
+//
+//   %y = math.fpowi %x, 3   ->   %y = arith.mulf %x, (arith.mulf %x, %x)
+//   %z = math.erf %y        ->   %z = func.call @erff(%y)
+//
+// The second kind matter only without libm, where a later pass turns them into
+// polynomials. They keep their op, inside selects that deal with those edges.
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"

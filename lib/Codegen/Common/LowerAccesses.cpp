@@ -3,6 +3,16 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Vector transfers work on tensors, which is why kernels use them until they
+// are bufferized. The passes that follow want one plain form of access, to
+// split among GPU lanes or to bind to a Vulkan buffer:
+//
+//   %v = vector.transfer_read %x[%i] {in_bounds = [true]}
+// ->
+//   %v = vector.load %x[%i]
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"

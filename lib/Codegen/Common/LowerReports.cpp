@@ -3,6 +3,20 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Bad input must not end the caller's process, and neither a thread of a team
+// nor a GPU kernel can return an error. So each entry point takes a record,
+// which the first report claims and fills in. The work goes on, and the caller
+// reads the record afterwards:
+//
+//   rowq_kernel.report 5(%row)
+// ->
+//   %wasClaimed = memref.atomic_rmw assign 1, %record[0]
+//   scf.if (%wasClaimed == 0) { %record[1] = 5; %record[2, 3] = %row }
+//
+// Any other function has no record, and asserts instead.
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

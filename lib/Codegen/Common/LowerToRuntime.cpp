@@ -3,6 +3,21 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// The runtime calls functions of any signature, and launches kernels of any.
+// With all arguments in one array of 64-bit words, one C type serves for all of
+// them:
+//
+//   func.func @rowq_run_f(%x: memref<?x8xf32>, %scale: f32, ...)
+//   gpu.launch_func @kernels::@rowq_kernel0 args(...)
+// ->
+//   func.func @rowq_run_f(%words: !llvm.ptr)  // &x, its rows, scale, ...
+//   func.call @rowq_launch(0, %workgroups, %threads, %count, %arguments)
+//
+// Upstream takes every allocation to succeed. Here the entry point returns if
+// one at its top level does not.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Sizes.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"

@@ -3,6 +3,22 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Bufferization allocates each result. The caller has a buffer for it already,
+// which takes the allocation's place, so that the result is never copied:
+//
+//   func.func @f() -> memref<8xf32> {
+//     %y = memref.alloc()
+//     linalg.fill outs(%y)
+//     return %y
+//   }
+// ->
+//   func.func @f(%y: memref<8xf32>) { linalg.fill outs(%y) }
+//
+// Only a result that is no allocation of its own, such as an argument or a
+// repeat of another result, needs a copy.
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"

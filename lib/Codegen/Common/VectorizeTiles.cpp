@@ -3,6 +3,23 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// A tile is a small tensor so that lowerings can be written in linalg, but it
+// must end up in registers, where bufferization would give it memory. Each op
+// on tiles becomes one on vectors between a read and a write. Folding then
+// cancels each write against the reads of it:
+//
+//   %tile = tensor.extract_slice %x[%i] [8] [1]
+//   %abs = linalg.generic ins(%tile) { math.absf }
+//   %y1 = tensor.insert_slice %abs into %y0[%i] [8] [1]
+// ->
+//   %abs = math.absf (vector.transfer_read %x[%i]) : vector<8xf32>
+//   %y1 = vector.transfer_write %abs, %y0[%i]
+//
+// Folding cannot see through a loop or a branch, so those are retyped to carry
+// vectors.
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -21,9 +38,6 @@ namespace mlir::rowq {
 
 using namespace mlir;
 using namespace mlir::rowq;
-
-// Each op on tiles becomes one on vectors between a read and a write. Folding
-// then cancels each write against the reads of it.
 
 static VectorType getVectorType(Type tile) {
   auto type = cast<ShapedType>(tile);

@@ -3,6 +3,15 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Upstream's pass turns math into calls of libdevice, which comes only with the
+// CUDA toolkit. This one uses the same patterns, but prefers LLVM's intrinsics:
+//
+//   math.sqrt %x   ->   llvm.intr.sqrt(%x), not llvm.call @__nv_sqrtf(%x)
+//
+// `--rowq-optimize-for-gpu` has spelled out the math that needs a library.
+//
+//===----------------------------------------------------------------------===//
 
 #include "InlinePTX.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"

@@ -3,6 +3,13 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Upstream's pass turns math into calls of OCML, which comes only with ROCm.
+// This one uses the same patterns, but prefers LLVM's intrinsics:
+//
+//   math.floor %x   ->   llvm.intr.floor(%x), not a call of @__ocml_floor_f32
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Conversion/AMDGPUToROCDL/AMDGPUToROCDL.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"

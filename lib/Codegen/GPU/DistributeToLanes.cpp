@@ -3,6 +3,26 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// A kernel is written as if one thread with wide vectors ran each task, as on a
+// CPU. On a GPU several threads, its lanes, share a task. They all run its
+// scalar code, and each takes a contiguous share of every vector, so that
+// neighbours read neighbouring memory. With 16 lanes:
+//
+//   scf.forall (%task) in (%n) { vector.load %x[%task, 0] : vector<64xf32> }
+// ->
+//   gpu.launch threads(128) {
+//     %task = %block * 8 + %thread / 16
+//     scf.if (%task < %n) {
+//       vector.load %x[%task, %thread % 16 * 4] : vector<4xf32>
+//     }
+//   }
+//
+// Vectors that meet in an op form a group, which is split alike. If an op in a
+// group moves elements between shares, every lane keeps that group whole. Lanes
+// exchange values only to finish a reduction.
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"

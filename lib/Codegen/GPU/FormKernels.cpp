@@ -3,6 +3,19 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Buffers are in device memory, so whatever touches one must run in a kernel.
+// Rowq ops are kernels already. This makes the simplest correct kernel of each
+// other op, with one task for each point of its parallel loops:
+//
+//   linalg.fill ins(%x) outs(%y : memref<4x8xf32>)
+// ->
+//   scf.forall (%task) in (32) { memref.store %x, %y[%task / 8, %task % 8] }
+//
+// A lone store or report becomes a kernel of one task. A load cannot, because
+// the host would need its result.
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

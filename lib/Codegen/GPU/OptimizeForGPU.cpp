@@ -3,6 +3,20 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Decoding codes is much of a kernel's arithmetic, so each step of it takes the
+// cheapest instructions that the chip has. From sm_89 on, for one, a pair of
+// fp8 widens at once:
+//
+//   %y = arith.extf %x : vector<2xf8E4M3FN> to vector<2xf32>
+// ->
+//   %halves = nvvm.convert.f8x2.to.f16x2 %bytes
+//   %y = arith.extf %halves : vector<2xf16> to vector<2xf32>
+//
+// Conversions.cpp does the same for integer codes. No vendor's math library is
+// linked, so math becomes polynomials, and what has none is refused.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Conversions.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -194,7 +208,6 @@ struct OptimizeForGPU : rowq::impl::OptimizeForGPUPassBase<OptimizeForGPU> {
       patterns.add<LookUpByPermute>(&getContext());
     populateExpandLookupPatterns(patterns);
     populateExpandDotPatterns(patterns);
-    // No vendor's math library is linked.
     populateMathPolynomialApproximationPatterns(patterns);
     math::populateExpansionPatterns(patterns, {"rsqrt", "powf", "fpowi"});
     (void)applyPatternsGreedily(getOperation(), std::move(patterns));

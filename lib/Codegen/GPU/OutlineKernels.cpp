@@ -3,6 +3,16 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Upstream's outlining makes a module for each kernel, and each would be
+// compiled and loaded on its own. They are merged, so that a program has one
+// device image:
+//
+//   gpu.launch { A }          gpu.launch_func @kernels::@rowq_kernel0
+//   gpu.launch { B }    ->    gpu.launch_func @kernels::@rowq_kernel1
+//                             gpu.module @kernels { A, B }
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/DLTI/DLTI.h"
@@ -29,7 +39,6 @@ struct OutlineKernels : rowq::impl::OutlineKernelsPassBase<OutlineKernels> {
     if (failed(runPipeline(outline, module)))
       return signalPassFailure();
 
-    // Upstream makes a module for each kernel.
     SymbolTable host(module);
     OpBuilder b(&getContext());
     auto merged = gpu::GPUModuleOp::create(b, module.getLoc(), "kernels");

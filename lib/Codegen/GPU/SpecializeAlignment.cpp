@@ -3,6 +3,23 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// A GPU loads 16 bytes at once only from an address that is a multiple of 16,
+// and LLVM emits such a load only if it can prove that. A fresh tensor is
+// aligned but a user's slice may not be, so there are two versions of each
+// kernel:
+//
+//   gpu.launch_func @k args(%x, %y)
+// ->
+//   scf.if ((address(%x) | address(%y)) % 16 == 0) {
+//     gpu.launch_func @k_aligned args(%x, %y)
+//   } else {
+//     gpu.launch_func @k args(%x, %y)
+//   }
+//
+// They differ only in the `llvm.align` of their arguments.
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

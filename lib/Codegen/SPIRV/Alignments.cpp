@@ -3,6 +3,18 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// An access can use wide words only if its offset is a multiple of their size.
+// So this counts the low bits of an index that are surely zero, from its
+// operands':
+//
+//   %row * 68 + %i, where %i steps by 8 from 0   ->   min(0 + 2, 3) = 2 bits
+//
+// A dynamic size has no such bits. To find which sizes are worth a test on the
+// host, all are first assumed to be multiples of 16. Then each assumption in
+// turn is weakened as far as it can be without making any access narrower.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Alignments.h"
 

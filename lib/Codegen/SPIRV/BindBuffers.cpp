@@ -3,6 +3,28 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// A Vulkan kernel has no arguments and no pointer arithmetic. It indexes typed
+// arrays that are bound to it, and reads its scalars from push constants. So
+// each access is traced back through its views to a buffer and an offset in
+// bytes, and uses an array of the widest words that the offset is known to be a
+// multiple of:
+//
+//   gpu.func @k(%x: memref<?x68xi8>, %row: index) {
+//     vector.load %x[%row, 0] : vector<8xi8>
+//   }
+// ->
+//   spirv.GlobalVariable @k_buffer0_by4 bind(0, 0)
+//   func.func @k() {
+//     %row = spirv.Load @k_pushed_by8[1]
+//     spirv.Load @k_buffer0_by4[%row * 17]
+//     spirv.Load @k_buffer0_by4[%row * 17 + 1]
+//   }
+//
+// Views.h finds the offsets, Alignments.h what they are multiples of, and
+// Storage.h builds the accesses.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Alignments.h"
 #include "Storage.h"

@@ -3,6 +3,15 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Lavapipe gives each thread 65,535 iterations in all, and after those silently
+// leaves every loop at once. The result would be wrong with no sign of it. So a
+// kernel with loops ends with one more, whose second iteration must run:
+//
+//   %last = scf.for %i = 0 to 2 { scf.yield %i }
+//   scf.if (%last == 0) { rowq_kernel.report 12() }
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

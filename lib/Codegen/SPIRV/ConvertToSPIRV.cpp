@@ -3,6 +3,21 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Upstream's patterns convert the ops. But by default a Vulkan driver may merge
+// float ops, round as it likes and assume that there is no NaN. So the module
+// also forbids each of those:
+//
+//   %y = arith.mulf %x, %x
+// ->
+//   %y = spirv.FMul %x, %x {no_contraction}
+//   spirv.ExecutionMode @k "RoundingModeRTE", 32
+//   spirv.ExecutionMode @k "SignedZeroInfNanPreserve", 32
+//
+// The conversion may use any feature, and the module then requires only those
+// that it did use, so that it runs on as many devices as it can.
+//
+//===----------------------------------------------------------------------===//
 
 #include "DriverFaults.h"
 #include "Features.h"

@@ -3,6 +3,21 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// An application that has its own Vulkan code should be able to run the kernels
+// without RowQ's host code. That code mostly does integer arithmetic on sizes
+// and launches kernels, so it can be written down as data:
+//
+//   %n = memref.dim %x, 0
+//   gpu.launch_func @kernels::@k blocks in (%n, 1, 1)
+// ->
+//   "values": [{"op": "size", "argument": 0, "dim": 0}, ...],
+//   "dispatches": [{"entry_point": "k", "workgroups": 0, ...}]
+//
+// A value is named by its place in the list. A function that does more, such as
+// launch in a loop, gets `needs_host_code` instead.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Features.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

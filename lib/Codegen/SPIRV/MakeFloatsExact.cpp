@@ -3,6 +3,19 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Codes must be the same on every target, but Vulkan lets a division be some
+// units in the last place off, an fma round twice, and a conversion of f16
+// flush subnormals. Those ops go through the integer arithmetic of SoftFloat.h:
+//
+//   %q = arith.divf %x, %y     ->   %q = func.call @rowq_divide(%x, %y)
+//   %r = math.fma %x, %y, %z   ->   %r = scf.if %isFused { math.fma ... }
+//                                        else { func.call @rowq_fma(...) }
+//
+// Narrow floats are then only moved about, and become integers, so that the
+// device needs no support for them.
+//
+//===----------------------------------------------------------------------===//
 
 #include "SoftFloat.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -3,6 +3,19 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// SPIR-V has no vector longer than 4, and drivers compute on scalars anyway. So
+// each vector becomes as many values as it has elements, by a one-to-many type
+// conversion that also reaches what loops carry:
+//
+//   %p = arith.mulf %x, %y : vector<2xf32>        %p0 = arith.mulf %x0, %y0
+//   %s = vector.reduction <add>, %p          ->   %p1 = arith.mulf %x1, %y1
+//                                                 %s = arith.addf %p0, %p1
+//
+// A shuffle then costs nothing. Loads and stores stay wide, because they are in
+// the SPIR-V dialect already.
+//
+//===----------------------------------------------------------------------===//
 
 #include "mlir/Dialect/SCF/Transforms/Patterns.h"
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"

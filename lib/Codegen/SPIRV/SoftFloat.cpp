@@ -3,6 +3,19 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Division and fma share one plan. Each operand is taken apart into a sign, an
+// exponent and a significand, in which a subnormal is like any other number.
+// The result's significand is worked out in integers, to 24 bits and two more:
+//
+//   1 fffffffffffffffffffffff h s
+//
+// `h` is worth half of the last place, and `s` is set if any bit below it was.
+// That is all that rounding to nearest even needs, so it is done once, at the
+// end. Zeros, infinities and NaN are selected afterwards, so no thread
+// branches.
+//
+//===----------------------------------------------------------------------===//
 
 #include "SoftFloat.h"
 

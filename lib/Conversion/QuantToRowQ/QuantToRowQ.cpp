@@ -3,6 +3,21 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// The quant dialect keeps scales in types, and rowq takes them as operands.
+// Each cast becomes a rowq op on plain integers, with a `quant.scast` where it
+// meets the quantized type. Those cancel between one cast and the next:
+//
+//   %q = quant.qcast %x : ... to tensor<4x!quant.uniform<i8:f32, 0.5>>
+//   %y = quant.dcast %q
+// ->
+//   %q = rowq.quantize <i8> %x, %half formula <divide>
+//   %y = rowq.dequantize <i8> %q, %half
+//
+// Upstream would fold that pair to `%x` and lose the rounding, so the patterns
+// run with folding off.
+//
+//===----------------------------------------------------------------------===//
 
 #include "rowq/Conversion/QuantToRowQ/Passes.h"
 

@@ -3,6 +3,19 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// The parameters of a block follow from its extremes, so one task finds both.
+// For `dynamic_quantize` it then reads the block again, while that is still
+// cached:
+//
+//   for each block of the task:
+//     %scale, %zero = choose(extremes(%x[block]))
+//     for each piece: %codes[piece] = quantize(%x[piece], %scale, %zero)
+//
+// A whole tensor would be a single block, and so a single task. There a first
+// kernel reduces each chunk to its two extremes, and those are the block.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Chooser.h"
 #include "IterationSpace.h"

@@ -3,6 +3,20 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Quantize, dequantize and multiply differ only in their arithmetic on a tile.
+// Broadcasts and blocks of parameters both say how many results share an
+// element of an operand, so `IterationSpace` reduces them all to rows, along
+// which each operand either runs or stays the same. With a scale for each 32
+// columns:
+//
+//   tensor<8x64xi8>, tensor<8x2xf32>   ->   16 rows of 32 columns:
+//
+//   for each row of the task:
+//     %s = %scale[%row]
+//     for each piece: %y[%row, piece] = body(%x[%row, piece], %s)
+//
+//===----------------------------------------------------------------------===//
 
 #include "Formulas.h"
 #include "IterationSpace.h"

@@ -3,6 +3,27 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Each op becomes a kernel: a parallel loop over tasks, each of which fills its
+// own slice of the results, a few columns at a time. Those columns are a tile,
+// a small static tensor that later becomes a vector:
+//
+//   %y = rowq.dequantize <i8> %x, %scale
+// ->
+//   %y = scf.forall (%task) shared_outs(%out = %empty) {
+//     %slice = scf.for %column {
+//       %codes = tensor.extract_slice %x[...] : tensor<8xi8>
+//       %values = linalg.generic ins(%codes) { sitofp, mulf }
+//       tensor.insert_slice %values
+//     }
+//     tensor.parallel_insert_slice %slice into %out
+//   } {mapping = [#rowq_kernel.tasks<...>]}
+//
+// No lowering knows the target. The op's `rowq_kernel.tiling` makes every
+// choice that depends on it, so one lowering serves CPUs and GPUs. Lowerings.h
+// lists the lowerings, and TileBuilder.h is what they are written in.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Lowerings.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -3,6 +3,19 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// A row's codes depend on its scale, and that on all of its values. So a plain
+// row is read twice, the second time from the cache:
+//
+//   %recipe = RowRecipe(extremes(%x[%row]))
+//   for each piece: write(%recipe.encode(%x[%row, piece]))
+//
+// A format of blocks needs only one pass, because a block is read into tiles
+// that serve both steps. The other ops here join a `TableReader` to a
+// `RowWriter` or to a plain result, and so leave the layout of the bytes to
+// those.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Epilogue.h"
 #include "Lowerings.h"

@@ -3,6 +3,18 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Tiles have static widths and no masks, so a row of any width must be covered
+// by powers of two. A loop takes the whole steps, and the tail is unrolled.
+// With `overlap`, a piece of the tail may repeat columns, which saves the
+// narrow ones. For 45 columns, in pieces and steps of 16:
+//
+//   without overlap:  loop over [0, 32), then [32, 40), [40, 44), [44, 45)
+//   with overlap:     loop over [0, 32), then [29, 45)
+//
+// A dynamic width gets a few loops instead, of ever narrower steps.
+//
+//===----------------------------------------------------------------------===//
 
 #include "TileBuilder.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -3,6 +3,20 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// A recommender pools many tables and concatenates the results. As one op, the
+// bags share one kernel, and each writes straight into its columns:
+//
+//   %a = rowq.scaled_embedding_bag <sum> %users ...
+//   %b = rowq.scaled_embedding_bag <sum> %items ...
+//   %y = tensor.concat dim(1) %a, %b, %dense
+// ->
+//   %ab = rowq.batched_embedding_bag <sum> tables(%users, %items) ...
+//   %y = tensor.concat dim(1) %ab, %dense
+//
+// Only neighbours are batched, so that the columns keep their order.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Bag.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

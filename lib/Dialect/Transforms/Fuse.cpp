@@ -3,6 +3,21 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// A framework dequantizes a whole table and then looks a few rows up in it.
+// Fused, only those rows are decoded, and the table of floats is never built:
+//
+//   %table = rowq.dequantize <i8> %codes, %scale
+//   %y = rowq.embedding_bag <sum> %table indices(%i) offsets(%o)
+// ->
+//   %y = rowq.scaled_embedding_bag <sum> %codes code <i8> scale(%scale) ...
+//
+// The Raise*.cpp files find rowq's ops in linalg and arith, and the Fuse*.cpp
+// files merge them. All their patterns run in one worklist, since each kind
+// makes work for the other. A matcher that gives up says why through a
+// callback, so that the remarks come from the code that made the decision.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Remarks.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"

@@ -3,6 +3,19 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Frameworks multiply quantized tensors by way of floats. `rowq.mul` goes from
+// codes to codes, and builds none of the three tensors of floats:
+//
+//   %p = arith.mulf (rowq.dequantize %a), (rowq.dequantize %b)
+//   %y = rowq.quantize (relu %p)
+// ->
+//   %y = rowq.mul <u8> %a(...), %b(...) to (...) relu
+//
+// It rounds differently, so it is used only where the result stays within one
+// code of the chain's.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Activation.h"
 #include "Dequantization.h"

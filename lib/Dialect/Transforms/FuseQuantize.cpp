@@ -3,6 +3,18 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Each of these pairs becomes one op, which spares a pass over memory:
+//
+//   unpack_rows; dequantize_rowwise   ->   dequantize_rowwise of packed rows
+//   unpack_rows; pack_rows            ->   repack_rows
+//   quantize_rowwise; pack_rows       ->   quantize_rowwise to packed rows
+//   choose_qparams; quantize          ->   dynamic_quantize
+//
+// The last pays only if a block is one run of memory, and is one of many: a
+// task then quantizes the block that it has just searched.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Remarks.h"
 #include "rowq/Dialect/Transforms/Passes.h"

@@ -3,6 +3,20 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Each element of the result walks its own bag, and decodes one column of each
+// row. So the work follows the number of indices, where a dense reduction would
+// visit every index for every bag:
+//
+//   linalg.generic outs(%empty) {   // over %bag and %column
+//     scf.for %at = %offsets[%bag] to %offsets[%bag + 1] {
+//       %sum += decode(%table[%indices[%at], %column])
+//     }
+//   }
+//
+// In a batch, an element first finds the feature that its column belongs to.
+//
+//===----------------------------------------------------------------------===//
 
 #include "../Bag/BagParts.h"
 #include "../Bag/Batch.h"
