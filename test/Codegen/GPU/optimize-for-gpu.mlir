@@ -56,6 +56,16 @@ func.func @fields_of_bytes(%bytes: vector<4xi8>) -> vector<4xf32> {
   return %0 : vector<4xf32>
 }
 
+// One permute gathers the nibbles, two look them up, and one chooses.
+// CHECK-LABEL:  @lookup
+// CUDA-COUNT-4: nvvm.prmt
+// CHECK-NOT:    nvvm.prmt
+// CHECK-NOT:    rowq_kernel.lookup
+func.func @lookup(%codes: vector<4xi8>) -> vector<4xi8> {
+  %0 = rowq_kernel.lookup %codes in [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3] : vector<4xi8>
+  return %0 : vector<4xi8>
+}
+
 // CHECK-LABEL: @math_without_a_library
 // CHECK-NOT:   math.exp
 // CHECK:       math.fma
