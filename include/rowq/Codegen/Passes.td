@@ -19,7 +19,9 @@ def TargetOption : Option<"target", "target", "std::string", "\"cpu\"",
 def SelectTilingPass : Pass<"rowq-select-tiling"> {
   let summary = "Sets `rowq_kernel.tiling` on each rowq op that has none";
   let description = [{
-    All tuning is here; no other pass has a heuristic.
+    The tiling holds the choices that depend on the target, such as the width of
+    a vector and how far ahead to prefetch, and the lowering follows it. Other
+    dialects' ops are cut up by `--rowq-tile-linalg`, which has rules of its own.
   }];
   let options = [TargetOption];
   let dependentDialects = ["::mlir::rowq::kernel::KernelDialect"];
@@ -113,7 +115,8 @@ def CheckSizesPass : Pass<"rowq-check-sizes"> {
   let summary = "Reports dynamic sizes that do not fit together";
   let description = [{
     Covers rowq ops, linalg ops, and tensor concatenations, slices, casts and
-    reshapes. Run it before lowering, which trusts sizes.
+    reshapes, and new tensors whose sizes are negative or too large. Run it before
+    lowering, which trusts sizes.
   }];
   let options = [
     Option<"foreignOps", "foreign-ops", "bool", "true",
@@ -131,7 +134,8 @@ def CreateEntryPointsPass : Pass<"rowq-create-entry-points", "ModuleOp"> {
   let description = [{
     One function checks all sizes and computes those of the results, without
     reading any tensor. The other does the work, and may trust the sizes. It
-    checks the indices of `tensor.extract` and `tensor.insert`.
+    checks the indices of `tensor.extract` and `tensor.insert`. Private functions
+    are removed, so calls must be inlined first.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
@@ -154,7 +158,8 @@ def ExpandKernelOpsPass : Pass<"rowq-expand-kernel-ops"> {
   let description = [{
     For hosts that lower linalg their own way. A report becomes a `cf.assert`.
     A result with several dynamic sizes comes from `tensor.reshape`, for which a
-    host needs `--memref-expand`.
+    host needs `--memref-expand`. Only `rowq_kernel.to_fp8` is left, for
+    `--rowq-expand-floats`.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
@@ -238,6 +243,7 @@ def LowerAccessesPass : Pass<"rowq-lower-accesses"> {
 def LowerReportsPass : Pass<"rowq-lower-reports", "ModuleOp"> {
   let summary = "Records reports in an argument of the entry point";
   let description = [{
+    Only the first report is kept, and an entry point's `cf.assert` counts as one.
     In any other function a report becomes a `cf.assert`. Of the GPUs, only CUDA
     has assertions: an AMD kernel traps instead, and a Vulkan one is refused.
   }];
@@ -348,7 +354,7 @@ def FormKernelsPass : Pass<"rowq-form-kernels", "ModuleOp"> {
   let summary = "Moves what other dialects do to buffers into kernels";
   let description = [{
     The host cannot touch device memory. Each linalg op becomes a kernel with a
-    task per point of its leading parallel loops; a read on the host is an error.
+    task per point of its parallel loops; a read on the host is an error.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
@@ -430,7 +436,8 @@ def SpecializeAlignmentPass : Pass<"rowq-specialize-alignment", "ModuleOp"> {
   let summary = "Adds a version of each kernel for buffers aligned to 16 bytes";
   let description = [{
     Wide loads need known alignment, and sliced tensors may not have it. The host
-    picks a version at each launch. Kernels are in the LLVM dialect by now.
+    picks a version at each launch. Buffers that are known not to overlap are
+    marked `noalias` in both. Kernels are in the LLVM dialect by now.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",

@@ -78,8 +78,8 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
   let mnemonic = "tiling";
   let summary = "How one op is cut up for its target";
   let description = [{
-    Set as `rowq_kernel.tiling` on a rowq op. It changes speed, and the order of
-    a bag's sums within their error bound.
+    Set as `rowq_kernel.tiling` on a rowq op. It changes speed. In a bag or a
+    product it may also change the order of sums, within their error bound.
 
     How a row is cut:
 

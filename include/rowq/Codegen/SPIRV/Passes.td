@@ -44,9 +44,9 @@ def MakeFloatsExactPass
     : Pass<"rowq-make-floats-exact", "::mlir::gpu::GPUModuleOp"> {
   let summary = "Spells out the float ops that Vulkan does not round exactly";
   let description = [{
-    Those are division, fused multiply-add and conversions to and from f16. An fma with the
-    `contract` flag is left to the device. Afterwards, values of float types
-    narrower than f32 are held as integers.
+    Those are division and fused multiply-add of f32, and conversions to and from
+    f16. An fma with the `contract` flag is left to the device. Afterwards, values
+    of float types narrower than f32 are held as integers.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",

@@ -14,8 +14,8 @@ def ConvertRowQToLinalgPass : Pass<"convert-rowq-to-linalg"> {
   let description = [{
     A kernel is an `scf.forall` over tasks. The op's `rowq_kernel.tiling` says
     how to cut it up; `--rowq-select-tiling` sets that. The result holds a few
-    `rowq_kernel` ops, which `--rowq-expand-kernel-ops` can remove. It trusts
-    dynamic sizes, for which `--rowq-check-sizes` adds checks.
+    `rowq_kernel` ops, which `--rowq-expand-kernel-ops` and `--rowq-expand-floats`
+    remove. It trusts dynamic sizes, for which `--rowq-check-sizes` adds checks.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
