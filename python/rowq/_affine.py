@@ -187,14 +187,17 @@ class Quantized(Table):
 
     @property
     def codes(self) -> Array:
+        """One code for each value."""
         return self._codes
 
     @property
     def scale(self) -> Any:
+        """A single scale, or an array with one for each block of the codes."""
         return self._scale
 
     @property
     def zero_point(self) -> Any:
+        """A single zero point, or an array of the scale's shape."""
         return self._zero_point
 
     @property
@@ -344,7 +347,7 @@ def dynamic_quantize(
     eps: float | None = None,
     formula: str = "reciprocal",
 ) -> Quantized:
-    """`choose_qparams` and `quantize` in one call, and per token or group in one pass."""
+    """Does `choose_qparams` and then `quantize`. Per token or group, it reads `x` only once."""
     code = to_dtype(dtype, "dtype", CODES).name
     x = adopt(x, _X)
     codes, *params = _choose(x, block, code, scheme, to_range(code_range), eps, str(formula))

@@ -60,8 +60,11 @@ def embedding_bag(
     Bag b is `indices[offsets[b]:offsets[b + 1]]`; without offsets, it is row b of 2-D
     indices. `mode` is "sum", "mean" or "max". `row_map` takes each index to a row, or to
     -1 if it is pruned. A bad index raises `IndexError`, unless `bounds` is "skip" or
-    "unchecked". The result is float32 by default. With `out_scale` it is a `Quantized`,
-    int8 by default.
+    "unchecked".
+
+    The result is float32 by default. With `out_scale` it is a `Quantized`, int8 by default.
+    `out_zero_point`, `out_range` and `out_formula` are then the `zero_point`, `code_range` and
+    `formula` of `quantize`.
     """
     storage = table._storage if type(table) is PackedRows else find_storage(table)
     if padding_idx is not None:
@@ -119,7 +122,10 @@ def embedding(
     out_zero_point: Any = 0,
     out: Array = None,
 ) -> Any:
-    """The row for each of `indices`, of any shape. Padding and pruned rows give zeros."""
+    """Gives the row for each of `indices`, which may have any shape.
+
+    Padding and pruned rows give zeros. The options are those of `embedding_bag`.
+    """
     return embedding_bag(
         table,
         indices,

@@ -230,6 +230,7 @@ class TableBatch:
 
     @property
     def features(self) -> tuple[int, ...]:
+        """The number of the table that each feature reads."""
         return self._features
 
     @property
@@ -278,7 +279,7 @@ class TableBatch:
         return {"_arrays": (place.from_numpy(whole),), "_extents": extents}
 
     def map_arrays(self, function: Callable[[Array], Array]) -> "TableBatch":
-        """The same with the bytes of each array, or the buffer, passed through `function`."""
+        """The same batch, with the bytes of each array or the buffer passed through `function`."""
         result = TableBatch.__new__(TableBatch)
         arrays = tuple(to_bytes(function(array), "a table") for array in self._arrays)
         is_split = len(arrays) > 1 and place_of(arrays[0]).driver == "vulkan"

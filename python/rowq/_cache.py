@@ -27,7 +27,7 @@ class CacheInfo(NamedTuple):
 
 
 def cache_info() -> CacheInfo:
-    """What the kernel cache has done in this process."""
+    """How many kernels this process has `compiled` and `read` from disk, and the `directory`."""
     return CacheInfo(_counts["compiled"], _counts["read"], find_directory())
 
 

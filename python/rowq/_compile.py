@@ -73,6 +73,7 @@ class CompiledFunction(Caller):
 
     @eager
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
+        """Runs the function. `out` is an array for its result, or a tuple for several."""
         return self.run(None, arguments, out)
 
     def _adopt(self, index: int, value: Any, role: Role) -> Any:
@@ -141,6 +142,7 @@ class CompiledModule(Mapping[str, CompiledFunction]):
 
     @eager
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
+        """Runs the module's only function."""
         if len(self._functions) != 1:
             raise TypeError(f"say which function to call, of {list(self._functions)}")
         (function,) = self._functions.values()

@@ -90,6 +90,7 @@ class DeviceArray(Region):
 
     @property
     def device(self) -> str:
+        """The name of its device, such as "cuda:0"."""
         return self.place.name
 
     @property
@@ -106,10 +107,12 @@ class DeviceArray(Region):
         return result
 
     def reshape(self, *shape: Any) -> "DeviceArray":
+        """The same memory in another shape."""
         sizes = np.broadcast_to(False, self.shape).reshape(*shape).shape
         return DeviceArray(self.owner, self.address, self.dtype, sizes, self.place)
 
     def ravel(self) -> "DeviceArray":
+        """The same memory in one dimension."""
         return self.reshape((-1,))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:

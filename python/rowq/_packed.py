@@ -99,14 +99,17 @@ class _Rows(Table):
 
     @property
     def row_format(self) -> RowFormat:
+        """Its format as a `RowFormat`."""
         return self._format
 
     @property
     def format(self) -> str:
+        """The name of its format, such as "int4"."""
         return self._format.preset
 
     @property
     def columns(self) -> int:
+        """How many values a row has."""
         return self._format.columns
 
     @property
@@ -192,6 +195,7 @@ class PackedRows(_Rows):
 
     @property
     def align(self) -> int:
+        """Each row is padded to a multiple of this many bytes."""
         return self._format.align
 
     @property
@@ -201,14 +205,17 @@ class PackedRows(_Rows):
 
     @property
     def zero_point(self) -> Any:
+        """The zero point that is kept outside the rows, or None."""
         return self._list_arrays()["zero_point"]
 
     @property
     def bias(self) -> Array:
+        """The bias that is kept outside the rows, or None."""
         return self._storage.bias
 
     @property
     def tensor_scale(self) -> Array:
+        """The factor for the whole table, as NVFP4 has, or None."""
         return self._storage.tensor_scale
 
     @property
@@ -320,14 +327,17 @@ class RowCodes(_Rows):
 
     @property
     def codes(self) -> Array:
+        """One code for each value."""
         return self._storage.data
 
     @property
     def scale(self) -> Array:
+        """One scale for each row."""
         return self._storage.scale
 
     @property
     def bias(self) -> Array:
+        """One bias for each row, or None for fp8."""
         return self._storage.bias
 
     def _list_arrays(self) -> dict[str, Any]:

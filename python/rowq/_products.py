@@ -194,13 +194,13 @@ def linear(
     out_dtype: DTypeLike = None,
     out: Array = None,
 ) -> Array:
-    """`x @ table.T + bias`, without dequantizing the table: [..., columns] to [..., rows].
+    """Computes `x @ table.T + bias`, without dequantizing the table.
 
-    `x` is floats, or 8-bit codes with one scale for each token or for all. `bias` has one
-    element for each row of the table. With `rows`, only those rows are scored, in that order,
-    and a bad one raises `IndexError`. `precision` is "float32", or "int16" or "int8" to round
-    `x` first. `activation` is "relu", "sigmoid", "tanh", "silu", "gelu" or "gelu_tanh". The
-    result is float32 by default.
+    `x` has the shape [..., columns], and the result [..., rows]. `x` is floats, or a `Quantized`
+    of 8-bit codes with one scale for each token or for all. `bias` has one element for each row
+    of the table. With `rows`, only those rows are scored, in that order, and a bad one raises
+    `IndexError`. `precision` is "float32", or "int16" or "int8" to round `x` first. `activation`
+    is "relu", "sigmoid", "tanh", "silu", "gelu" or "gelu_tanh". The result is float32 by default.
     """
     storage = table._storage if type(table) is PackedRows else find_storage(table)
     return multiply(storage, x, bias, rows, precision, activation, out_dtype, out)

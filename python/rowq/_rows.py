@@ -61,7 +61,10 @@ def _is_on_host(result: Any) -> bool:
 def pack_rows(
     rows: RowCodes | Quantized, format: str | None = None, *, align: int = 1
 ) -> PackedRows:
-    """The inverse of `PackedRows.unpack`. A `Quantized` needs a format, such as ort_int4."""
+    """Packs codes and their parameters as bytes, which is the inverse of `PackedRows.unpack`.
+
+    A `Quantized` needs a format, such as "ort_int4".
+    """
     if not isinstance(rows, RowCodes | Quantized):
         raise TypeError(f"rows must be a RowCodes or a Quantized, got {type(rows).__name__}")
     if format is not None and needs_reading(format):
@@ -195,7 +198,8 @@ def quantize_rows(
     NaN. For fp8, `scale_ub` bounds the row maximum. `min_max`, of the shape [..., 2], gives
     each row's range, as a shard of its columns needs. `valid_rows` counts, for each matrix
     of `x`, the rows that hold data; the others become zeros. Rows whose float16 scale
-    underflows give an `UnderflowWarning`.
+    underflows give an `UnderflowWarning`. `align` pads each row to a multiple of so many bytes.
+    Without `packed`, the result is a `RowCodes`.
     """
     x = adopt(x, _X)
     if not (shape := x.shape):

@@ -82,7 +82,7 @@ class Table:
 
     @abc.abstractmethod
     def dequantize(self, dtype: DTypeLike = "float32", *, out: Array = None) -> Array:
-        """All of its values."""
+        """Decodes the whole table to floats of `dtype`."""
 
     @abc.abstractmethod
     def _list_arrays(self) -> dict[str, Any]:
@@ -165,7 +165,7 @@ class Table:
         return build(params.pop("data"), **params, **settings)
 
     def map_arrays(self: _T, function: Callable[[Array], Array]) -> _T:
-        """The same with each array passed through `function`, such as `torch.Tensor.cuda`."""
+        """The same table with each array passed through `function`, such as `torch.Tensor.cuda`."""
         params = self._list_arrays()
         data = function(params.pop("data"))
         for name, param in params.items():

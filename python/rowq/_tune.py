@@ -39,7 +39,7 @@ class Tuning(NamedTuple):
     changes: dict[str, int]
     #: Over the default, in a measurement made after the choice.
     speedup: float
-    #: How many changes were timed, of those on offer.
+    #: How many changes were timed, out of `offered`.
     tried: int
     offered: int
 

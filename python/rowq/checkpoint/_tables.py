@@ -25,6 +25,7 @@ class UnreadableTable(Table):
 
     @property
     def format(self) -> str:
+        """The name of the tensor's type."""
         return str(self._packing.description["format"])
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:

@@ -25,10 +25,12 @@ class Value:
 
     @property
     def rank(self) -> int:
+        """How many dimensions it has."""
         return len(self.shape)
 
     @property
     def type(self) -> str:
+        """Its type as MLIR text, such as "tensor<?x4xf32>"."""
         sizes = "".join("?x" if size is None else f"{size}x" for size in self.shape)
         return f"tensor<{sizes}{DTYPES[self.dtype].mlir}>"
 
@@ -66,6 +68,7 @@ class Function:
         return value
 
     def returns(self, *results: Value) -> "Function":
+        """Sets the results of the function, and gives the function."""
         self._results = self._own(results)
         return self
 

@@ -46,13 +46,14 @@ class Field(NamedTuple):
     #: How many rows share an entry, or None if all do.
     height: int | None
     first_byte: int
-    #: The dtype, the rank and the last size of the tensor that holds the field.
+    #: That of the tensor that holds the field. `rank` is its rank, and `width` its last size.
     dtype: str
     rank: int
     width: int
 
     @property
     def row_bytes(self) -> int:
+        """The bytes in one row of the tensor that holds the field."""
         return self.width * ITEM_SIZE[self.dtype]
 
     @property
@@ -168,6 +169,7 @@ class RowFormat(_Summary):
 
     @property
     def block_bytes(self) -> int:
+        """The bytes that one block takes in a row."""
         return self._details.block_bytes
 
     @property

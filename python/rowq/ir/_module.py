@@ -53,7 +53,7 @@ class CompileError(ValueError):
     ) -> None:
         super().__init__(diagnostics, source, pipeline)
         self.diagnostics = diagnostics
-        #: The same diagnostics as data.
+        #: What the text in `diagnostics` says, as data.
         self.records = tuple(records)
         self.source = source
         #: The passes that failed, or None if the input itself is at fault.
@@ -144,7 +144,7 @@ class Module:
         self._module = parse(to_bytes(source))
         #: The remarks and warnings of the pipeline that made this module.
         self.diagnostics = ""
-        #: The same as data.
+        #: The same remarks and warnings as data.
         self.records: tuple[Diagnostic, ...] = ()
 
     @property
@@ -164,6 +164,7 @@ class Module:
             return self._module.print(bool(generic))
 
     def bytecode(self) -> bytes:
+        """The bytecode, for a RowQ on the same version of MLIR."""
         with compiler_lock:
             return self._module.bytecode()
 

@@ -129,6 +129,7 @@ class TableBatchedEmbeddingBag(_Packed):
 
     @property
     def mode(self) -> str:
+        """How it pools a bag, such as "sum"."""
         return self._mode
 
     @property

@@ -107,6 +107,7 @@ class Linear(_Table):
         group: int | None = None,
         **options: Any,
     ) -> "Linear":
+        """Quantizes the weight of `module`, and copies its bias."""
         if not isinstance(module, nn.Linear):
             raise TypeError(f"expected an nn.Linear, got {type(module).__name__}")
         table = pack(module.weight, format, align, group)
@@ -173,6 +174,7 @@ class TiedLinear(nn.Module):
 
     @property
     def weight(self) -> Tensor:
+        """The table's values, or the floats of its own that it has loaded."""
         own = self._parameters["weight"]
         return read_weight(self._tied) if own is None else own
 

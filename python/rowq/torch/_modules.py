@@ -324,16 +324,18 @@ class Embedding(_Table):
         group: int | None = None,
         **options: Any,
     ) -> "Embedding":
+        """Quantizes the weight of `module`. `options` are `bounds` and `dtype`."""
         check_float(module, nn.Embedding)
         return cls.like(module, pack(module.weight, format, align, group), **options)
 
     @classmethod
     def like(cls, module: nn.Embedding, table: Table, **options: Any) -> "Embedding":
-        """With the settings of a float module, and the given rows."""
+        """A module with the settings of the float `module`, and the rows of `table`."""
         # Its padding_idx only affects gradients.
         return cls.from_packed(table, **{"dtype": module.weight.dtype, **options})
 
     def forward(self, input: Tensor) -> Tensor:
+        """The row for each index of `input`."""
         if is_jagged(input):
             return with_values(input, Embedding.forward(self, input.values()))
         return self._decode(input)
@@ -375,12 +377,13 @@ class EmbeddingBag(_Table):
         group: int | None = None,
         **options: Any,
     ) -> "EmbeddingBag":
+        """Quantizes the weight of `module`, and keeps its mode and other settings."""
         check_float(module, nn.EmbeddingBag)
         return cls.like(module, pack(module.weight, format, align, group), **options)
 
     @classmethod
     def like(cls, module: nn.EmbeddingBag, table: Table, **options: Any) -> "EmbeddingBag":
-        """With the settings of a float module, and the given rows."""
+        """A module with the settings of the float `module`, and the rows of `table`."""
         settings = {
             "mode": module.mode,
             "include_last_offset": module.include_last_offset,
@@ -396,7 +399,7 @@ class EmbeddingBag(_Table):
         per_sample_weights: Tensor | None = None,
         row_map: Tensor | None = None,
     ) -> Tensor:
-        """`row_map` takes each index to a row, or to -1 if it is pruned."""
+        """Pools each bag. `row_map` takes each index to a row, or to -1 if it is pruned."""
         has_last = self.include_last_offset
         if is_jagged(input):
             input, offsets, per_sample_weights = _unnest(input, offsets, per_sample_weights)

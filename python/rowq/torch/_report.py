@@ -12,8 +12,9 @@ _logger = logging.getLogger("rowq.torch")
 class Finding(NamedTuple):
     """One op of a graph."""
 
-    #: Its name in the graph, and the module or the line that it came from.
+    #: Its name in the graph.
     node: str
+    #: The module or the line that it came from.
     source: str
     #: "fused" with its neighbours, "compiled" as it is, or "left" to PyTorch.
     status: str
@@ -37,7 +38,10 @@ _open_reports = contextvars.ContextVar[tuple[Report, ...]]("reports", default=()
 
 @contextlib.contextmanager
 def explain() -> Iterator[Report]:
-    """Collects what the backend and `lower` do meanwhile. A first call compiles a model."""
+    """A context manager that gives a `Report` of what the backend and `lower` do inside it.
+
+    `torch.compile` compiles a model at its first call, so make that call inside.
+    """
     report = Report()
     token = _open_reports.set((*_open_reports.get(), report))
     try:

@@ -38,10 +38,12 @@ class ConversionReport(list[ModuleReport]):
 
     @property
     def bytes_before(self) -> int:
+        """The memory of all these weights before they were converted."""
         return sum(line.bytes_before for line in self)
 
     @property
     def bytes_after(self) -> int:
+        """The memory of all these weights now."""
         return sum(line.bytes_after for line in self)
 
     def __str__(self) -> str:
