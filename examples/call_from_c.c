@@ -4,7 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-// docs/tools.md shows how to build this. An argument replaces the last index.
+// docs/shipping.md shows how to build this. An argument replaces the last
+// index.
 
 #include "lookup.h"
 

@@ -1,4 +1,4 @@
-"""Runs the Python examples of the README and of docs/.
+"""Runs the Python examples of the README and of docs/, and checks their links.
 
 The blocks of one page share a namespace and an empty working directory. A block
 is left out if `<!-- no-test: reason -->` is the line before it.
@@ -6,6 +6,7 @@ is left out if `<!-- no-test: reason -->` is the line before it.
 
 import importlib.util
 import re
+import runpy
 import sys
 import types
 
@@ -41,9 +42,10 @@ def find_missing_device(code):
     return None
 
 
+MANUAL = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 PAGES = [
     page
-    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+    for page in MANUAL
     # That guide has shell and C blocks too, and a test of its own.
     if read_examples(page) and page.name != "torch-mlir.md"
 ]
@@ -64,3 +66,57 @@ def test_examples(page, tmp_path, monkeypatch, subtests):
                 pytest.skip(f"a block of {page.name} needs {device}")
         else:
             exec(compile(code, str(page), "exec"), vars(module))
+
+
+def read_prose(page):
+    return re.sub(r"^```(?s:.*?)^```$", "", page.read_text(), flags=re.M)
+
+
+def list_anchors(page):
+    """As GitHub makes them of headings."""
+    headings = re.findall(r"^#+ (.+)", read_prose(page), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def list_links(page):
+    """The file and the anchor of each link within the repository."""
+    links = re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", read_prose(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in links]
+
+
+def find_broken_links(page):
+    return [
+        f"{file.name}#{anchor}"
+        for file, anchor in list_links(page)
+        if not file.exists() or (anchor and anchor not in list_anchors(file))
+    ]
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_links(page):
+    assert find_broken_links(page) == []
+
+
+def test_broken_links_are_found(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# A `b`.c\n[good](#a-bc) [good](page.md) [bad](page.md#a) [bad](gone.md)\n")
+    assert find_broken_links(page) == ["page.md#a", "gone.md#"]
+
+
+def test_the_readme_links_to_every_page():
+    linked = {file.name for file, _ in list_links(ROOT / "README.md")}
+    assert {page.name for page in ROOT.glob("docs/*.md")} <= linked
+
+
+def test_the_sources_name_pages_that_exist():
+    for folder in ("benchmarks", "examples", "include", "lib", "python", "scripts", "tools"):
+        for file in (ROOT / folder).rglob("*"):
+            if file.is_file() and file.suffix not in (".so", ".pyc"):
+                for name in re.findall(r"docs/[\w-]+\.md", file.read_text(errors="replace")):
+                    assert (ROOT / name).exists(), file
+
+
+def test_the_api_reference_is_current():
+    pytest.importorskip("transformers")
+    generate = runpy.run_path(str(ROOT / "scripts/update-api"))["generate"]
+    assert (ROOT / "docs/api.md").read_text() == generate(), "run scripts/update-api"

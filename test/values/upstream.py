@@ -12,7 +12,7 @@ import numpy as np
 from . import commands
 from .guard import Guarded
 
-# docs/embedding.md gives these for the portable form.
+# docs/compiler.md gives these for the portable form.
 BUFFERIZE = ["--one-shot-bufferize=bufferize-function-boundaries", "--buffer-deallocation-pipeline"]
 BUFFERIZE_TUNED = [
     "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops"

@@ -12,7 +12,7 @@ class DialectRegistry;
 
 namespace rowq {
 
-/// Gives every rowq op a `TilingInterface`, as docs/embedding.md describes it.
+/// Gives every rowq op a `TilingInterface`, as docs/compiler.md describes it.
 /// `registerCompilerDialects` does this too.
 void registerTilingInterfaceExternalModels(DialectRegistry &registry);
 
