@@ -14,7 +14,7 @@ from ._ties import Holder, Swap, identify
 
 
 def is_fine(table: Table) -> bool:
-    """Whether its codes keep a language model's logits close. docs/formats.md has figures."""
+    """Whether its codes keep a language model's logits close. docs/choosing.md has figures."""
     format = table._as_packed().row_format
     codes = format.fields[0]
     if "int" not in codes.entry_dtype:
