@@ -119,4 +119,5 @@ def test_the_sources_name_pages_that_exist():
 def test_the_api_reference_is_current():
     pytest.importorskip("transformers")
     generate = runpy.run_path(str(ROOT / "scripts/update-api"))["generate"]
-    assert (ROOT / "docs/api.md").read_text() == generate(), "run scripts/update-api"
+    page = (ROOT / "docs/api.md").read_text()
+    assert page == generate(), "run .venv/bin/python scripts/update-api"
