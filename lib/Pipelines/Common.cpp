@@ -104,7 +104,7 @@ void rowq::registerLoweringPipelines() {
   using Registration = PassPipelineRegistration<LoweringOptions>;
   Registration("rowq-lower-to-linalg",
                "Lowers rowq ops to upstream dialects on tensors: portable "
-               "linalg, or with a target its tuned loops",
+               "linalg, or with a target tiled linalg",
                buildLowerToLinalgPipeline);
   Registration("rowq-lower-to-vector",
                "Lowers rowq ops to vector kernels on buffers",

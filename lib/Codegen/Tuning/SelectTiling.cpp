@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-// All tuning is here. Each op is reduced to a `Work` and each target to a
-// `Machine`, and a few rules make a tiling of the two:
+// The rules for rowq ops are all here. Each op is reduced to a `Work` and each
+// target to a `Machine`, and a few rules make a tiling of the two:
 //
 //   rowq.scaled_embedding_bag <sum> %rows format <int4, columns = 128> ...
 //     -> ... {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 16, ...>}
