@@ -63,6 +63,9 @@ def test_fp8_decodes_every_byte_as_fbgemm_does(bits, bias):
     ours = convert(tbe)
     assert_equal(ours(*lookup), tbe(*lookup))
     assert_equal(ours.split_embedding_weights(), tbe.split_embedding_weights())
+    # FBGEMM's own sums are wrong for FP8 bags with a pruned row.
+    with_pruned = torch.tensor([-1, 5, -1]).int(), torch.tensor([0, 3]).int()
+    assert_equal(ours(*with_pruned), tbe(*lookup)[5:6])
     if bits is None:
         assert_equal(ours.tables[0].dequantize(), tbe(*lookup))
 
@@ -81,6 +84,9 @@ def test_fp8_decodes_every_byte_as_fbgemm_does(bits, bias):
 def test_remapping(options):
     tbe = make_pruned(**options)
     assert_same(convert(tbe), tbe)
+    # Bags of one row have a loop of their own.
+    one_hot = torch.arange(60).int() % 30, torch.arange(61).int()
+    assert_close(convert(tbe)(*one_hot), tbe(*one_hot))
 
 
 def test_features_that_share_a_table_share_its_map():
