@@ -10,7 +10,7 @@ from .._table import Table
 from ._linear import Linear, TransposedLinear
 from ._modules import Embedding, EmbeddingBag, _Table
 from ._settings import Settings, Unsupported, carry_over, check_float_weight, check_hooks
-from ._subclasses import inherit
+from ._subclasses import inherit, replaces_weight
 
 
 def find_base(module: nn.Module) -> type | None:
@@ -53,6 +53,8 @@ def _swap(
 ) -> nn.Module:
     check_hooks(module)
     check_float_weight(module)
+    if replaces_weight(module):
+        raise Unsupported(f"{type(module).__name__} can replace its weight as it runs")
     settings.check_width(name, module, is_linear(module), is_transposed(module))
     rows = settings.get_rows(name, module, is_linear(module), is_transposed(module))
     replacement = build(rows)

@@ -1,6 +1,7 @@
 """Modules that hold packed tables."""
 
 import json
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -13,7 +14,7 @@ from .._dtypes import FLOATS, name_of, to_choice, to_dtype, to_integer
 from .._packed import PackedRows
 from .._table import Table
 from . import _ops
-from ._names import TRANSPOSED, find_in_file
+from ._names import ASIDE, TRANSPOSED, find_in_file
 from ._packing import (
     allocate,
     allocate_params,
@@ -241,6 +242,8 @@ class _Table(_Packed):
             for key in stored.keys:
                 del state[key]
             return pack_like(self.table, stored.table)
+        if getattr(state.get(prefix + "weight"), "dtype", None) == torch.uint8:
+            return self._take_bytes(state, prefix + "weight")
         if self._has_weight and prefix + "weight" in state:
             weight = state.pop(prefix + "weight")
             is_turned = self._is_transposed and isinstance(weight, Tensor)
@@ -249,6 +252,20 @@ class _Table(_Packed):
         if prefix + "rows" not in state and (first := self._find_first_sharer()) is not self:
             return to_tensors(first.table)
         return None
+
+    def _take_bytes(self, state: dict[str, Any], key: str) -> PackedRows:
+        """For a file that another library has read, without the metadata that has the format."""
+        data = state.pop(key)
+        data = state.pop(key + ASIDE, data)
+        advice = 'read the file with rowq.load(path, framework="torch")'
+        if self._params or self._is_transposed or data.shape != self.rows.shape:
+            raise ValueError(f"{key} holds bytes that do not fit its {self.format} rows: {advice}")
+        warnings.warn(
+            f"{key} holds bytes of an unknown format, which are taken as {self.format} rows: "
+            f"to have that checked, {advice}",
+            stacklevel=2,
+        )
+        return PackedRows(data, self.format, columns=self.embedding_dim, align=self.align)
 
     def _spell_state(self) -> str:
         if self._is_transposed:
@@ -269,7 +286,8 @@ class _Table(_Packed):
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         *_, errors = rest
-        is_from_floats = isinstance(state.get(prefix + "weight"), Tensor)
+        weight = state.get(prefix + "weight")
+        is_from_floats = isinstance(weight, Tensor) and weight.is_floating_point()
         super()._load_from_state_dict(state, prefix, *rest)
         before, self._load = self._load, _Load(errors, None, is_from_floats)
         if before is not None and before.errors is errors:

@@ -42,14 +42,20 @@ def prepare_saving(model: nn.Module) -> list[str]:
     if "transformers.modeling_utils" not in sys.modules:
         return []
     version = sys.modules["transformers"].__version__
+    advice = f"upgrade it to {'.'.join(map(str, _OLDEST))}"
     if tuple(map(int, version.split(".")[:2])) >= _OLDEST:
-        importlib.import_module("rowq.transformers")
-    elif _find_models(model):
-        return [
-            f"from_pretrained cannot load what save_pretrained writes with transformers {version}: "
-            f"upgrade it to {'.'.join(map(str, _OLDEST))}, or save with rowq.torch.save"
-        ]
-    return []
+        try:
+            importlib.import_module("rowq.transformers")
+            return []
+        # A later version may move its internals, and converting does not need them.
+        except ImportError as error:
+            advice = f"use a version that rowq.transformers can import ({error})"
+    if not _find_models(model):
+        return []
+    return [
+        f"from_pretrained cannot load what save_pretrained writes with transformers {version}: "
+        f"{advice}, or save with rowq.torch.save"
+    ]
 
 
 def _forget_packed_ties(model: Any) -> None:

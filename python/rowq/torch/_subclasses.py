@@ -7,7 +7,9 @@ For `class Scaled(nn.Embedding)`, the replacement looks methods up in this order
 So `super().forward(tokens)` reads the packed rows, and `self.weight` stands for their values.
 """
 
+import dis
 import functools
+import inspect
 from typing import Any
 
 from torch import nn
@@ -27,6 +29,21 @@ def _derive(own: type, packed: type, base: type) -> type:
 
     middle = type(packed.__name__, (packed, base), {"__module__": __name__})
     return type(own.__name__, (own, middle), {"__module__": __name__, "__reduce_ex__": reduce})
+
+
+def replaces_weight(module: nn.Module) -> bool:
+    """Whether `forward` can assign to `weight`, as a table of positions does that grows."""
+    names = ["forward"]
+    for name in names:
+        for kind in type(module).__mro__:
+            if kind is nn.Module or not inspect.isfunction(method := vars(kind).get(name)):
+                continue
+            for step in dis.get_instructions(inspect.unwrap(method)):
+                if (step.opname, step.argval) == ("STORE_ATTR", "weight"):
+                    return True
+                if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval not in names:
+                    names.append(step.argval)
+    return False
 
 
 def inherit(module: nn.Module, base: type, replacement: nn.Module) -> nn.Module:

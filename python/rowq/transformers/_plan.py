@@ -18,6 +18,7 @@ from ..checkpoint._select import select
 from ..torch import AccuracyWarning
 from ..torch._heads import describe_ruin, find_heads, is_fine
 from ..torch._layers import find_base, is_lookup, is_transposed
+from ..torch._subclasses import replaces_weight
 from ..torch._ties import join
 from ._keys import find_targets, name_table
 
@@ -47,6 +48,7 @@ class Plan:
             join(name, "weight"): module
             for name, module in model.named_modules(remove_duplicate=False)
             if find_base(module) and getattr(module, "max_norm", None) is None
+            if not replaces_weight(module)
         }
         self._heads = {id(head.weight) for head in find_heads(model)}
         self._looked_up = {id(m.weight) for m in self._layers.values() if is_lookup(m)}

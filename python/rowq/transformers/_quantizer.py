@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -23,6 +24,8 @@ class RowQQuantizer(HfQuantizer):
     quantization_config: RowQConfig
     _files: Sequence[str] = ()
     _device: Any = "cpu"
+    #: The `state_dict` of `save_pretrained`, which transformers drops if there is a quantizer.
+    _state: Mapping[str, Any] | None = None
 
     def update_device_map(self, device_map: Any) -> Any:
         if isinstance(device_map, str):
@@ -56,7 +59,7 @@ class RowQQuantizer(HfQuantizer):
     def get_state_dict_and_metadata(
         self, model: PreTrainedModel
     ) -> tuple[dict[str, Any], dict[str, str]]:
-        return _saving.collect(model)
+        return _saving.collect(model, self._state)
 
     def is_serializable(self) -> bool:
         return True
@@ -103,15 +106,19 @@ def _save(model: PreTrainedModel, *arguments: Any, **options: Any) -> Any:
             "but a folder can name only one method"
         )
     config = _saving.describe(model)
+    call = inspect.signature(_save_pretrained).bind(model, *arguments, **options)
+    # The way back to an older layout splits and joins weights, which rows do not survive.
+    call.arguments["save_original_format"] = False
+    quantizer = RowQQuantizer(config)
+    quantizer._state = call.arguments.get("state_dict")
     unsaved = set(model._keys_to_ignore_on_save or ()) - set(readers)
     with contextlib.ExitStack() as stack:
         stack.enter_context(
-            _setting(model, hf_quantizer=RowQQuantizer(config), _keys_to_ignore_on_save=unsaved)
+            _setting(model, hf_quantizer=quantizer, _keys_to_ignore_on_save=unsaved)
         )
         for part in (model.config, *find_parts(model.config).values()):
             stack.enter_context(_setting(part, quantization_config=config.to_dict()))
-        # The way back to an older layout splits and joins weights, which rows do not survive.
-        return _save_pretrained(model, *arguments, **options | {"save_original_format": False})
+        return _save_pretrained(*call.args, **call.kwargs)
 
 
 PreTrainedModel.save_pretrained = _save  # type: ignore[method-assign, assignment]

@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import sys
 
 import pytest
 from support import run_python
@@ -152,6 +153,56 @@ def test_a_folder_of_the_first_release(tmp_path):
     model.config.save_pretrained(tmp_path)
     rowq.save(model.state_dict(), tmp_path / "model.safetensors")
     assert_close(run(load(Auto, tmp_path, quantization_config=RowQConfig(None))), run(model))
+
+
+@pytest.mark.parametrize(("format", "width"), [("int8", 32), ("int4", 8)])
+@pytest.mark.filterwarnings("ignore::rowq.torch.AccuracyWarning")
+def test_a_file_that_safetensors_has_read(format, width, tmp_path):
+    """int4 rows of 8 columns have the shape of the floats."""
+    from safetensors.torch import load_file
+
+    def make(format, **options):
+        return convert(llama(hidden_size=width, **options), format)
+
+    model, other = make(format), make(format, seed=1)
+    model.save_pretrained(tmp_path)
+    state = load_file(tmp_path / "model.safetensors")
+    with pytest.warns(UserWarning, match=f"taken as {format} rows"):
+        other.load_state_dict(state)
+    assert_equal(run(other), run(model))
+    with pytest.raises(RuntimeError, match="do not fit its int2 rows: read the file with"):
+        make("int2").load_state_dict(state)
+
+
+@pytest.mark.parametrize("group", [None, 16])
+def test_a_given_state_dict_is_what_is_saved(group, tmp_path):
+    name = "T5ForConditionalGeneration"
+    model = convert(build(name), linear="int8")
+    other = convert(build(name, seed=1), linear="int8", group=group)
+    model.save_pretrained(tmp_path, True, other.state_dict())
+    assert_close(run(load(type(model), tmp_path)), run(other))
+    state = {key: value for key, value in model.state_dict().items() if "_extra" not in key}
+    with pytest.raises(ValueError, match="rows without its format"):
+        model.save_pretrained(tmp_path, state_dict=state)
+
+
+def test_a_table_that_grows_stays_float(tmp_path):
+    sizes = {"src_vocab_size": VOCABULARY, "tgt_vocab_size": VOCABULARY, "encoder_layers": 1}
+    model = build("FSMTModel", max_position_embeddings=4, **sizes)
+    model.save_pretrained(tmp_path / "float")
+    tables = rowq.transformers.quantize(tmp_path / "float", tmp_path / "small")
+    assert not [table for table in tables if "positions" in table.name]
+    expected = convert(copy.deepcopy(model), {"*.embed_positions": None, "*": "int8"})
+    with pytest.warns(rowq.torch.ConversionWarning, match="can replace its weight as it runs"):
+        rowq.torch.convert(model)
+    assert_equal(run(model), run(expected))
+
+
+def test_converting_does_not_need_the_quantizer(monkeypatch):
+    model = llama()
+    monkeypatch.setitem(sys.modules, "rowq.transformers", None)
+    with pytest.warns(rowq.torch.ConversionWarning, match="that rowq.transformers can import"):
+        assert rowq.torch.convert(model).model.embed_tokens.format == "int8"
 
 
 def test_tables_that_no_module_takes_are_decoded(tmp_path):
