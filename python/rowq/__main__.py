@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import functools
 import json
+import os
 import signal
 import sys
 import time
@@ -52,7 +53,7 @@ class _Progress:
             print("\r\033[K", end="", file=sys.stderr, flush=True)
 
 
-def _wants_folder(source: Path, destination: Path) -> bool:
+def _could_be_folder(source: Path, destination: Path) -> bool:
     is_file = destination.suffix.lower() == ".safetensors" or destination.is_file()
     if is_file or not (config := source / "config.json").is_file():
         return False
@@ -62,8 +63,24 @@ def _wants_folder(source: Path, destination: Path) -> bool:
     return True
 
 
+def _wants_folder(options: argparse.Namespace) -> bool:
+    destination = Path(options.destination)
+    if not _could_be_folder(Path(options.source), destination):
+        return False
+    is_folder = options.destination.endswith(os.sep) or destination.is_dir()
+    if is_folder or options.linear or options.format is None:
+        return True
+    # Scripts rely on `SOURCE NAME --format F` to write a file, whatever its name.
+    if not options.quiet:
+        _show_warning(
+            f"{options.destination} will be one safetensors file; "
+            f"for a folder that transformers loads, write {options.destination}{os.sep}"
+        )
+    return False
+
+
 def _find_quantizer(options: argparse.Namespace) -> Callable[..., list[checkpoint.TableReport]]:
-    if not _wants_folder(Path(options.source), Path(options.destination)):
+    if not _wants_folder(options):
         if options.linear:
             raise ValueError(
                 "--linear needs a model's folder with a config.json, and a folder to write; "
@@ -86,7 +103,7 @@ def _quantize(options: argparse.Namespace) -> None:
         reports = quantize(
             options.source,
             options.destination,
-            options.format,
+            "int8" if options.format is None else options.format,
             tensors=options.tensors,
             exclude=options.exclude,
             align=options.align,
@@ -163,9 +180,9 @@ def _make_parser() -> argparse.ArgumentParser:
     quantize.set_defaults(run=_quantize)
     quantize.add_argument("source", help=_SOURCE_HELP)
     quantize.add_argument(
-        "destination", help="the .safetensors file to write, or a folder for transformers"
+        "destination", help="the .safetensors file to write, or FOLDER/ for transformers"
     )
-    quantize.add_argument("--format", default="int8", help="int8 (default), int4, fp8, q8_0, ...")
+    quantize.add_argument("--format", help="int8 (default), int4, fp8, q8_0, ...")
     quantize.add_argument(
         "--linear", metavar="FORMAT", help="in a folder, also pack the linear layers to this"
     )

@@ -1,11 +1,12 @@
 """Quantizes the folder of a model into another that `from_pretrained` loads."""
 
+import contextlib
 import json
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import transformers
 
 from .._recipe import Recipe
 from ..checkpoint import CheckpointError, TableReport
-from ..checkpoint._entry import PathLike
+from ..checkpoint._entry import DTYPES, Entry, PathLike
 from ..checkpoint._errors import naming
 from ..checkpoint._folder import is_stray
 from ..checkpoint._quantize import write_packed
@@ -67,9 +68,46 @@ def _list_companions(source: Path, known: Sequence[Path]) -> list[Path]:
         if not path.is_dir():
             return path not in known and not _WEIGHTS.fullmatch(path.name)
         is_light = not any(_WEIGHTS.fullmatch(part.name) for part in path.rglob("*"))
-        return json.dumps(path.name) in layers or (is_light and any(path.iterdir()))
+        return json.dumps(path.name) in layers or (is_light and any(path.glob("[!.]*")))
 
     return [path for path in sorted(source.iterdir()) if is_wanted(path)]
+
+
+def _copy(path: Path, folder: Path) -> None:
+    if path.is_dir():
+        # What is hidden may be the folder that is being written.
+        shutil.copytree(path, folder / path.name, ignore=shutil.ignore_patterns(".*"))
+    else:
+        shutil.copyfile(path, folder / path.name)
+
+
+def _record_dtype(settings: dict[str, Any], entries: Iterable[Entry]) -> None:
+    """transformers would take that of the first floats in the file, which may now be scales."""
+    floats = (entry.dtype for entry in entries if entry.dtype in ("F32", "F16", "BF16"))
+    if not (settings.get("dtype") or settings.get("torch_dtype")) and (first := next(floats, None)):
+        settings["dtype"] = DTYPES[first][0]
+
+
+@contextlib.contextmanager
+def _filling(destination: PathLike) -> Iterator[Path]:
+    """Gives a folder whose files reach `destination` when the block ends without an error."""
+    target = Path(os.path.realpath(destination))
+    exists = target.exists()
+    if exists and (not target.is_dir() or any(target.iterdir())):
+        raise ValueError(f"{os.fspath(destination)}: exists, and is not an empty folder")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # A folder that exists is kept: it may be a mount point, or somebody's working directory.
+    place = target if exists else target.parent
+    with tempfile.TemporaryDirectory(".partial", ".rowq-", place) as scratch:
+        folder = Path(scratch, "model")
+        folder.mkdir()
+        yield folder
+        if not exists:
+            folder.replace(target)
+            return
+        # Without its config, it does not pass for a model.
+        for path in sorted(folder.iterdir(), key=lambda path: path.name == _CONFIG):
+            path.replace(target / path.name)
 
 
 def quantize(
@@ -90,14 +128,9 @@ def quantize(
     the embeddings. The other arguments are as for `rowq.checkpoint.quantize`. `destination` must
     be new or empty, and after an error it is as it was.
     """
-    source, target = Path(source), Path(os.path.realpath(destination))
+    source = Path(source)
     recipes = Recipe(format, align, group), Recipe(linear, align, group) if linear else None
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise ValueError(f"{os.fspath(destination)}: exists, and is not an empty folder")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".partial", ".rowq-", target.parent) as scratch:
-        folder = Path(scratch, "model")
-        folder.mkdir()
+    with _filling(destination) as folder:
         with naming(source / _CONFIG):
             settings = parse_object((source / _CONFIG).read_bytes(), "it")
             weights = source / str(settings.pop("transformers_weights", ""))
@@ -107,15 +140,13 @@ def quantize(
         for part in (settings, *map(settings.get, find_parts(model.config))):
             if part is not None:
                 part["quantization_config"] = RowQConfig(None).to_dict()
-        (folder / _CONFIG).write_text(json.dumps(settings, indent=2) + "\n")
         with open_checkpoint(weights) as checkpoint:
+            _record_dtype(settings, checkpoint.entries.values())
+            (folder / _CONFIG).write_text(json.dumps(settings, indent=2) + "\n")
             plan = Plan(checkpoint, model, *recipes)
             plan.choose(tensors, exclude)
             for path in _list_companions(source, [source / _CONFIG, *checkpoint.files]):
-                copy = shutil.copytree if path.is_dir() else shutil.copyfile
-                copy(path, folder / path.name)
+                _copy(path, folder)
             entries, metadata = list(plan.entries.values()), checkpoint.metadata | {"format": "pt"}
             file = folder / "model.safetensors"
-            reports = write_packed(entries, plan.recipes, file, metadata, progress)
-        folder.replace(target)
-    return reports
+            return write_packed(entries, plan.recipes, file, metadata, progress)

@@ -80,13 +80,51 @@ def test_a_torch_file_with_the_head_and_no_prefix(model, is_tied):
 def test_choices_and_warnings(model, capsys):
     assert command(["quantize", "float", "a", "--tensors", "*wte*", "*c_fc.weight"]) == 0
     assert list_tables("a") == {"transformer.wte.weight", "transformer.h.0.mlp.c_fc.weight.T"}
-    assert command(["quantize", "float", "b", "--format=int4", "--exclude", "*wpe*"]) == 0
+    assert command(["quantize", "float", "b/", "--format=int4", "--exclude", "*wpe*"]) == 0
     assert list_tables("b") == {"transformer.wte.weight"}
     assert "int4 rows can ruin the logits" in capsys.readouterr().err
     assert command(["quantize", "float", "c.safetensors"]) == 0
     Path("float/config.json").write_text('{"layers": 3}')
     assert command(["quantize", "float", "d"]) == 0
     assert Path("c.safetensors").is_file() and Path("d").is_file()
+
+
+def test_a_format_and_a_plain_name_give_one_file(model, capsys):
+    assert command(["quantize", "float", "small", "--format=int4"]) == 0
+    assert "for a folder that transformers loads, write small/" in capsys.readouterr().err
+    assert command(["quantize", "float", "small.bin", "--format=int4", "--quiet"]) == 0
+    assert not capsys.readouterr().err
+    rowq.checkpoint.quantize("float", "expected", "int4")
+    assert len({Path(name).read_bytes() for name in ("small", "small.bin", "expected")}) == 1
+
+
+def test_an_empty_folder_is_filled_where_it_is(model, monkeypatch):
+    Path("small").mkdir(0o700)
+    monkeypatch.chdir("small")
+    assert command(["quantize", "../float", ".", "--tensors=nonesuch"]) == 1
+    assert not any(Path().iterdir())
+    assert command(["quantize", "../float", ".", "--format=int8"]) == 0
+    assert len(list(Path().iterdir())) == 3 and Path().stat().st_mode & 0o777 == 0o700
+    assert_close(run(load(Auto, ".")), run(convert(model)))
+
+
+@pytest.mark.parametrize("others", [[], ["out", "out/notes.txt"]])
+def test_a_destination_inside_the_source(model, others):
+    if others:
+        Path("float/out").mkdir()
+        Path("float/out/notes.txt").touch()
+    assert command(["quantize", "float", "float/out/small"]) == 0
+    found = {
+        str(path.relative_to("float/out/small")) for path in Path("float/out/small").rglob("*")
+    }
+    assert found == {"config.json", "generation_config.json", "model.safetensors", *others}
+
+
+def test_a_config_without_a_dtype(model):
+    build("LlamaForCausalLM").bfloat16().save_pretrained("float")
+    edit_config(dtype=None)
+    assert command(["quantize", "float", "small", "--linear=int8", "--group=16"]) == 0
+    assert run(load(Auto, "small")).dtype == torch.bfloat16
 
 
 def test_weights_that_transformers_splits_stay_float(model, capsys):
