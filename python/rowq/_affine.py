@@ -36,6 +36,7 @@ from ._tracers import eager
 BlockLike = str | int | Sequence[int | None] | None
 
 _X = floats("x")
+_PARAM_NAMES = frozenset(("scale", "zero_point"))
 CODES_ROLE = Role("codes", tuple(dict.fromkeys(("int8", *(DTYPES[c].storage for c in CODES)))))
 #: The value of each e2m1 code.
 _FP4_VALUES = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()
@@ -274,12 +275,17 @@ def quantize(
             return Quantized._of_result(codes, code, scale, zero_point, zero, params)
     x = adopt(x, _X)
     place = place_of(x)
+    has_arrays = bool(shape_of(scale) or shape_of(zero_point))
     scale = to_scale(scale, place)
     check_divisor(scale, "scale", formula)
     zero = to_zero_point(zero_point, code, place)
     params = cover(tuple(x.shape), scale, zero, group_size)
     codes = _run_blocked(_quantize, x, params, (code.name, to_range(code_range), formula), out)
-    return Quantized._of_result(codes, code, scale, zero_point, zero, params)
+    result = Quantized._of_result(codes, code, scale, zero_point, zero, params)
+    if has_arrays:
+        # They are still the caller's, who may give them to other tables too.
+        result._borrowed = _PARAM_NAMES
+    return result
 
 
 def _to_block(block: BlockLike, shape: Shape) -> Block:

@@ -65,7 +65,7 @@ def _keep_params(table: Table, rows: Array, values: Array, code: str, group: int
     if (outside := np.argwhere(is_outside)).size:
         raise ValueError(
             f"row {outside[0][0]} holds {values[tuple(outside[0])]}, which is out of range for the "
-            "scale that the table's rows share. To saturate it, pass what rowq.quantize gives"
+            "scale that the table shares. To saturate it, pass what rowq.quantize gives"
         )
     return new
 

@@ -55,7 +55,7 @@ class Table:
     array of floats.
     """
 
-    #: If it is set, the parameters that a view shares with rows outside it.
+    #: If it is set, the parameters that it shares with rows outside it, as a view may.
     __slots__ = ("_borrowed",)
     _borrowed: frozenset[str]
 

@@ -380,3 +380,22 @@ def test_an_interrupt_leaves_no_half_of_an_update():
             except KeyboardInterrupt:
                 assert stored(table) in expected
         """)
+
+
+@pytest.mark.parametrize("groups", [1, 4])
+def test_an_update_keeps_the_scales_that_quantize_was_given(groups):
+    scale, zero = np.full((8, groups), 0.05, np.float32), np.full((8, groups), 3, np.int32)
+    old, row = normal(8, 64), normal(1, 64, seed=1) / 2
+    table, other = (rowq.quantize(old, scale, zero, dtype="int8") for _ in range(2))
+    before = other.dequantize()
+    table[2:].update([1], row)
+    assert_array_equal(other.dequantize(), before)
+    old[3] = row
+    assert stored(table) == stored(rowq.quantize(old, scale, zero, dtype="int8"))
+    with pytest.raises(ValueError, match="out of range for the scale"):
+        table.update([3], row * 100)
+
+    own = rowq.concatenate([table])
+    own.update([3], row * 100)
+    assert abs(own.dequantize()[3] - row * 100).max() < 1
+    assert_array_equal(other.dequantize(), before)
