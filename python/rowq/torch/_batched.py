@@ -1,5 +1,6 @@
 """The module that pools many tables, with the layout and the kernel of `rowq.TableBatch`."""
 
+import itertools
 import json
 import math
 from collections.abc import Sequence
@@ -18,10 +19,15 @@ from . import _ops
 from ._batch_lookup import BatchSpec, batched_embedding_bag
 from ._modules import POOLING, _Packed, check_float
 from ._packing import allocate, copy_into, make_model, pack, to_tensors
+from ._remapping import check_maps
 
 _TABLE_ALIGN = 128
 _MAX_EXTENT_ALIGN = 16
 _MAPS = ("row_map", "row_map_starts")
+
+
+def _fits(new: Tensor, old: Tensor) -> bool:
+    return new.shape == old.shape and (new.dtype == old.dtype or new.to(old.dtype).equal(new))
 
 
 class TableBatchedEmbeddingBag(_Packed):
@@ -150,18 +156,18 @@ class TableBatchedEmbeddingBag(_Packed):
                     f"1 dimension, got {rows.dtype}{list(rows.shape)}"
                 )
         starts = torch.tensor([0, *(0 if rows is None else len(rows) for rows in maps)]).cumsum(0)
-        self._store_maps(*((torch.cat([*given.values()]), starts) if given else (None, None)))
+        self._store_maps((torch.cat([*given.values()]), starts) if given else ())
 
-    def _store_maps(self, *tensors: Tensor | None) -> None:
-        """In place if they fit, because a traced or scripted copy has the same tensors."""
-        for name, new in zip(_MAPS, tensors):
-            old = self._buffers[name]
-            if new is None:
-                self._buffers[name] = None
-            elif old is not None and (old.shape, old.dtype) == (new.shape, new.dtype):
+    def _store_maps(self, tensors: Sequence[Tensor]) -> None:
+        """In place if both fit, because a traced or scripted copy has the same tensors."""
+        pairs = [(self._buffers[name], new) for name, new in zip(_MAPS, tensors)]
+        fitting = [(old, new) for old, new in pairs if old is not None and _fits(new, old)]
+        if len(fitting) == len(_MAPS):
+            for old, new in fitting:
                 old.copy_(new)
-            else:
-                self._buffers[name] = new.to(self.rows.device, copy=True)
+        else:
+            copies = [new.to(self.rows.device, copy=True) for new in tensors]
+            self._buffers.update(itertools.zip_longest(_MAPS, copies))
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         """Rows bring their maps along, whatever size those have, or say that they have none."""
@@ -170,15 +176,18 @@ class TableBatchedEmbeddingBag(_Packed):
             super()._load_from_state_dict(state, prefix, *rest)
             return
         row_map, starts = (state.pop(prefix + name, None) for name in _MAPS)
-        count = len(self.features) + 1
-        if (row_map is None) != (starts is None) or (starts is not None and len(starts) != count):
-            errors.append(f"{prefix}row_map: expected it together with {count} row_map_starts")
+        maps = () if row_map is None and starts is None else (row_map, starts)
+        try:
+            if maps:
+                check_maps(row_map, starts, len(self.features))
+        except ValueError as error:
+            errors.append(f"{prefix}row_map: {error}")
             return
         state |= {prefix + name: own for name in _MAPS if (own := self._buffers[name]) is not None}
         before = len(errors)
         super()._load_from_state_dict(state, prefix, *rest)
         if len(errors) == before:
-            self._store_maps(row_map, starts)
+            self._store_maps(maps)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]

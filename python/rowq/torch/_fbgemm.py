@@ -3,7 +3,7 @@
 import inspect
 import itertools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -14,6 +14,7 @@ from fbgemm_gpu.split_table_batched_embeddings_ops_inference import (
 )
 from torch import Tensor
 
+from .._places import share_memory
 from ..ir import RowFormat
 from ._batched import TableBatchedEmbeddingBag
 from ._remapping import read_hash_table, read_maps, split_maps
@@ -45,11 +46,7 @@ _DESCRIPTIONS = (
     "total_D",
 )
 #: FBGEMM's methods that reach the rows only through `split_embedding_weights`, or not at all.
-_INHERITED = (
-    "assign_embedding_weights",
-    "fill_random_weights",
-    "get_feature_num_per_table",
-)
+_INHERITED = ("fill_random_weights", "get_feature_num_per_table")
 
 
 @torch.fx.wrap
@@ -60,6 +57,14 @@ def _move_to(
     if device == indices.device:
         return indices, offsets, weights
     return indices.to(device), offsets.to(device), None if weights is None else weights.to(device)
+
+
+def _check_bytes(values: Tensor, shape: list[int], name: str) -> None:
+    if list(values.shape) != shape or values.dtype != torch.uint8:
+        raise ValueError(
+            f"{name} takes uint8 of the shape {shape}, "
+            f"got {values.dtype} of the shape {list(values.shape)}"
+        )
 
 
 class InferenceTBE(TableBatchedEmbeddingBag, TBE):  # type: ignore[misc]
@@ -81,6 +86,27 @@ class InferenceTBE(TableBatchedEmbeddingBag, TBE):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._measure_tables()
+        if "embedding_specs" not in state:
+            self._describe_tables()
+
+    def _describe_tables(self) -> None:
+        """For a pickle of version 0.1, which has only formats. It has no FP8, and no names."""
+        kinds = {name: SparseType[kind] for kind, name in _FORMATS.items()}
+        place = EmbeddingLocation.HOST if self.rows.is_cpu else EmbeddingLocation.DEVICE
+        self.embedding_specs = [
+            (f"table{index}", count, columns, kinds[name], place)
+            for index, ((name, columns, _), (_, count)) in enumerate(
+                zip(self._formats, self._extents)
+            )
+        ]
+        self.feature_names_per_table = None
+        self.feature_table_map = list(self.features)
+        self.fp8_exponent_bias = self.fp8_exponent_bits = -1
+        self.pooling_mode = PoolingMode[self._mode.upper()]
+        self.output_dtype = SparseType.from_dtype(self.dtype).as_int()
+        self.row_alignment = self._formats[0][2]
+        self.scale_bias_size_in_bytes = _PARAM_BYTES
+        self.total_D = sum(self._formats[table][1] for table in self.features)
 
     def _measure_tables(self) -> None:
         self._views = []
@@ -143,6 +169,29 @@ class InferenceTBE(TableBatchedEmbeddingBag, TBE):  # type: ignore[misc]
         parts = self.split_embedding_weights_with_scale_bias(int(split_scale_shifts))
         return [(part[0], part[1]) for part in parts]
 
+    def assign_embedding_weights(
+        self, q_weight_list: Sequence[tuple[Tensor, Tensor | None]]
+    ) -> None:
+        """Takes what `split_embedding_weights` gives. After an error, no table has changed."""
+        tables = self.split_embedding_weights()
+        if len(q_weight_list) != len(tables):
+            raise ValueError(f"got {len(q_weight_list)} weights for {len(tables)} tables")
+        copies = []
+        for index, (table, given) in enumerate(zip(tables, q_weight_list)):
+            if (table[1] is None) != (given[1] is None):
+                needs = "has no" if table[1] is None else "needs its"
+                raise ValueError(f"table {index} {needs} scales and biases beside its weights")
+            for own, new, part in zip(table, given, ("table", "the scale and bias of table")):
+                if own is not None and new is not None:
+                    _check_bytes(new, list(own.shape), f"{part} {index}")
+                    copies.append((own, new))
+        # The new weights may be views of these tables, in another order.
+        copies = [
+            (own, new.clone() if share_memory(new, self.rows) else new) for own, new in copies
+        ]
+        for own, new in copies:
+            own.copy_(new)
+
     @torch.jit.export
     def embedding_inplace_update(
         self,
@@ -150,25 +199,30 @@ class InferenceTBE(TableBatchedEmbeddingBag, TBE):  # type: ignore[misc]
         update_row_indices: list[list[int]],
         update_weights: list[Tensor],
     ) -> None:
-        """Replaces some rows of each of some tables. After an error, none is replaced."""
+        """Replaces some rows of each of some tables. After an error, none is replaced.
+
+        If a row is named twice, its last values are kept.
+        """
         tables = self.split_embedding_weights(False)
         if not len(update_table_indices) == len(update_row_indices) == len(update_weights):
             raise ValueError("each table to update needs a list of rows and a tensor of weights")
+        writes: list[tuple[Tensor, Tensor, Tensor]] = []
         for table, rows, values in zip(update_table_indices, update_row_indices, update_weights):
-            for row in rows:
-                if not (0 <= table < len(tables) and 0 <= row < len(tables[table][0])):
+            # Threads that write the same row would each leave a part of it.
+            last: dict[int, int] = {}
+            for position, row in enumerate(rows):
+                is_known = 0 <= table < len(tables) and 0 <= row < len(tables[table][0])
+                if not is_known or row != int(row):
                     raise IndexError(f"there is no row {row} in table {table}")
+                last[int(row)] = position
             if len(rows) > 0:
-                shape = [len(rows), tables[table][0].shape[1]]
-                if list(values.shape) != shape or values.dtype != torch.uint8:
-                    raise ValueError(
-                        f"table {table} takes uint8 of the shape {shape}, "
-                        f"got {values.dtype} of the shape {list(values.shape)}"
-                    )
-        for table, rows, values in zip(update_table_indices, update_row_indices, update_weights):
-            if len(rows) > 0:
-                places = torch.tensor(rows, device=self.rows.device)
-                tables[table][0].index_copy_(0, places, values.to(self.rows.device))
+                own = tables[table][0]
+                _check_bytes(values, [len(rows), own.shape[1]], f"table {table}")
+                # This is a copy, so `values` may be a view of the rows that they replace.
+                picked = values[torch.tensor(list(last.values()))].to(own.device)
+                writes.append((own, torch.tensor(list(last.keys()), device=own.device), picked))
+        for own, places, picked in writes:
+            own.index_copy_(0, places, picked)
 
     def embedding_inplace_update_internal(
         self, update_table_indices: list[int], update_row_indices: list[int], update_weights: Tensor
@@ -195,9 +249,10 @@ class InferenceTBE(TableBatchedEmbeddingBag, TBE):  # type: ignore[misc]
                 rows.append(tables[table][row])
             else:
                 raise IndexError(f"there is no row {index} in table {table}")
-        for own, values in zip(
-            rows, update_weights.flatten().split_with_sizes([len(own) for own in rows])
-        ):
+        sizes = [len(own) for own in rows]
+        new = update_weights.flatten().to(self.rows.device, copy=True)
+        _check_bytes(new, [sum(sizes)], "an update of those rows")
+        for own, values in zip(rows, new.split_with_sizes(sizes)):
             own.copy_(values)
 
     def set_index_remappings_array(self, index_remapping: Sequence[Tensor | None]) -> None:
@@ -227,6 +282,14 @@ class InferenceTBE(TableBatchedEmbeddingBag, TBE):  # type: ignore[misc]
         # A sharded module of TorchRec has gone through these keys already, and knows only one set.
         missing[:] = [key for key in missing if key not in own]
         unexpected[:] = [key for key in unexpected if key not in keys]
+        try:
+            if (maps := self._read_state(theirs)) is not None:
+                self.set_index_remappings_array(maps)
+        except ValueError as error:
+            errors.append(f"{prefix}weights_tys: {error}")
+
+    def _read_state(self, theirs: Mapping[str, Any]) -> list[Tensor | None] | None:
+        """Checks FBGEMM's state against the tables. Gives its maps, or None to keep these."""
         specs = [self.embedding_specs[table] for table in self.features]
         expected = {
             "rows_per_table": [spec[1] for spec in specs],
@@ -237,14 +300,12 @@ class InferenceTBE(TableBatchedEmbeddingBag, TBE):  # type: ignore[misc]
             for name, values in expected.items():
                 if (found := theirs[name].tolist()) != values:
                     raise ValueError(f"expected the {name} {values}, got {found}")
-            if (maps := read_maps(theirs, self.features)) is not None:
-                self.set_index_remappings_array(maps)
-            elif self.row_map is None:
-                raise ValueError("it remaps its indices, but the state dict lacks the hash table")
+            maps = read_maps(theirs, self.features)
         except KeyError as error:
-            errors.append(f"{prefix}weights_tys: the state dict lacks {error} beside it")
-        except ValueError as error:
-            errors.append(f"{prefix}weights_tys: {error}")
+            raise ValueError(f"the state dict lacks {error} beside it") from None
+        if maps is None and self.row_map is None:
+            raise ValueError("it remaps its indices, but the state dict lacks the hash table")
+        return maps
 
 
 def _refuse(name: str) -> Callable[..., NoReturn]:
@@ -312,7 +373,10 @@ def take_over(tbe: TBE, bounds: str) -> InferenceTBE:
         if kind.name not in names:
             raise Unsupported(f"the table {name!r} is {kind.name}")
         tables.append((names[kind.name], rows, columns))
-    formats = [RowFormat(name, columns, tbe.row_alignment) for name, _, columns in tables]
+    try:
+        formats = [RowFormat(name, columns, tbe.row_alignment) for name, _, columns in tables]
+    except ValueError as error:
+        raise Unsupported(f"it has a {error}") from None
     result: InferenceTBE = (InferenceTBE if type(tbe) is TBE else InferenceTBEWithLengths)(
         tables,
         mode=PoolingMode(tbe.pooling_mode).name.lower(),

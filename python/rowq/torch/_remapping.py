@@ -8,6 +8,21 @@ import torch
 from torch import Tensor
 
 
+def check_maps(entries: Tensor | None, starts: Tensor | None, count: int) -> None:
+    """Refuses what is not `count` maps end to end. A lookup checks the rows in them."""
+    if entries is None or starts is None or starts.shape != (count + 1,):
+        raise ValueError(f"expected it together with {count + 1} row_map_starts")
+    for tensor in (entries, starts):
+        if tensor.dtype not in (torch.int32, torch.int64) or tensor.ndim != 1:
+            found = f"{tensor.dtype}{list(tensor.shape)}"
+            raise ValueError(f"expected int32 or int64 in 1 dimension, got {found}")
+    places = starts.tolist()
+    if places[0] != 0 or places[-1] != len(entries) or places != sorted(places):
+        raise ValueError(
+            f"row_map_starts must rise from 0 to its {len(entries)} entries, got {places!s:.200}"
+        )
+
+
 def split_maps(entries: Tensor, starts: Tensor) -> list[Tensor | None]:
     return [
         part if len(part) else None for part in entries.split_with_sizes(starts.diff().tolist())

@@ -4,8 +4,9 @@ Its other modules, the sharded ones included, keep their own code; `convert` swa
 TBEs inside them.
 """
 
+import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, ClassVar
 
@@ -35,6 +36,19 @@ torch.fx.wrap("split")
 torch.fx.wrap("to_sequences")
 
 
+# A trace that version 0.1 has pickled calls these two by name.
+def _choose(features: KeyedJaggedTensor, names: list[str], pads: bool) -> KeyedJaggedTensor:
+    if features.variable_stride_per_key() and not pads:
+        raise ValueError("features must have one batch size, but it varies by key")
+    return pad(choose(features, names))
+
+
+def _expand(
+    values: Tensor, features: KeyedJaggedTensor, names: list[str], widths: list[int]
+) -> Tensor:
+    return expand(values, features, names, widths, True)
+
+
 class _Bytes(nn.Module):
     """Views of a quantized table, under the names that TorchRec gives them."""
 
@@ -49,17 +63,17 @@ class _Bytes(nn.Module):
         super().__setattr__(name, value)
 
 
-def _write(bag: nn.Module, name: str, value: Any) -> None:
+def _plan_write(bag: nn.Module, name: str, value: Any) -> Callable[[], object]:
+    """Does all that can fail, and gives the step that copies `value` in."""
     if isinstance(bag, EmbeddingBag):
-        copy_into(bag.table, pack_like(bag.table, value))
-        return
+        return functools.partial(copy_into, bag.table, pack_like(bag.table, value))
     # TorchRec wraps 4-bit and 2-bit tables in tensors that count codes, not bytes.
     value = value.elem if isinstance(value, UIntXTensor) else value
     own = bag.get_buffer(name)
     if not isinstance(value, Tensor) or (value.dtype, value.shape) != (own.dtype, own.shape):
         found = f"{value.dtype}{list(value.shape)}" if isinstance(value, Tensor) else repr(value)
         raise ValueError(f"expected {own.dtype}{list(own.shape)}, got {found:.80}")
-    own.copy_(value)
+    return functools.partial(own.copy_, value)
 
 
 class _Collection(nn.Module):
@@ -100,18 +114,44 @@ class _Collection(nn.Module):
         for key in [key for key in state if key.startswith(prefix + "tbes.")]:
             state[f"{prefix}groups.{key.removeprefix(prefix + 'tbes.')}"] = state.pop(key)
         if any(key.startswith(f"{prefix}{self._TABLES}.") for key in state):
-            for table, view in self._view_tables().items():
-                for name in dict(view.named_buffers()) if isinstance(view, _Bytes) else ["weight"]:
-                    if (key := f"{prefix}{self._TABLES}.{table}.{name}") not in state:
-                        missing.append(key)
-                        continue
-                    try:
-                        _write(view, name, state.pop(key))
-                    except ValueError as error:
-                        errors.append(f"{key}: {error}")
+            self._load_tables(state, prefix, missing, errors)
             for key, value in self.groups.state_dict(prefix=prefix + "groups.").items():
                 state.setdefault(key, value)
         super()._load_from_state_dict(state, prefix, *rest)
+
+    def _load_tables(
+        self, state: dict[str, Any], prefix: str, missing: list[str], errors: list[str]
+    ) -> None:
+        """Writes the tables that TorchRec's state dict has, or after an error none of them."""
+        steps, failures = [], []
+        for table, view in self._view_tables().items():
+            for name in dict(view.named_buffers()) if isinstance(view, _Bytes) else ["weight"]:
+                if (key := f"{prefix}{self._TABLES}.{table}.{name}") not in state:
+                    missing.append(key)
+                    continue
+                try:
+                    steps.append(_plan_write(view, name, state.pop(key)))
+                except ValueError as error:
+                    failures.append(f"{key}: {error}")
+        # Rows of another type may have the same size, which only the keys of their TBE show.
+        descriptions = []
+        for index, group in enumerate(self.groups):
+            start = f"{prefix}groups.{index}."
+            if isinstance(group, _fbgemm.InferenceTBE) and start + "weights_tys" in state:
+                keys = [key for key in state if key.startswith(start)]
+                descriptions += keys
+                try:
+                    group._read_state({key.removeprefix(start): state[key] for key in keys})
+                except ValueError as error:
+                    failures.append(f"{prefix}tbes.{index}.weights_tys: {error}")
+        errors += failures
+        if failures:
+            # The old rows keep their old maps.
+            for key in descriptions:
+                del state[key]
+        else:
+            for step in steps:
+                step()
 
     def output_dtype(self) -> torch.dtype:
         return self.groups[0].dtype  # type: ignore[return-value]
@@ -144,6 +184,17 @@ class EmbeddingBagCollection(_Collection):
         self._is_weighted = bool(source.is_weighted())
         #: Whether it was float. The quantized one ignores inverse indices beside a plain batch.
         self._expands = isinstance(source, FloatCollection)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if "_splits_params" in state or self._expands:
+            return
+        # In a pickle of version 0.1, the TBEs do not know the names of their tables.
+        groups: Any = self.groups
+        for group in groups:
+            names = [c.name for c in self._configs if c.pooling.name.lower() == group.mode]
+            specs = zip(names, group.embedding_specs, strict=True)
+            group.embedding_specs = [(name, *spec[1:]) for name, spec in specs]
 
     def _view_tables(self) -> dict[str, nn.Module]:
         if not self._expands:

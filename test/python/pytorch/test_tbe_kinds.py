@@ -150,3 +150,67 @@ def test_a_bad_update_changes_nothing(rows, width, message):
     with pytest.raises((IndexError, ValueError), match=message):
         ours.embedding_inplace_update([0, 1], [[0], rows], values)
     assert_equal(ours.rows, make_tbe(TWO).weights_host)
+
+
+def test_an_fp8_bias_that_rowq_lacks_leaves_the_tbe():
+    tbe = make_tbe([SparseType.FP8], fp8_exponent_bits=4, fp8_exponent_bias=0)
+    with pytest.warns(rowq.torch.ConversionWarning, match="bias from 1 to 126, found 4 and 0"):
+        assert rowq.torch.convert(tbe) is tbe
+
+
+@pytest.mark.parametrize("prepare", [lambda tbe: tbe, torch.jit.script], ids=["eager", "scripted"])
+def test_an_update_takes_repeated_rows_and_views_of_the_table(prepare):
+    ours = prepare(convert(make_tbe(TWO)))
+    first, second = (rows for rows, _ in ours.split_embedding_weights(False))
+    old = second.clone()
+    many = torch.arange(4001).to(torch.uint8)[:, None].repeat(1, 20)
+    ours.embedding_inplace_update([0, 1], [[5] * 4001, [1, 2]], [many, second[:2]])
+    assert_equal(first[5], many[-1])
+    assert_equal(second[:3], old[[0, 0, 1]])
+
+
+def test_tables_trade_places():
+    ours, tbe = convert(make_tbe(TWO[:1] * 2)), make_tbe(TWO[:1] * 2)
+    ours.assign_embedding_weights(ours.split_embedding_weights()[::-1])
+    assert_equal(ours.split_embedding_weights(), tbe.split_embedding_weights()[::-1])
+
+
+def test_bad_weights_change_nothing():
+    ours = convert(make_tbe(TWO))
+    first, (rows, params) = [
+        tuple(map(torch.zeros_like, t)) for t in ours.split_embedding_weights()
+    ]
+    for second, message in [
+        ((rows.float(), params), "table 1 takes uint8 .* got torch.float32"),
+        ((rows[:1], params), r"table 1 takes uint8 of the shape \[30, 8\]"),
+        ((rows, params.view(torch.float16)), "the scale and bias of table 1 takes uint8"),
+        ((rows, None), "table 1 needs its scales"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            ours.assign_embedding_weights([first, second])
+    for values in (torch.zeros(20), torch.zeros(19, dtype=torch.uint8)):
+        with pytest.raises(ValueError, match=r"takes uint8 of the shape \[20\]"):
+            ours.embedding_inplace_update_internal([0], [0], values)
+    values = torch.zeros(1, 20, dtype=torch.uint8)
+    with pytest.raises(IndexError, match=r"no row 1\.5"):
+        ours.embedding_inplace_update([0, 0], [[0], [1.5]], [values, values])
+    assert_equal(ours.rows, make_tbe(TWO).weights_host)
+
+
+def test_a_script_has_all_of_the_new_maps_or_all_of_the_old():
+    ours, lookup = convert(make_pruned()), make_lookups(2)
+    scripted, maps = torch.jit.script(ours), [make_map(50, 2), make_map(40, 3)]
+    ours.set_index_remappings([row_map.long() for row_map in maps])
+    assert_close(scripted(*lookup), make_pruned(maps)(*lookup))
+    ours.set_index_remappings([make_map(31), make_map(33)])
+    assert_close(scripted(*lookup), make_pruned(maps)(*lookup))
+    assert_same(ours, make_pruned([make_map(31), make_map(33)]))
+
+
+@pytest.mark.parametrize("starts", [[0, 40, 91], [0, 95, 90], [1, 40, 90], [0.0, 40, 90], [0, 90]])
+def test_a_state_dict_with_bad_maps_changes_nothing(starts):
+    ours, state = convert(make_tbe(TWO)), convert(make_pruned()).state_dict()
+    state |= {"row_map_starts": torch.tensor(starts), "rows": torch.zeros_like(ours.rows)}
+    with pytest.raises(RuntimeError, match="row_map: "):
+        ours.load_state_dict(state)
+    assert_same(ours, make_tbe(TWO))

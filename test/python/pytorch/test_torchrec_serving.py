@@ -2,6 +2,7 @@
 
 import copy
 import io
+from pathlib import Path
 
 import pytest
 from torch_support import assert_close, assert_equal, convert, torch
@@ -182,3 +183,41 @@ def test_a_tbe_that_takes_lengths_is_scripted():
 def test_a_collection_is_scripted_without_tracing():
     model = convert(Model()).sparse
     assert_equal(torch.jit.script(model)(make_features()).values(), model(make_features()).values())
+
+
+def test_a_snapshot_that_does_not_fit_changes_no_table():
+    def quantize_to(dtype):
+        return quantize_inference_model(Model(), per_table_weight_dtype={"t0": dtype})
+
+    features, floats = make_features(), Model().state_dict()
+    floats["sparse.embedding_bags.t2.weight"][3] = torch.nan
+    short = quantize_to(torch.int8).state_dict()
+    short["sparse.embedding_bags.t2.weight"] = short["sparse.embedding_bags.t2.weight"][:5]
+    for model, state, message in [
+        (Model(), floats, "t2.weight: .*row 3"),
+        (quantize_to(torch.int8), short, r"t2.weight: expected torch.uint8\[30"),
+        # With their padding, these rows are as long as those of int8.
+        (quantize_to(torch.int8), quantize_to(torch.float16).state_dict(), "the weights_tys"),
+    ]:
+        before = convert(model)(features)
+        with pytest.raises(RuntimeError, match=message):
+            model.load_state_dict(state)
+        assert_equal(model(features), before)
+
+
+def test_what_version_0_1_has_pickled():
+    stored = torch.load(Path(__file__).parent / "frozen/torchrec-0.1.pt", weights_only=False)
+    features = make_features()
+    for name in ("quantized", "float"):
+        expected = stored["results"][name]
+        assert_close(stored["modules"][name](features), expected)
+        assert_close(stored["traces"][name](features), expected)
+
+    model, snapshot = stored["modules"]["quantized"], quantize_inference_model(Model())
+    assert list(get_table_to_weights_from_tbe(model)) == ["t0", "t2", "t1"]
+    model.load_state_dict(snapshot.state_dict())
+    assert_close(model(features), snapshot(features))
+
+    tbe, ours = make_tbe(), stored["modules"]["tbe"]
+    assert [spec[1:] for spec in ours.embedding_specs] == [s[1:] for s in tbe.embedding_specs]
+    assert_close(torch.jit.script(ours)(*make_lookups(5)), tbe(*make_lookups(5)))
