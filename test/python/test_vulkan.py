@@ -311,7 +311,7 @@ def test_buffer_past_the_limit(lavapipe, device):
     with pytest.raises(rowq.DeviceError, match=f"at most {128 << 20} bytes.* has {x.nbytes}"):
         rowq.compile(elementwise("arith.negf", 1), "vulkan")(x)
     with pytest.raises(rowq.DeviceError, match=f"a buffer needs {2**50}"):
-        device.allocate(2**50)
+        device.allocate(2**50, False)
 
 
 def test_loop_that_lavapipe_cuts_short(lavapipe):
@@ -324,7 +324,7 @@ def test_loop_that_lavapipe_cuts_short(lavapipe):
 
 def test_address_that_is_not_the_devices(device):
     host = np.zeros(64, np.uint8)
-    address = device.allocate(32)
+    address = device.allocate(32, False)
     with pytest.raises(ValueError, match=r"the 33 bytes at .* are not within one buffer"):
         device.download(host.ctypes.data, address, 33)
     device.deallocate(address)

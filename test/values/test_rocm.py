@@ -46,7 +46,9 @@ MASKED_PAIR = case(quantize_rowwise, format="fp8", columns=31, input="f32", vali
 
 
 def get_assembly(case, chip):
-    return rowq.ir.Module(case.generate(case.rounds[0])[0].text).emit("asm", f"rocm:{chip}")
+    """With the tiling that RowQ selects: one that is set by hand may well spill."""
+    text = re.sub(r"{rowq_kernel.tiling.*?}", "", case.generate(case.rounds[0])[0].text)
+    return rowq.ir.Module(text).emit("asm", f"rocm:{chip}")
 
 
 def get_metadata(assembly, name):
