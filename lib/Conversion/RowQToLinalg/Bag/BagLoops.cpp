@@ -60,6 +60,7 @@ private:
                   Value end, ValueRange state);
   Values addInGroups(Accumulator &accumulator, Value begin, Value end,
                      Values state);
+  static Values finish(Accumulator &accumulator, ValueRange state);
   Values poolAtOnce(Accumulator &accumulator, Value begin, Value end,
                     ArrayRef<Piece> pieces, Values state);
   Values sumInParts(Accumulator &accumulator, Value begin, Value end,
@@ -279,6 +280,13 @@ Values BagLoops::addInGroups(Accumulator &accumulator, Value begin, Value end,
   return state;
 }
 
+/// Keeps the counters, and turns the accumulator's state into its tiles.
+Values BagLoops::finish(Accumulator &accumulator, ValueRange state) {
+  Values result = state.take_front(NumCounters);
+  result.append(accumulator.finish(state.drop_front(NumCounters)));
+  return result;
+}
+
 /// Takes the counters, and gives them with an f32 tile for each piece.
 Values BagLoops::poolAtOnce(Accumulator &accumulator, Value begin, Value end,
                             ArrayRef<Piece> pieces, Values state) {
@@ -290,9 +298,7 @@ Values BagLoops::poolAtOnce(Accumulator &accumulator, Value begin, Value end,
   } else {
     state = addSingly(accumulator, begin, end, pieces, state);
   }
-  Values result = ValueRange(state).take_front(NumCounters);
-  result.append(accumulator.finish(ValueRange(state).drop_front(NumCounters)));
-  return result;
+  return finish(accumulator, state);
 }
 
 /// Like `poolAtOnce`. Rows of like values round a large sum the same way each
@@ -351,10 +357,7 @@ Values BagLoops::poolOne(Value position, ArrayRef<Piece> pieces) {
   Values state = {b.constant(b.getI32Type(), 0), b.index(0)};
   state.append(accumulator->start());
   lookAhead(position, /*count=*/1, pieces);
-  state = addOne(*accumulator, position, state);
-  Values tiles = accumulator->finish(ValueRange(state).drop_front(NumCounters));
-  state.truncate(NumCounters);
-  state.append(tiles);
+  state = finish(*accumulator, addOne(*accumulator, position, state));
   return conclude(state, position, b.add(position, 1));
 }
 
