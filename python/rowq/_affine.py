@@ -176,10 +176,7 @@ class Quantized(Table):
         """Wraps what a kernel has made, without checking its parameters again."""
         self = cls.__new__(cls)
         self._codes, self._dtype, self._scale = codes, dtype, scale
-        if type(zero_point) is int:
-            self._zero_point, self._params = zero_point, params
-        else:
-            self._set_params(zero_point, zero, params)
+        self._set_params(zero_point, zero, params)
         return self
 
     def _set_params(self, given_zero: Any, adopted_zero: Any, params: Params) -> None:

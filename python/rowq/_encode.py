@@ -12,7 +12,7 @@ from ._dtypes import DTYPES, FLOATS, FP4, name_of
 from ._groups import can_pack_groups
 from ._packed import PackedRows, RowCodes
 from ._params import shape_of
-from ._places import Array, place_of
+from ._places import Array, place_of, to_host
 from ._recipe import check_finite
 from ._rows import pack_rows, quantize_rows
 from ._table import Table
@@ -22,14 +22,10 @@ _VALUES = floats("values")
 _FLOAT_REACH = {FP4: 7, "float8_e4m3fn": 464, "float8_e5m2": 61440}
 
 
-def _to_host(array: Array) -> Array:
-    return place_of(array).to_numpy(array)
-
-
 def read_param(table: Table, name: str, rows: Sequence[int]) -> Array:
     """The entries of a parameter that hold for `rows`, on the host. A shared one comes once."""
     param = table._list_arrays()[name]
-    array = np.asarray(_to_host(param))
+    array = np.asarray(to_host(param))
     height = table._find_height(name) if array.ndim else None
     return array if height is None else array[np.asarray(rows, np.int64) // height]
 
@@ -46,12 +42,12 @@ def _cast_rows(table: PackedRows, values: Array) -> Array:
     check_finite(cast, f"does not fit {row.dtype}, and so holds")
     data = place.as_bytes(cast)
     padding = row.row_bytes - data.shape[1]
-    return np.pad(_to_host(data), ((0, 0), (0, padding))) if padding else data
+    return np.pad(to_host(data), ((0, 0), (0, padding))) if padding else data
 
 
 def _keep_params(table: Table, rows: Array, values: Array, code: str, group: int | None) -> Table:
     """Quantizes with the parameters that the table's other rows depend on."""
-    values, names = _to_host(values).astype(np.float32), table.arrays()
+    values, names = to_host(values).astype(np.float32), table.arrays()
     scale = read_param(table, "scale", rows)
     zero = read_param(table, "zero_point", rows) if "zero_point" in names else 0
     new = quantize(values, scale, zero, dtype=code, group_size=group if scale.ndim else None)
@@ -83,7 +79,7 @@ def _choose_params(table: Table, values: Array, code: str, group: int | None, sc
     check_finite(stored, "spans too wide a range, so a scale is")
     if not has_zeros:
         fixed = read_param(table, "zero_point", ()) if "zero_point" in arrays else np.int32(0)
-        if (_to_host(zero) != fixed).any():
+        if (to_host(zero) != fixed).any():
             raise ValueError(
                 f"all rows of the table have the zero point {fixed}, which the scheme {scheme!r} "
                 "does not give: pass the new rows as a table of its format"
@@ -123,7 +119,7 @@ def _encode_affine(table: Table, rows: Array, values: Array, scheme: Any) -> dic
         dtype = name_of(table.arrays()["zero_point"].dtype)
         zeros = arrays["zero_point"]
         arrays["zero_point"] = place_of(zeros).copy(zeros, dtype)
-        if (lost := _to_host(zeros)[_to_host(arrays["zero_point"]) != _to_host(zeros)]).size:
+        if (lost := to_host(zeros)[to_host(arrays["zero_point"]) != to_host(zeros)]).size:
             raise ValueError(f"a row needs the zero point {lost[0]}, which does not fit {dtype}")
     return arrays
 

@@ -327,6 +327,11 @@ def move(array: Array, place: Place) -> Array:
     return array if source is place else place.from_numpy(source.to_numpy(array))
 
 
+def to_host(array: Array) -> Array:
+    """As a NumPy array, wherever it is."""
+    return place_of(array).to_numpy(array)
+
+
 def outline(array: Array) -> Array:
     """A NumPy array at the same addresses, which may be a device's and must not be read."""
     if isinstance(array, np.ndarray):

@@ -14,7 +14,7 @@ import numpy as np
 
 from . import _native
 from ._dtypes import name_of
-from ._places import Array, TorchPlace, place_of
+from ._places import Array, TorchPlace, place_of, to_host
 from .ir import RowFormat
 
 _FLOAT16_ONE = 0x3C00
@@ -67,10 +67,6 @@ def _split(data: Array, row: RowFormat) -> tuple[_Columns, _Columns]:
     )
 
 
-def _to_host(array: Array) -> Array:
-    return place_of(array).to_numpy(array)
-
-
 def _find_on_device(count: int, scales: _Columns, bits: int, values: _Columns) -> Array:
     stored = scales.to_matrix(count)
     if name_of(stored.dtype) == "float16":
@@ -79,10 +75,10 @@ def _find_on_device(count: int, scales: _Columns, bits: int, values: _Columns) -
         is_suspect = (stored[:, 0] == bits & 0xFF) & (stored[:, 1] & 0x7F == bits >> 8)
     if not is_suspect.any():
         return ()
-    rows, matrix = np.flatnonzero(_to_host(is_suspect)), values.to_matrix(count)
+    rows, matrix = np.flatnonzero(to_host(is_suspect)), values.to_matrix(count)
     parts = np.array_split(rows, 1 + rows.size * matrix.shape[1] // _MAX_GATHERED)
     gathered = (matrix[part] for part in parts)
-    return rows[np.concatenate([_to_host((part != part[:, :1]).any(1)) for part in gathered])]
+    return rows[np.concatenate([to_host((part != part[:, :1]).any(1)) for part in gathered])]
 
 
 def _find_varying(scales: _Columns, bits: int, values: _Columns) -> Array:
@@ -154,11 +150,11 @@ def _find_rows(x: Array, result: Any, row: RowFormat, min_max: Array) -> Array:
         return rows
     # A row can have the scale 1 in its own right.
     stored = codes.to_matrix(math.prod(x.shape[:-1]))
-    rows = rows[~_to_host((stored[rows] != 0).any(1))]
+    rows = rows[~to_host((stored[rows] != 0).any(1))]
     if min_max is None:
         return rows
     # With a given range, its codes may then be zeros too.
-    low, high = _to_host(min_max).reshape(-1, 2)[rows].T
+    low, high = to_host(min_max).reshape(-1, 2)[rows].T
     return rows[(low < high) & (high < low + 1)]
 
 
@@ -168,7 +164,7 @@ def check_quantized(
     rows = _find_rows(x, result, row, min_max) if row.is_plain else _find_blocks(x, result, row)
     if len(rows) and valid_rows is not None:
         matrix, position = np.divmod(rows, x.shape[-2])
-        rows = rows[position < _to_host(valid_rows).reshape(-1)[matrix]]
+        rows = rows[position < to_host(valid_rows).reshape(-1)[matrix]]
     _warn(rows, row)
 
 

@@ -21,7 +21,7 @@ from ._device import DevicePlace
 from ._dtypes import name_of
 from ._encode import encode, read_param
 from ._params import shape_of
-from ._places import Array, is_tensor, place_of, share_memory
+from ._places import Array, is_tensor, place_of, share_memory, to_host
 from ._table import Table
 
 _INDICES = integers("indices")
@@ -58,7 +58,7 @@ def _read_indices(indices: Any, count: int) -> Array:
     array = adopt(indices, _INDICES)
     if array.ndim != 1:
         raise ValueError(f"indices must have 1 dimension, got the shape {shape_of(array)}")
-    rows = np.array(place_of(array).to_numpy(array), np.int64)
+    rows = np.array(to_host(array), np.int64)
     if (bad := np.flatnonzero((rows < 0) | (rows >= count))).size:
         raise IndexError(
             f"index {rows[bad[0]]} at position {bad[0]} is out of range for {count} rows"
