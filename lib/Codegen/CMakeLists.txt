@@ -42,8 +42,11 @@ rowq_add_library(RowQCodegen
   GPU/SpecializeAlignment.cpp
   GPU/TensorCores.cpp
   Tuning/ApplyTunings.cpp
+  Tuning/CPURules.cpp
+  Tuning/GPURules.cpp
   Tuning/LinalgTiling.cpp
   Tuning/Machines.cpp
   Tuning/SelectTiling.cpp
+  Tuning/Work.cpp
   LINK RowQDialect RowQKernel RowQLimits RowQSupport
 )
