@@ -11,9 +11,11 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/ADT/PostOrderIterator.h"
 #include "llvm/Analysis/LoopInfo.h"
+#include "llvm/Analysis/ScalarEvolution.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/Dominators.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -40,6 +42,25 @@ struct ErrorCollector : llvm::DiagnosticHandler {
   }
 
   llvm::raw_string_ostream stream;
+};
+
+/// PTX splits a load into parts as small as its known alignment. LLVM's own
+/// inference gives up six operations deep, short of where a row's block starts.
+struct AlignLoads : llvm::PassInfoMixin<AlignLoads> {
+  static llvm::PreservedAnalyses run(llvm::Function &function,
+                                     llvm::FunctionAnalysisManager &analyses) {
+    constexpr uint32_t kMostZeros = 4;
+    auto &evolution =
+        analyses.getResult<llvm::ScalarEvolutionAnalysis>(function);
+    for (llvm::Instruction &instruction : llvm::instructions(function))
+      if (auto *load = dyn_cast<llvm::LoadInst>(&instruction)) {
+        uint32_t zeros = evolution.getMinTrailingZeros(
+            evolution.getSCEV(load->getPointerOperand()));
+        load->setAlignment(std::max(
+            load->getAlign(), llvm::Align(1U << std::min(zeros, kMostZeros))));
+      }
+    return llvm::PreservedAnalyses::all();
+  }
 };
 } // namespace
 
@@ -98,11 +119,13 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, callGraphs, modules);
   // Keeps one address for a row, in place of a register for each of its pieces.
-  builder.registerOptimizerLastEPCallback([](llvm::ModulePassManager &passes,
-                                             auto...) {
+  builder.registerOptimizerLastEPCallback([&](llvm::ModulePassManager &passes,
+                                              auto...) {
     llvm::FunctionPassManager last;
     last.addPass(llvm::SeparateConstOffsetFromGEPPass());
     last.addPass(llvm::EarlyCSEPass());
+    if (machine.getTargetTriple().isNVPTX())
+      last.addPass(AlignLoads());
     passes.addPass(llvm::createModuleToFunctionPassAdaptor(std::move(last)));
   });
   builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2)

@@ -13,7 +13,7 @@
 // The table comes only through shared memory, a word at a time, and its codes
 // become bf16 in pairs. A bf16 query takes one mma for each 16 columns.
 // CHECK-LABEL:   .entry rowq_kernel1_aligned(
-// CHECK:         cp.async.cg.shared.global
+// CHECK:         cp.async.cg.shared.global.L2::128B
 // CHECK:         cp.async.wait_group 1
 // CHECK:         bar.sync
 // CHECK-NOT:     {{ld.shared.b8|cvt.rn.bf16}}

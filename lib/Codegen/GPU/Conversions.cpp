@@ -220,7 +220,10 @@ struct ConvertPairsToBFloat16 : RewritePattern {
       Value biased = maskAndSet(b, word, (field->mask & 0x7f) * kBoth, power,
                                 /*isPTX=*/true);
       Value excess = b.constant(word.getType(), clear * kBoth);
-      if (field->mask & 0x80)
+      bool hasTop = field->mask & 0x80;
+      if (hasTop && (clear | 0x80) == set)
+        excess = maskAndSet(b, word, 0x80 * kBoth, excess, /*isPTX=*/true);
+      else if (hasTop)
         excess = b.add(
             excess,
             (set - clear) % 0x80 == 0

@@ -68,14 +68,17 @@ struct ConvertFetch : ConvertOpToLLVMPattern<kernel::FetchOp> {
     Value target =
         getStridedElementPtr(rewriter, op.getLoc(), op.getTarget().getType(),
                              adaptor.getTarget(), adaptor.getAt());
-    auto global = LLVM::LLVMPointerType::get(
-        getContext(), static_cast<unsigned>(NVVM::NVVMMemorySpace::Global));
-    Value source = LLVM::IntToPtrOp::create(rewriter, op.getLoc(), global,
-                                            adaptor.getAddress());
+    target = LLVM::PtrToIntOp::create(rewriter, op.getLoc(),
+                                      rewriter.getI32Type(), target);
     // A table is read once, so it leaves the first-level cache to the queries.
-    rewriter.replaceOpWithNewOp<NVVM::CpAsyncOp>(
-        op, target, source, /*size=*/16, NVVM::LoadCacheModifierKind::CG,
-        adaptor.getCount());
+    // The rest of a line is needed next, and is cheaper to bring in with it.
+    // NVVM's own op cannot ask for that.
+    rewriter.replaceOpWithNewOp<LLVM::InlineAsmOp>(
+        op, TypeRange(),
+        ValueRange{target, adaptor.getAddress(), adaptor.getCount()},
+        "cp.async.cg.shared.global.L2::128B [$0], [$1], 16, $2;",
+        "r,l,r,~{memory}", /*has_side_effects=*/true, /*is_align_stack=*/false,
+        LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
     return success();
   }
 };
