@@ -30,6 +30,7 @@ rowq_add_library(RowQToLinalg
   Product/Dots.cpp
   Product/FloatDots.cpp
   Product/FragmentQueries.cpp
+  Product/FragmentScores.cpp
   Product/Fragments.cpp
   Product/IntegerCodes.cpp
   Product/IntegerDots.cpp

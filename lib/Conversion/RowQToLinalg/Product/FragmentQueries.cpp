@@ -26,6 +26,9 @@ std::optional<FragmentCut> FragmentCut::get(const Product &product,
   for (int64_t other : {layout.block, product.queries.getByteBlock()})
     if (other > 0)
       limit(block, other);
+  // A column past the row's end would count towards its norm.
+  if (product.metric == Metric::Cosine)
+    limit(block, layout.columns);
   if (layout.getRun() != kWholeDim)
     limit(run, layout.getRun());
   if (block < kQuad * kFragment || run < kFragment)
@@ -196,4 +199,9 @@ FragmentQueries::read(Value lane,
   if (product.queries.getByteBlock() > 0)
     result.scales = b.shuffle(known, Value(), {2, 3, 2, 3});
   return result;
+}
+
+Value FragmentQueries::readTotals(
+    Value lane, function_ref<Value(Value, int64_t)> load) const {
+  return b.reinterpret(load(locateFacts(lane), 8), b.getF32Type());
 }

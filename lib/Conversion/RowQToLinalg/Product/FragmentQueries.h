@@ -59,6 +59,8 @@ public:
   };
   /// `lane` counts within a warp. `load` gives so many bytes of the row.
   Block read(Value lane, function_ref<Value(Value, int64_t)> load) const;
+  /// Just the sums of the values of the lane's two queries.
+  Value readTotals(Value lane, function_ref<Value(Value, int64_t)> load) const;
 
 private:
   Values readStrands(Value lane, Value query, Value start) const;

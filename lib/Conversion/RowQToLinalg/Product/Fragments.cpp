@@ -19,11 +19,14 @@
 // pass through shared memory too, a step at a time. In a small table the warps
 // take different steps of the same rows, which shortens the task.
 //
-// That order makes NaN of some infinities, and may overflow where the score
-// does not. A score that is not finite is therefore worked out again, slowly,
-// from the table's values.
+// With many queries, applying parameters takes more instructions than the mma.
+// Those that hold for a whole row are then applied once, after its last block.
+//
+// A cosine needs the sum of each row's squared values too. That follows from
+// the products of its codes with themselves and with ones.
 
 #include "FragmentQueries.h"
+#include "FragmentScores.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
@@ -40,11 +43,8 @@ struct Plan {
 
   int64_t getRows() const { return warps * sizes.getRows(); }
   int64_t getLanes() const { return kMmaLanes * warps * sizes.getSplits(); }
-  /// The floats between two queries' scores, which spreads them over the banks.
-  int64_t getPitch() const { return getRows() + kQuad; }
-  int64_t getScoreBytes() const {
-    return 4 * getPitch() * sizes.getQueries() * sizes.getSplits();
-  }
+  /// Whether the queries pass through shared memory.
+  bool stagesQueries() const { return queryBytes > 0; }
 
   kernel::FragmentsAttr sizes;
   int64_t numTiles, warps;
@@ -53,9 +53,11 @@ struct Plan {
   int64_t padded = 0, step = 0;
   /// What a step of the queries takes in shared memory, or 0 if they stay out.
   int64_t queryBytes = 0;
+  /// Whether parameters are applied after a row's last block.
+  bool defers = false;
   /// Two windows come first, and then two steps of queries. Scores take the
-  /// place of those.
-  int64_t sharedBytes = 0;
+  /// place of those, and then the totals of the queries if parameters wait.
+  int64_t scoreBytes = 0, sharedBytes = 0;
 };
 } // namespace
 
@@ -76,10 +78,14 @@ Plan::Plan(const Product &product, kernel::FragmentsAttr sizes)
           step / cut.block * numTiles * FragmentQueries::getBytes(product, cut);
     most /= 2;
   } while (5 * queryBytes > kMostSharedBytes && most >= kQueryBlock);
+  defers = stagesQueries() && product.table.isRowwise() &&
+           numTiles * kQuad <= kMmaLanes;
   for (;; warps /= 2) {
     Windows windows(product, getRows(), step, sizes.getWindow());
-    sharedBytes =
-        std::max(windows.getBytes() + 2 * queryBytes, getScoreBytes());
+    scoreBytes =
+        FragmentScores(product, sizes, getRows(), getLanes()).getBytes();
+    sharedBytes = std::max(windows.getBytes() + 2 * queryBytes,
+                           scoreBytes + (defers ? 4 * sizes.getQueries() : 0));
     if (warps == 1 || sharedBytes <= kMostSharedBytes)
       break;
   }
@@ -95,7 +101,16 @@ SmallVector<kernel::FragmentsAttr> rowq::getFragments(const Product &product) {
              return digit.size == kWholeDim || llvm::isPowerOf2_64(digit.size);
            });
   };
-  bool suits = list && product.metric == Metric::Dot &&
+  // The squares of float codes are not exact, so an offset must not cancel
+  // them. With a wide exponent they may underflow before a scale applies.
+  bool isNarrow = llvm::is_contained({Number::E2M1, Number::E4M3, Number::E5M2},
+                                     codes.number);
+  bool hasNorms =
+      codes.isInteger() || (layout.bias.empty() && layout.zero.empty() &&
+                            (isNarrow || layout.scale.empty()));
+  bool suits = list &&
+               (product.metric == Metric::Dot ||
+                (product.metric == Metric::Cosine && hasNorms)) &&
                product.table.isLinear() &&
                (codes.getBits() <= 8 || codes.number == Number::BF16) &&
                llvm::all_of(codes.planes, isRegular) &&
@@ -114,7 +129,8 @@ public:
   Fragments(const Product &product, const Plan &plan)
       : product(product), b(product.b), plan(plan),
         arranged(product, plan.cut, plan.numTiles),
-        windows(product, plan.getRows(), plan.step, plan.sizes.getWindow()) {}
+        windows(product, plan.getRows(), plan.step, plan.sizes.getWindow()),
+        scores(product, plan.sizes, plan.getRows(), plan.getLanes()) {}
 
   int64_t getLanes() const override { return plan.getLanes(); }
   bool dealsQueries() const override { return true; }
@@ -122,43 +138,66 @@ public:
                Consumer consumer) override;
 
 private:
+  using Params = TableReader::Params;
   /// A lane's rows of a round.
   struct Rows {
-    Values numbers;
-    /// Their parameters, if each has just one set.
-    SmallVector<TableReader::Params> params;
-    std::vector<TableReader> readers = {};
+    Values places, numbers;
+    std::vector<TableReader> readers;
+    /// Their parameters, if each has just one set that every block needs.
+    SmallVector<Params> params;
   };
   /// What a lane needs of a block of a row.
   struct RowBlock {
     Values operands;
-    /// Either may be null.
-    Value scale, offset;
+    Params params;
+  };
+  /// What a lane has added up.
+  struct Sums {
+    /// A tile for each 16 rows and 8 queries. Queries vary fastest.
+    Values tiles;
+    /// For a cosine, a tile for each row: of its values, and of its offsets.
+    Values squares;
+    /// If parameters wait, the sums of two queries' values. Lane 4g + t has the
+    /// queries 2t and 2t + 1 of tile g.
+    Values totals;
+
+    Values flatten() const {
+      return llvm::to_vector(llvm::concat<const Value>(tiles, squares, totals));
+    }
+    /// Sums like these, with the values `all`.
+    Sums with(ValueRange all) const {
+      return {all.take_front(tiles.size()),
+              all.slice(tiles.size(), squares.size()),
+              all.take_back(totals.size())};
+    }
   };
 
+  Params readRowParams(Value row) const {
+    return product.table.readParams(row, b.getPiece(0, 1));
+  }
   RowBlock readRow(const Rows &rows, size_t i, Value start,
                    int64_t offset) const;
-  Value addBlock(Value sums, const RowBlock &upper, const RowBlock &lower,
-                 const FragmentQueries::Block &query) const;
+  Value multiply(const RowBlock &upper, const RowBlock &lower,
+                 ArrayRef<Values> terms) const;
+  Value addScaled(Value sums, Value products, Params upper, Params lower,
+                  Value totals) const;
+  void addSquares(MutableArrayRef<Value> squares,
+                  ArrayRef<RowBlock> pair) const;
   Value locateQueries(Value start) const;
   void fetchQueries(Value start) const;
-  FragmentQueries::Block readQueries(Value start, int64_t offset,
-                                     int64_t tile) const;
-  Values addStep(const Rows &rows, Value start, ValueRange before) const;
-  Values sumRound(Span round, Value firstTurn) const;
-  Value locate(Value buffer, Term part, Term query, Term position) const;
-  void store(ValueRange sums, Value buffer) const;
-  Value readScores(Value buffer, Value query, Value position,
-                   int64_t width) const;
-  Value sumValues(Value row, Value query) const;
-  Values handOn(Value buffer, Span round, ValueRange state,
-                Consumer consumer) const;
+  Value loadQueries(Value start, int64_t offset, Term tile, Value byte,
+                    int64_t bytes) const;
+  Sums addStep(const Rows &rows, Value start, Sums sums) const;
+  Sums addWindow(Rows rows, Value window, Value turn, const Sums &sums) const;
+  void applyParams(const Rows &rows, Sums &sums) const;
+  Sums sumRound(Span round, Value firstTurn) const;
 
   const Product &product;
   TileBuilder &b;
   Plan plan;
   FragmentQueries arranged;
   Windows windows;
+  FragmentScores scores;
   /// Those of the task.
   Span queries;
   Value lane, memory;
@@ -177,42 +216,79 @@ Fragments::RowBlock Fragments::readRow(const Rows &rows, size_t i, Value start,
       strands.push_back(
           b.map(stored, [&](Value x) { return codes.toNumber(x); }));
 
-  TableReader::Params params;
-  if (table.isRowwise()) {
+  Params params;
+  if (!rows.params.empty()) {
     params = rows.params[i];
-  } else {
+  } else if (!table.isRowwise()) {
     Piece block = b.getPiece(start, plan.step, offset, plan.cut.block);
     Piece span = table.getParamSpan(block).first;
     params = table.readParams(rows.numbers[i], span);
     for (Value *param : {&params.scale, &params.zero, &params.bias})
       *param = table.pick(*param, span, block);
   }
-  Value shift = params.bias;
-  if (params.zero) {
-    Value zero = params.scale ? b.mul(params.zero, params.scale) : params.zero;
-    shift = b.sub(shift ? shift : b.constant(b.getF32Type(), 0), zero);
-  }
-  return {FragmentCut::toFragments(b, strands), params.scale, shift};
+  return {FragmentCut::toFragments(b, strands), params};
 }
 
-Value Fragments::addBlock(Value sums, const RowBlock &upper,
-                          const RowBlock &lower,
-                          const FragmentQueries::Block &query) const {
-  Value products = b.splat(b.constant(b.getF32Type(), 0), getWidth(sums));
-  for (const Values &term : query.terms)
+Value Fragments::multiply(const RowBlock &upper, const RowBlock &lower,
+                          ArrayRef<Values> terms) const {
+  Value products = b.splat(b.constant(b.getF32Type(), 0), 4);
+  for (const Values &term : terms)
     for (auto [high, low, own] :
          llvm::zip_equal(upper.operands, lower.operands, term))
       products = kernel::MmaOp::create(b, high, low, own, products);
+  return products;
+}
+
+/// The value of the code 0, or null if there is none to add.
+static Value getOffset(TileBuilder &b, TableReader::Params params) {
+  if (!params.zero)
+    return params.bias;
+  return b.sub(params.bias ? params.bias : b.constant(b.getF32Type(), 0),
+               params.scale ? b.mul(params.zero, params.scale) : params.zero);
+}
+
+/// `sums` + scale * `products` + offset * `totals`.
+Value Fragments::addScaled(Value sums, Value products, Params upper,
+                           Params lower, Value totals) const {
   auto spread = [&](Value high, Value low) {
     return high ? b.interleave({high, high, low, low}) : Value();
   };
-  return b.map({sums, products, spread(upper.scale, lower.scale), query.scales,
-                spread(upper.offset, lower.offset), query.totals},
+  return b.map({sums, products, spread(upper.scale, lower.scale),
+                spread(getOffset(b, upper), getOffset(b, lower)), totals},
                [&](ArrayRef<Value> v) {
-                 Value x = v[3] ? b.mul(v[1], v[3]) : v[1];
-                 Value sum = v[2] ? b.fma(x, v[2], v[0]) : b.add(v[0], x);
-                 return v[4] ? b.fma(v[4], v[5], sum) : sum;
+                 Value sum = v[2] ? b.fma(v[1], v[2], v[0]) : b.add(v[0], v[1]);
+                 return v[3] ? b.fma(v[3], v[4], sum) : sum;
                });
+}
+
+/// The squares of n values add up to n times that of their mean, plus those of
+/// their distances from it. The codes give both exactly, so nothing cancels.
+void Fragments::addSquares(MutableArrayRef<Value> squares,
+                           ArrayRef<RowBlock> pair) const {
+  Values ones(pair[0].operands.size(),
+              b.splat(b.constant(b.getBF16Type(), 1), 4));
+  Value isEven = b.eq(b.rem(b.div(lane, kQuad), 2), 0);
+  auto count = static_cast<double>(plan.cut.block);
+  for (int64_t i : llvm::seq(2)) {
+    auto [scale, zero, bias] = pair[i].params;
+    Value own = multiply(pair[0], pair[1], pair[i].operands);
+    Value spread =
+        b.select(isEven, b.element(own, 2 * i), b.element(own, 2 * i + 1));
+    if (!scale)
+      scale = b.constant(b.getF32Type(), 1);
+    Value values = b.element(squares[i], 0), offsets = b.element(squares[i], 1);
+    if (Value offset = getOffset(b, pair[i].params)) {
+      offsets = b.fma(b.mul(offset, count), offset, offsets);
+      Value total = b.element(multiply(pair[0], pair[1], ones), 2 * i);
+      Value mean = b.mul(total, 1 / count);
+      spread = b.fma(b.mul(total, -1 / count), total, spread);
+      mean = zero ? b.sub(mean, zero) : mean;
+      mean = bias ? b.fma(mean, scale, bias) : b.mul(mean, scale);
+      values = b.fma(b.mul(mean, count), mean, values);
+    }
+    squares[i] =
+        b.interleave({b.fma(b.mul(spread, scale), scale, values), offsets});
+  }
 }
 
 /// Where shared memory has the queries for the step at `start`.
@@ -235,175 +311,140 @@ void Fragments::fetchQueries(Value start) const {
                                 b.add(to, at));
       });
   });
-  // This ends their group, and leaves it and the next window in flight.
-  kernel::AwaitOp::create(b, 2);
 }
 
-FragmentQueries::Block Fragments::readQueries(Value start, int64_t offset,
-                                              int64_t tile) const {
-  int64_t row = offset / plan.cut.block * plan.numTiles + tile;
-  return arranged.read(b.rem(lane, kMmaLanes), [&](Value byte, int64_t bytes) {
-    if (plan.queryBytes > 0)
-      return b.read(memory,
-                    b.add(b.add(locateQueries(start), byte),
-                          row * FragmentQueries::getBytes(product, plan.cut)),
-                    bytes);
-    Value first = arranged.getRow(queries.begin, b.div(start, plan.cut.block));
-    return b.read(arranged.getMatrix(), {b.add(first, row), byte}, bytes);
-  });
+/// Some `bytes` of a `tile`, in the block at `offset` in the step at `start`.
+Value Fragments::loadQueries(Value start, int64_t offset, Term tile, Value byte,
+                             int64_t bytes) const {
+  Value row = b.add(b.index(tile), offset / plan.cut.block * plan.numTiles);
+  if (plan.stagesQueries())
+    return b.read(
+        memory,
+        b.add(b.add(locateQueries(start), byte),
+              b.mul(row, FragmentQueries::getBytes(product, plan.cut))),
+        bytes);
+  Value first = arranged.getRow(queries.begin, b.div(start, plan.cut.block));
+  return b.read(arranged.getMatrix(), {b.add(first, row), byte}, bytes);
 }
 
-/// The sums are a tile for each 16 rows and 8 queries. Queries vary fastest.
-Values Fragments::addStep(const Rows &rows, Value start,
-                          ValueRange before) const {
-  Values sums = before;
+Fragments::Sums Fragments::addStep(const Rows &rows, Value start,
+                                   Sums sums) const {
+  Value inWarp = b.rem(lane, kMmaLanes);
   for (int64_t offset = 0; offset < plan.step; offset += plan.cut.block) {
+    auto from = [&](Term tile) {
+      return [&, tile](Value byte, int64_t bytes) {
+        return loadQueries(start, offset, tile, byte, bytes);
+      };
+    };
     auto blocks =
         llvm::map_to_vector(llvm::seq(rows.numbers.size()), [&](size_t i) {
           return readRow(rows, i, start, offset);
         });
     for (int64_t tile : llvm::seq(plan.numTiles)) {
-      FragmentQueries::Block query = readQueries(start, offset, tile);
+      FragmentQueries::Block query = arranged.read(inWarp, from(tile));
       for (size_t i = 0; i < blocks.size(); i += 2) {
-        Value &sum = sums[i / 2 * plan.numTiles + tile];
-        sum = addBlock(sum, blocks[i], blocks[i + 1], query);
+        Value products = multiply(blocks[i], blocks[i + 1], query.terms);
+        if (query.scales)
+          products = b.map({products, query.scales}, [&](ArrayRef<Value> v) {
+            return b.mul(v[0], v[1]);
+          });
+        Value &sum = sums.tiles[i / 2 * plan.numTiles + tile];
+        sum = plan.defers ? b.addTiles(sum, products)
+                          : addScaled(sum, products, blocks[i].params,
+                                      blocks[i + 1].params, query.totals);
       }
     }
+    for (size_t i = 0; i < sums.squares.size(); i += 2)
+      addSquares(MutableArrayRef(sums.squares).slice(i, 2),
+                 ArrayRef(blocks).slice(i, 2));
+    for (Value &totals : sums.totals)
+      totals = b.addTiles(
+          totals, arranged.readTotals(inWarp, from(b.rem(b.div(inWarp, kQuad),
+                                                         plan.numTiles))));
   }
   return sums;
 }
 
-Values Fragments::sumRound(Span round, Value firstTurn) const {
-  Rows rows;
-  Values places;
-  for (int64_t i = 0; i < plan.sizes.getRows(); i += kMmaRows / 2) {
-    places.push_back(b.add(firstRow, i));
-    rows.numbers.push_back(product.getRow(round, places.back()));
-    if (product.table.isRowwise())
-      rows.params.push_back(
-          product.table.readParams(rows.numbers.back(), b.getPiece(0, 1)));
-  }
-
-  auto addWindow = [&](Value window, ValueRange outer) {
-    Value turn = b.add(firstTurn, window);
-    windows.await(turn);
-    for (auto [place, row] : llvm::zip_equal(places, rows.numbers))
-      rows.readers.push_back(windows.getReader(turn, place, row));
-    Value begin = b.mul(window, windows.getColumns()),
-          end = b.add(begin, windows.getColumns());
-    if (plan.padded % windows.getColumns() != 0)
-      end = b.min(end, plan.padded);
-    auto addOne = [&](Value start, ValueRange inner) {
-      if (plan.queryBytes > 0) {
-        // The first step's queries came before the next window set out.
-        if (windows.getColumns() > plan.step)
-          b.when(b.gt(start, begin), [&] {
-            kernel::AwaitOp::create(b, 0);
-            kernel::BarrierOp::create(b);
-          });
-        fetchQueries(b.add(start, plan.step));
-      }
-      return addStep(rows, start, inner);
-    };
-    Values sums = b.loop(b.add(begin, b.mul(split, plan.step)), end,
-                         plan.step * plan.sizes.getSplits(), outer, addOne);
+Fragments::Sums Fragments::addWindow(Rows rows, Value window, Value turn,
+                                     const Sums &sums) const {
+  // A task that waits for memory keeps both windows in flight for as long as it
+  // can. One that stages queries has more to do, and so saves a barrier.
+  if (!plan.stagesQueries()) {
+    windows.fetch(b.add(turn, 1));
+    kernel::AwaitOp::create(b, 1);
     kernel::BarrierOp::create(b);
-    return sums;
-  };
-  Values sums(plan.sizes.getRows() / kMmaRows * plan.numTiles,
-              b.splat(b.constant(b.getF32Type(), 0), 4));
-  return b.loop(0, windows.getCount(), 1, sums, addWindow);
-}
-
-/// The byte of the sum of split `part`. The query counts from the task's first,
-/// and the position from the round's.
-Value Fragments::locate(Value buffer, Term part, Term query,
-                        Term position) const {
-  Value line = b.add(b.mul(b.index(part), plan.sizes.getQueries()), query);
-  return b.add(buffer, b.mul(b.add(b.mul(line, plan.getPitch()), position), 4));
-}
-
-void Fragments::store(ValueRange sums, Value buffer) const {
-  Value own = locate(buffer, split, b.mul(b.rem(lane, kQuad), 2), firstRow);
-  for (int64_t tile : llvm::seq<int64_t>(llvm::range_size(sums)))
-    for (int64_t i : llvm::seq(4))
-      b.write(b.reinterpret(b.element(sums[tile], i), b.getI8Type()), memory,
-              locate(own, 0, tile % plan.numTiles * kMmaQueries + i % 2,
-                     tile / plan.numTiles * kMmaRows + i / 2 * kMmaRows / 2));
-}
-
-Value Fragments::readScores(Value buffer, Value query, Value position,
-                            int64_t width) const {
-  Value total;
-  for (int64_t part : llvm::seq(plan.sizes.getSplits())) {
-    Value bytes =
-        b.read(memory, locate(buffer, part, query, position), 4 * width);
-    Value sums = b.reinterpret(bytes, b.getF32Type());
-    total = total ? b.addTiles(total, sums) : sums;
   }
-  return total;
+  for (Value place : rows.places)
+    rows.readers.push_back(windows.getReader(turn, place));
+  int64_t steps = windows.getColumns() / plan.step;
+  Value begin = b.mul(window, steps), end = b.index(steps);
+  if (plan.padded % windows.getColumns() != 0)
+    end = b.min(b.sub(b.index(plan.padded / plan.step), begin), end);
+  auto addOne = [&](Value step, ValueRange before) {
+    Value start = b.mul(b.add(begin, step), plan.step);
+    if (plan.stagesQueries()) {
+      kernel::AwaitOp::create(b, 0);
+      kernel::BarrierOp::create(b);
+      fetchQueries(b.add(start, plan.step));
+      b.when(b.eq(step, 0), [&] { windows.fetch(b.add(turn, 1)); });
+    }
+    return addStep(rows, start, sums.with(before)).flatten();
+  };
+  Values after =
+      b.loop(split, end, plan.sizes.getSplits(), sums.flatten(), addOne);
+  if (!plan.stagesQueries())
+    kernel::BarrierOp::create(b);
+  return sums.with(after);
 }
 
-/// One score, by one lane.
-Value Fragments::sumValues(Value row, Value query) const {
-  // Eight codes of any width are whole bytes.
-  constexpr int64_t kStep = 8;
-  Cut alone{kQuad, kStep, std::min(product.table.getCut().unit, kQuad),
-            /*overlap=*/false, /*lanes=*/1};
+void Fragments::applyParams(const Rows &rows, Sums &sums) const {
+  auto params = llvm::map_to_vector(
+      rows.numbers, [&](Value row) { return readRowParams(row); });
+  auto locate = [&](Value pair) {
+    return b.add(b.mul(pair, 8), plan.scoreBytes);
+  };
+  b.when(b.lt(lane, plan.numTiles * kQuad), [&] {
+    b.write(b.reinterpret(sums.totals[0], b.getI8Type()), memory, locate(lane));
+  });
+  kernel::BarrierOp::create(b);
   Value zero = b.constant(b.getF32Type(), 0);
-  return b.forEachPiece(
-      b.index(product.table.getColumns()), alone, zero,
-      [&](Piece piece, ValueRange sum) -> Values {
-        Value terms = product.addTerms(
-            product.table.decode(row, piece)[0],
-            product.queries.readValues(query, piece.column, piece.width), zero);
-        return {b.add(sum[0], b.sumEach(terms))};
-      })[0];
+  for (int64_t tile : llvm::seq(plan.numTiles)) {
+    Value pair = b.reinterpret(
+        b.read(memory, locate(b.add(b.rem(lane, kQuad), tile * kQuad)), 8),
+        b.getF32Type());
+    for (size_t i = 0; i < params.size(); i += 2) {
+      Value &sum = sums.tiles[i / 2 * plan.numTiles + tile];
+      sum = addScaled(zero, sum, params[i], params[i + 1],
+                      b.shuffle(pair, Value(), {0, 1, 0, 1}));
+    }
+  }
 }
 
-Values Fragments::handOn(Value buffer, Span round, ValueRange state,
-                         Consumer consumer) const {
-  Value numQueries = b.sub(queries.end, queries.begin);
-  Value count = b.sub(round.end, round.begin);
-  auto getScore = [&](Value query, Value at) {
-    Value score = readScores(buffer, query, at, 1);
-    return b.branch(
-        b.isFinite(score), [&] { return Values{score}; },
-        [&] {
-          return Values{sumValues(product.getRow(round, at),
-                                  b.add(queries.begin, query))};
-        })[0];
-  };
-  if (!product.ranks) {
-    // Neighbours take neighbouring rows, so that their stores coalesce.
-    int64_t together = std::min(plan.getRows(), getLanes());
-    return b.loop(b.rem(lane, together), count, together, state,
-                  [&](Value at, ValueRange outer) {
-                    Round one =
-                        product.getRound(b.add(round.begin, at), round.end, 1);
-                    TakeScores take = consumer(one);
-                    return b.loop(b.div(lane, together), numQueries,
-                                  getLanes() / together, outer,
-                                  [&](Value query, ValueRange inner) {
-                                    return take(b.add(queries.begin, query),
-                                                getScore(query, at), inner);
-                                  });
-                  });
+Fragments::Sums Fragments::sumRound(Span round, Value firstTurn) const {
+  bool hasNorms = product.metric == Metric::Cosine;
+  Rows rows;
+  for (int64_t i = 0; i < plan.sizes.getRows(); i += kMmaRows / 2) {
+    rows.places.push_back(b.add(firstRow, i));
+    rows.numbers.push_back(product.getRow(round, rows.places.back()));
+    if (product.table.isRowwise() && (hasNorms || !plan.defers))
+      rows.params.push_back(readRowParams(rows.numbers.back()));
   }
-  int64_t width = std::min(plan.getRows(), kMmaLanes);
-  return b.loop(
-      lane, numQueries, getLanes(), state, [&](Value query, ValueRange outer) {
-        return b.loop(0, count, width, outer, [&](Value at, ValueRange inner) {
-          Round some{
-              b.add(round.begin, at), b.min(b.sub(count, at), width), {}};
-          some.reread = [&](Value i) { return getScore(query, b.add(at, i)); };
-          Value scores =
-              b.map(readScores(buffer, query, at, width), [&](Value x) {
-                return b.fma(x, b.constant(x.getType(), 0), x);
-              });
-          return consumer(some)(b.add(queries.begin, query), scores, inner);
-        });
-      });
+  Value zero = b.constant(b.getF32Type(), 0);
+  Sums sums{Values(rows.places.size() / 2 * plan.numTiles, b.splat(zero, 4)),
+            Values(hasNorms ? rows.places.size() : 0, b.splat(zero, 2)),
+            Values(plan.defers ? 1 : 0, b.splat(zero, 2))};
+  sums = sums.with(b.loop(0, windows.getCount(), 1, sums.flatten(),
+                          [&](Value window, ValueRange before) {
+                            return addWindow(rows, window,
+                                             b.add(firstTurn, window),
+                                             sums.with(before))
+                                .flatten();
+                          }));
+  if (plan.stagesQueries())
+    kernel::BarrierOp::create(b);
+  if (plan.defers)
+    applyParams(rows, sums);
+  return sums;
 }
 
 Values Fragments::score(Span own, Span positions, ValueRange state,
@@ -416,14 +457,23 @@ Values Fragments::score(Span own, Span positions, ValueRange state,
   split = plan.sizes.getSplits() == 1 ? b.index(0) : b.div(warp, plan.warps);
   firstRow = b.add(b.mul(b.rem(warp, plan.warps), plan.sizes.getRows()),
                    b.div(b.rem(lane, kMmaLanes), kQuad));
+  auto startWindows = [&](Span all, bool isOneRound) {
+    // Few queries are bound by bytes, and many by instructions.
+    windows.start(memory, all, isOneRound, /*isExact=*/!plan.stagesQueries(),
+                  lane, getLanes());
+    if (plan.stagesQueries())
+      fetchQueries(b.index(0));
+    else // This only ends the first window's group.
+      kernel::AwaitOp::create(b, 1);
+  };
 
   // Only a top-k has tasks of many rounds. If the scores fit in the last
   // window's buffer, the next round's first windows can be in flight while they
   // are handed on.
-  bool overlaps = product.ranks && plan.queryBytes == 0 &&
-                  plan.getScoreBytes() <= windows.getBufferBytes();
+  bool overlaps = product.ranks && !plan.stagesQueries() &&
+                  plan.scoreBytes <= windows.getBufferBytes();
   if (overlaps)
-    windows.start(memory, positions, /*isOneRound=*/false, lane, getLanes());
+    startWindows(positions, /*isOneRound=*/false);
   auto scoreRound = [&](Value number, ValueRange before) {
     Value first = b.add(positions.begin, b.mul(number, plan.getRows()));
     Span round{first, b.min(b.add(first, plan.getRows()), positions.end)};
@@ -432,13 +482,12 @@ Values Fragments::score(Span own, Span positions, ValueRange state,
       firstTurn = b.mul(number, windows.getCount());
       buffer = windows.getBuffer(b.add(firstTurn, windows.getCount() - 1));
     } else {
-      if (plan.queryBytes > 0)
-        fetchQueries(b.index(0));
-      windows.start(memory, round, /*isOneRound=*/true, lane, getLanes());
+      startWindows(round, /*isOneRound=*/true);
     }
-    store(sumRound(round, firstTurn), buffer);
-    kernel::BarrierOp::create(b);
-    Values after = handOn(buffer, round, before, consumer);
+    Sums sums = sumRound(round, firstTurn);
+    scores.start(memory, buffer, lane);
+    scores.store(sums.tiles, sums.squares, split, firstRow);
+    Values after = scores.handOn(queries, round, before, consumer);
     kernel::BarrierOp::create(b);
     return after;
   };

@@ -79,10 +79,15 @@ Value Product::addTerms(Value values, Value query, Value sums) const {
 Value Product::finish(Value query, Value sums, Value rowSquares) const {
   if (metric != Metric::Cosine)
     return sums;
-  auto getFactor = [&](Value sum) { return getInverseNorm(b, sum); };
+  return normalize(query, sums, b.map(rowSquares, [&](Value sum) {
+    return getInverseNorm(b, sum);
+  }));
+}
+
+Value Product::normalize(Value query, Value sums, Value rowFactors) const {
   return b.map(
-      {sums, b.map(rowSquares, getFactor),
-       getFactor(b.read(squares, {query, b.index(0)}))},
+      {sums, rowFactors,
+       getInverseNorm(b, b.read(squares, {query, b.index(0)}))},
       [&](ArrayRef<Value> v) { return b.mul(b.mul(v[0], v[1]), v[2]); });
 }
 

@@ -60,6 +60,8 @@ struct Product {
   /// The scores of `query`, from the sums of those terms and, for a cosine, of
   /// the rows' squares.
   Value finish(Value query, Value sums, Value rowSquares) const;
+  /// The same for a cosine, from the inverse norms of the rows.
+  Value normalize(Value query, Value sums, Value rowFactors) const;
 
   TileBuilder &b;
   kernel::ProductAttr tiling;

@@ -25,7 +25,8 @@ inline constexpr int64_t kChunk = 16;
 /// Copies are instead of aligned chunks of 16 bytes, and take no registers. A
 /// window therefore starts in its buffer where its address does in a sector.
 /// The copy starts with that sector, even before the table, where it cannot
-/// fault.
+/// fault. An exact copy moves the fewest bytes, but takes thirty instructions
+/// for each row. One of whole chunks takes a few.
 class Windows {
 public:
   static bool suits(const Layout &layout);
@@ -40,26 +41,38 @@ public:
   int64_t getColumns() const { return columns; }
 
   /// Starts to copy the rows at the positions `all` to the start of `shared`.
-  /// *Turns* count the windows of all their rounds.
-  void start(Value shared, Span all, bool isOneRound, Value ownLane,
-             int64_t lanes);
-  /// Waits for the window of `turn`. No lane may still use the one before.
-  void await(Value turn) const;
-  /// Reads that window of `row`, which has the number `place` in its round.
-  TableReader getReader(Value turn, Value place, Value row) const;
+  /// *Turns* count the windows of all their rounds. Unless `isExact`, copies
+  /// away from the table's end are of whole chunks.
+  void start(Value shared, Span all, bool isOneRound, bool isExact,
+             Value ownLane, int64_t lanes);
+  /// Starts to copy the window of `turn`, if there is one. No lane may still
+  /// use the last but one.
+  void fetch(Value turn) const;
+  /// Reads that window of the row at `place` in its round. Past the round's end
+  /// it gives any bytes.
+  TableReader getReader(Value turn, Value place) const;
 
   /// The byte at which the buffer of `turn` starts.
   Value getBuffer(Value turn) const;
 
 private:
-  void fetch(Value turn) const;
+  /// The first position in the round of `turn`.
+  Value getFirst(Value turn) const;
   /// The byte of a row at which the window of `turn` starts.
   Value getStart(Value turn) const;
-  Value getAddress(Value turn, Value row) const;
+  /// Where that is in the table, and where its sector is in shared memory.
+  Value getAddress(Value turn, Value place) const;
+  Value locate(Value turn, Value place) const;
+  Value isInside(Value turn) const;
+  void forEachChunk(function_ref<void(int64_t)> body) const;
+  void fetchWhole(Value turn) const;
+  void fetchExactly(Value turn) const;
 
   const Product &product;
   TileBuilder &b;
-  int64_t numRows, numLanes = 0;
+  int64_t numRows;
+  /// The lanes that copy, and those of them that share a row.
+  int64_t numLanes = 0, perRow = 0;
   int64_t count, columns;
   /// The bytes of a row that windows cover, and those in one.
   int64_t beginByte = 0, endByte, windowBytes;
@@ -67,6 +80,7 @@ private:
   Span positions;
   /// If not, a turn is the number of its window, and rows never change.
   bool hasRounds = true;
+  bool takesWhole = false;
   Value lane, memory;
 };
 
