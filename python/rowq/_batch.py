@@ -54,7 +54,7 @@ def _reread(table: Table, rows: PackedRows) -> RowFormat:
 
 
 class TableBatch:
-    """Pools many tables in one parallel region or one GPU launch.
+    """Pools many tables in one call, which shares them among threads or over a GPU.
 
     `tables` are tables or float arrays, of any kinds, widths and formats; dense ones are not
     copied. `features` names the table that each of the T features reads; by default there

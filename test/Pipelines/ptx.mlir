@@ -51,9 +51,9 @@ func.func @dequantize_fp8(%rows: tensor<?x132xi8>) -> tensor<?x128xf32> {
   return %0 : tensor<?x128xf32>
 }
 
-// Tables at offsets in one buffer are known to be aligned too. Their second kernel
-// is for the usual team, and the first for a wide one.
-// CHECK-LABEL: .entry rowq_kernel3_aligned(
+// Tables at offsets in one buffer are known to be aligned too. The last of their
+// four kernels is for the usual team.
+// CHECK-LABEL: .entry rowq_kernel6_aligned(
 // CHECK-NOT:   ld.global{{.*}}.b8
 // CHECK:       ld.global.nc.b32
 // CHECK-NOT:   ld.global{{.*}}.b8
@@ -67,7 +67,7 @@ func.func @batch(%buffer: tensor<?xi8>, %extents: tensor<2x2xi64>, %i: tensor<?x
 }
 
 // Five bytes are not read as eight.
-// CHECK-LABEL: .entry rowq_kernel5_aligned(
+// CHECK-LABEL: .entry rowq_kernel7_aligned(
 // CHECK-NOT:   ld.global{{.*}}{{v2.b32|b64|v4.b16}}
 // CHECK:       ret;
 func.func @five_bytes(%codes: tensor<5xi8>, %s: tensor<f16>) -> tensor<7xi8> {

@@ -165,6 +165,9 @@ BAGS = [
     *sweep(mapped_batch, form=["tbe", "separate"], allow_pruned=[True, False], bounds=BOUNDS),
 ]
 
+# Two bags are then few and long enough to be spread over the whole device.
+SPREAD = {"team_wide_lanes": 128, "team_busy": 512, "tile_rows": 1, "length": 600, "bags": 2}
+SPREAD |= {"tile_width_classes": "false", "rounds": 2}
 TEAMS = [
     *sweep(team_bag, kind="bag", mode=MODES[:3], length=[70, 1, 20], bags=[3, 90]),
     *case(team_bag, kind="bag", mode="none", bags=90, rank=1),
@@ -181,6 +184,11 @@ TEAMS = [
     *sweep(team_bag, kind="bag", mode="sum", bad_offset=True, square=False, length=1, bags=90),
     *sweep(team_bag, kind="fields", preset=["q4_0", "q4_k"], mode="sum", length=[70, 1]),
     *sweep(team_bag, kind="batch", tile_width_classes="true", tables=[3, 2], length=[1, 70]),
+    *sweep(team_bag, kind="bag", mode=MODES[:3], padding_idx=[1, None, 0], **SPREAD),
+    *case(team_bag, kind="bag", mode="sum", bad_index=True, bounds="error", **SPREAD),
+    *case(team_bag, kind="bag", mode="sum", bad_offset=True, square=False, **SPREAD),
+    *case(team_bag, kind="fields", preset="q4_k", mode="sum", **SPREAD),
+    *sweep(team_bag, kind="batch", tables=2, form=["tbe", "separate"], **SPREAD),
     *sweep(company, by_hand=True, length=[1, 17, 70, 300, 2049], columns=[36, 130], rounds=1),
     *sweep(company, by_hand=False, length=[300, 4500], columns=[128, 20], rounds=1),
     *case(company, by_hand=True, length=300, columns=1, tile_lanes=1, rounds=1),
@@ -237,6 +245,23 @@ FRAGMENTS = [
         topk, metric="dot", table="rowwise", rows=403, k=[3, 17], tile_queries=[8, 64], **ON_GPU
     ),
     *case(topk, metric="dot", table="rowwise", flavour="nan", also_matmul=True, **ON_GPU),
+    *sweep(
+        topk, metric="cosine", table="rowwise", columns=[320, 48], tile_queries=[8, 64], **ON_GPU
+    ),
+    *sweep(
+        topk, metric="cosine", preset=["q4_1", "q6_k"], blocks=3, tile_queries=[64, 8], **ON_GPU
+    ),
+    *case(topk, metric="cosine", table="rowwise", columns=64, flavour="nan", **ON_GPU),
+    # Only rows that are far from the table's end are fetched in whole chunks.
+    *sweep(
+        matmul,
+        table="rowwise",
+        format=["fp8", "int4"],
+        columns=200,
+        rows=403,
+        tile_queries=64,
+        **ON_GPU,
+    ),
 ]
 
 MIXED = [

@@ -6,6 +6,7 @@ rowq_add_library(RowQToLinalg
   Bag/Batch.cpp
   Bag/Kinds.cpp
   Bag/Parts.cpp
+  Bag/Sections.cpp
   Bag/Shares.cpp
   Bag/Teams.cpp
   ChooseQParams.cpp

@@ -30,10 +30,17 @@ func.func @rows_in_flight(%t: !floats, %i: !list, %o: !list) -> !floats {
   return %0 : !floats
 }
 
-// The sizes of the call choose between two kernels.
+// The sizes of the call choose the kernels. Very few bags that are very long
+// take two, with a matrix of their sections' sums between those.
 // CHECK-LABEL: @wide_team
 // CHECK:       scf.if
-// CHECK:         mapping = [#rowq_kernel.tasks<lanes = 512, per_thread = 1>]
+// CHECK:         scf.if
+// CHECK:           %[[SECTIONS:.*]] = scf.forall
+// CHECK:           mapping = [#rowq_kernel.tasks<lanes = 64,
+// CHECK:           tensor.extract %[[SECTIONS]]
+// CHECK:           mapping = [#rowq_kernel.tasks<lanes = 64,
+// CHECK:         } else {
+// CHECK:           mapping = [#rowq_kernel.tasks<lanes = 512, per_thread = 1>]
 // CHECK:       } else {
 // CHECK:         mapping = [#rowq_kernel.tasks<lanes = 64, per_thread = 1, registers = 96>]
 func.func @wide_team(%t: !floats, %i: !list, %o: !list) -> !floats {

@@ -24,7 +24,7 @@ public:
 
   int64_t getLanes() const override { return 1; }
   Value getNumRuns() const override { return numRuns; }
-  std::pair<Value, Value> start(const Lookup &lookup, Value run) override {
+  Interval start(const Lookup &lookup, Value run, Value) override {
     if (b.getTiling().getGrain() == 0)
       return {run, b.add(run, 1)};
     return lookup.split(b, run, numRuns, b.index(grain));
@@ -99,17 +99,16 @@ static Values buildKernel(TileBuilder &b, BagOp op, const Epilogue &epilogue,
   Lookup lookup = getLookup(b, op);
   result = b.asMatrix(result);
   lookup.numBags = b.size(result, 0);
-  BagWork work{op.getMode(),
-               {&table.getLayout()},
-               lookup.numBags,
-               b.size(lookup.indices, 0),
-               /*isBatch=*/false};
+  BagWork work{
+      op.getMode(),      {&table.getLayout()},
+      lookup.numBags,    b.size(lookup.indices, 0),
+      /*isBatch=*/false, op.getMode() == Pooling::Mean && lookup.paddingIndex};
   return withDivision(b, work, [&](Division &division) {
     Value begin, end;
     return b.createKernel(
-        division.getNumRuns(), division.getLanes(), result,
+        division.getNumRuns(), division.getLanes(), division.getOutput(result),
         [&](Value run) -> SmallVector<Slice> {
-          std::tie(begin, end) = division.start(lookup, run);
+          std::tie(begin, end) = division.start(lookup, run, b.index(0));
           return {{{begin, b.getIndexAttr(0)},
                    {b.sub(end, begin), b.getIndexAttr(table.getColumns())}}};
         },
@@ -195,16 +194,17 @@ static Values buildBatch(TileBuilder &b, BatchedEmbeddingBagOp op,
     lookup.weights = pick(b, op.getWeights(), feature);
     lookup.firstBag =
         op.getOffsets().size() == 1 ? b.mul(feature, numBags) : b.index(0);
-    std::tie(begin, end) =
-        division.start(lookup, b.sub(task, b.mul(feature, numRuns)));
     // Saying that the column is a multiple keeps wide stores aligned.
     int64_t unit = 0;
     for (int64_t width : widthOf)
       unit = std::gcd(unit, width);
     auto inUnits =
         llvm::map_to_vector(columnOf, [&](int64_t c) { return c / unit; });
-    return {{{begin, b.mul(lookUp(b, inUnits, feature), unit)},
-             {b.sub(end, begin), lookUp(b, widthOf, feature)}}};
+    Value column = b.mul(lookUp(b, inUnits, feature), unit);
+    std::tie(begin, end) =
+        division.start(lookup, b.sub(task, b.mul(feature, numRuns)), column);
+    return {
+        {{begin, column}, {b.sub(end, begin), lookUp(b, widthOf, feature)}}};
   };
 
   Epilogue epilogue{op.getType().getElementType()};
@@ -233,7 +233,8 @@ static Values buildBatch(TileBuilder &b, BatchedEmbeddingBagOp op,
     return current;
   };
   return b.createKernel(b.mul(numRuns, numFeatures), division.getLanes(),
-                        outputs, locate, fill, numFeatures);
+                        division.getOutput(outputs[0]), locate, fill,
+                        numFeatures);
 }
 
 Values rowq::lower(TileBuilder &b, BatchedEmbeddingBagOp op,

@@ -21,7 +21,12 @@ struct BagWork {
   Value numIndices;
   /// Whether features share a kernel, so that most of their runs may be empty.
   bool isBatch;
+  /// Whether a mean must count the padding that it leaves out.
+  bool countsPadding = false;
 };
+
+/// A first number, and the one after the last.
+using Interval = std::pair<Value, Value>;
 
 /// Cuts each feature's bags into runs, and has one task pool each run.
 class Division {
@@ -30,8 +35,11 @@ public:
 
   virtual int64_t getLanes() const = 0;
   virtual Value getNumRuns() const = 0;
-  /// Starts a task, and gives the bounds of its run.
-  virtual std::pair<Value, Value> start(const Lookup &lookup, Value run) = 0;
+  /// The matrix that the kernel fills, on its way to `result`.
+  virtual Value getOutput(Value result) const { return result; }
+  /// Starts a task whose feature has the output's columns from `column` on, and
+  /// gives the bounds of its run.
+  virtual Interval start(const Lookup &lookup, Value run, Value column) = 0;
   /// As `buildBags`.
   virtual Value pool(const Lookup &lookup, const TableReader &table,
                      const Epilogue &epilogue, Value begin, Value end,

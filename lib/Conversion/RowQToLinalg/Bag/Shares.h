@@ -27,6 +27,10 @@ public:
   Shares(const Layout &layout, kernel::TilingAttr tiling);
 
   int64_t getCount() const { return count; }
+  /// The same in a table that may have an open width of this class.
+  Value getCount(TileBuilder &b, const TableReader &table) const {
+    return table.hasOpenWidth() ? table.getOpenWidth()->steps : b.index(count);
+  }
   /// The most columns in a share.
   int64_t getColumns() const;
   /// The pieces in each, if those are all that code must know of the width.

@@ -14,19 +14,14 @@
 //     each lane takes its share of one bag
 //   long, so that the others would wait for it
 //     the lanes sum a section of the bag each, and those are added in order
-//
-// A section is one part, or in a bag of more than `kMostSections` parts, as
-// many as keep the sections to that number. It so depends on the bag's length
-// alone.
 
-#include "Division.h"
 #include "Parts.h"
+#include "Sections.h"
 #include "Shares.h"
 
 using namespace mlir;
 using namespace mlir::rowq;
 
-static constexpr int64_t kMostSections = 256;
 /// Pooling a bag as a team takes about as long as this many rows do in one
 /// lane.
 static constexpr int64_t kLongCost = 12;
@@ -56,27 +51,24 @@ public:
       : b(b), team(team), lookup(lookup), table(table), mode(mode),
         finish(epilogue.prepare(b)), shares(table.getLayout(), b.getTiling()),
         partRows(b.getTiling().getRows()), firstBag(firstBag),
-        numBags(b.sub(endBag, firstBag)),
-        numShares(table.hasOpenWidth() ? table.getOpenWidth()->steps
-                                       : b.index(shares.getCount())) {}
+        numBags(b.sub(endBag, firstBag)), numShares(shares.getCount(b, table)) {
+  }
 
   Value poolAll(Value slice);
 
 private:
-  using Range = std::pair<Value, Value>;
-
-  Value getLength(Range range) const {
+  Value getLength(Interval range) const {
     return b.sub(range.second, range.first);
   }
-  Value isLong(Range range) const;
+  Value isLong(Interval range) const;
   Values forEachShare(Value count, Value slice,
                       function_ref<Values(Value, Value, Value)> body);
-  Values conclude(ValueRange state, Range range);
+  Values conclude(ValueRange state, Interval range);
   Value write(Value slice, Value at, ArrayRef<Piece> pieces, ValueRange tiles);
   Values poolShort(Value slice);
   Values poolUsual(Value slice);
-  void sumSections(Range range, Value span, Value first, Value firstShare);
-  Value writeTotals(Value slice, Value at, Range range, Value firstShare);
+  void sumSections(Interval range, Value span, Value first, Value firstShare);
+  Value writeTotals(Value slice, Value at, Interval range, Value firstShare);
   Value poolLong(Value slice);
 
   TileBuilder &b;
@@ -93,7 +85,7 @@ private:
 };
 } // namespace
 
-Value TeamLoops::isLong(Range range) const {
+Value TeamLoops::isLong(Interval range) const {
   if (team.isWide || !team.sums)
     return b.constant(b.getI1Type(), team.isWide);
   // A bag is worth the whole team if its lanes would otherwise take twice as
@@ -127,7 +119,7 @@ Values TeamLoops::forEachShare(Value count, Value slice,
   return {state[0], b.gt(state[1], 0)};
 }
 
-Values TeamLoops::conclude(ValueRange state, Range range) {
+Values TeamLoops::conclude(ValueRange state, Interval range) {
   return concludeBag(b, lookup, table.getNumRows(), mode, state, range.first,
                      range.second);
 }
@@ -146,7 +138,7 @@ Values TeamLoops::poolShort(Value slice) {
   return forEachShare(
       stride, slice, [&](Value first, Value share, Value before) {
         Values bags;
-        SmallVector<Range> ranges;
+        SmallVector<Interval> ranges;
         Value isOdd = b.constant(b.getI1Type(), 0);
         for (int64_t i : llvm::seq(each)) {
           bags.push_back(
@@ -162,7 +154,7 @@ Values TeamLoops::poolShort(Value slice) {
         }
         auto pool = [&](ArrayRef<Piece> pieces) -> Values {
           // No branch comes between the loads, or a GPU would wait for each.
-          auto states = llvm::map_to_vector(ranges, [&](Range range) {
+          auto states = llvm::map_to_vector(ranges, [&](Interval range) {
             return Parts(b, lookup, table, mode, pieces)
                 .poolOne(range.first, range.second);
           });
@@ -185,7 +177,7 @@ Values TeamLoops::poolShort(Value slice) {
 Values TeamLoops::poolUsual(Value slice) {
   return forEachShare(
       numBags, slice, [&](Value at, Value share, Value before) -> Values {
-        Range range = lookup.getRange(b, b.add(firstBag, at));
+        Interval range = lookup.getRange(b, b.add(firstBag, at));
         Value isLeft = isLong(range), length = getLength(range);
         auto pool = [&](ArrayRef<Piece> pieces) -> Values {
           Parts parts(b, lookup, table, mode, pieces);
@@ -204,7 +196,7 @@ Values TeamLoops::poolUsual(Value slice) {
 
 /// Adds some sections of `span` rows, from number `first` on, to the totals of
 /// a few shares.
-void TeamLoops::sumSections(Range range, Value span, Value first,
+void TeamLoops::sumSections(Interval range, Value span, Value first,
                             Value firstShare) {
   Value isFirst = b.eq(first, 0);
   int64_t totals = team.groups * team.width;
@@ -247,7 +239,7 @@ void TeamLoops::sumSections(Range range, Value span, Value first,
   kernel::BarrierOp::create(b);
 }
 
-Value TeamLoops::writeTotals(Value slice, Value at, Range range,
+Value TeamLoops::writeTotals(Value slice, Value at, Interval range,
                              Value firstShare) {
   Value count = b.min(b.sub(numShares, firstShare), team.width);
   slice = b.loopAcrossLanes(
@@ -277,9 +269,9 @@ Value TeamLoops::writeTotals(Value slice, Value at, Range range,
 
 Value TeamLoops::poolLong(Value slice) {
   return b.loop(0, numBags, 1, slice, [&](Value at, ValueRange outer) {
-    Range range = lookup.getRange(b, b.add(firstBag, at));
+    Interval range = lookup.getRange(b, b.add(firstBag, at));
     Value length = b.max(getLength(range), 1);
-    Value span = b.mul(b.ceilDiv(length, kMostSections * partRows), partRows);
+    Value span = getSectionRows(b, length);
     return b.loop(0, b.select(isLong(range), numShares, 0), team.width, outer,
                   [&](Value firstShare, ValueRange inner) -> Values {
                     b.loop(0, b.ceilDiv(length, span), team.groups, {},
@@ -322,7 +314,7 @@ public:
   int64_t getLanes() const override { return team.lanes; }
   bool poolsLongBags() const { return team.groups > 0; }
   Value getNumRuns() const override { return numRuns; }
-  std::pair<Value, Value> start(const Lookup &lookup, Value run) override;
+  Interval start(const Lookup &lookup, Value run, Value) override;
   Value pool(const Lookup &lookup, const TableReader &table,
              const Epilogue &epilogue, Value begin, Value end,
              Value slice) override {
@@ -372,9 +364,9 @@ Teams::Teams(TileBuilder &b, const BagWork &work, bool isWide)
   if (!isWide) {
     // A full run has a share for each lane. Where the shares may not fill the
     // team it has two, so that fewer lanes are idle.
-    int64_t shares = std::clamp(team.width, fewest, most);
-    int64_t passes = fewest < most || shares > team.width ? 2 : 1;
-    mostBags = b.index(std::max<int64_t>(passes * team.lanes / shares, 1));
+    int64_t perBag = std::clamp(team.width, fewest, most);
+    int64_t passes = fewest < most || perBag > team.width ? 2 : 1;
+    mostBags = b.index(std::max<int64_t>(passes * team.lanes / perBag, 1));
     Value allBags = countBags(b, work);
     if (sizes.getShortBags() > 1) {
       team.isShort = b.bitAnd(b.gt(allBags, b.mul(mostBags, sizes.getBusy())),
@@ -407,13 +399,13 @@ Value Teams::getRunBags(const Lookup &lookup) const {
                   [&] { return Values{fewestBags}; })[0];
 }
 
-std::pair<Value, Value> Teams::start(const Lookup &lookup, Value run) {
+Interval Teams::start(const Lookup &lookup, Value run, Value) {
   if (!team.isWide)
     b.limitRegisters(b.getTiling().getBagTeam().getRegisters());
   if (poolsLongBags())
     team.sums = b.createShared({columns, (team.groups + 1) * team.width},
                                b.getF32Type());
-  if (team.sums && work.mode == Pooling::Mean && lookup.paddingIndex)
+  if (team.sums && work.countsPadding)
     team.paddings = b.createShared(team.groups, b.getI32Type());
   Value runBags = getRunBags(lookup);
   Value begin = b.min(b.mul(run, runBags), work.numBags);
@@ -434,6 +426,9 @@ Values rowq::withTeams(TileBuilder &b, const BagWork &work,
                       2 * sizes.getBusy() * sizes.getLanes());
   Value areLong = b.gt(work.numIndices, b.mul(allBags, sizes.getLanes()));
   return b.branch(
-      b.bitAnd(areFew, areLong), [&] { return build(wide); },
+      b.bitAnd(areFew, areLong),
+      [&] {
+        return withSpreading(b, work, build, [&] { return build(wide); });
+      },
       [&] { return build(usual); });
 }
