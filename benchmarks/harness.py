@@ -83,6 +83,15 @@ def time_call(function: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
+def wait_until_idle() -> None:
+    """A contender's threads spin for a while after its call, and would stall the next one's."""
+    for _ in range(50):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
+
+
 def race(
     contenders: Mapping[str, Callable[..., object]],
     seconds: float,
@@ -100,8 +109,7 @@ def race(
     for _ in range(ROUNDS):
         for name, function in contenders.items():
             if rowq.get_num_threads() > 1:
-                # Let the last contender's threads stop spinning.
-                time.sleep(0.02)
+                wait_until_idle()
             function(*draw())
             deadline = time.perf_counter() + seconds / ROUNDS / len(contenders)
             while True:
