@@ -118,6 +118,8 @@ static Host inspect(bool isForked) {
   // After a fork, GNU's runtime waits for threads that only the parent has.
   if (!isForked)
     host.parallel = reinterpret_cast<decltype(host.parallel)>(runtime.parallel);
+  host.getThreadInTeam =
+      findFunction<int()>(runtime.library, "omp_get_thread_num");
   host.cpus = findCPUs(runtime.library);
   // This is `at::get_num_threads`. OpenMP's own count would miss
   // `torch.set_num_threads` on a thread that has not yet run an op of PyTorch.

@@ -22,6 +22,8 @@ struct Host {
   /// `GOMP_parallel` of an OpenMP runtime that is safe to share, or null.
   void (*parallel)(void (*body)(void *), void *data, unsigned threads,
                    unsigned flags) = nullptr;
+  /// `omp_get_thread_num` of the same runtime.
+  int (*getThreadInTeam)() = nullptr;
   /// Where the process may run. Empty if Linux does not say.
   cpu_set_t cpus = {};
 

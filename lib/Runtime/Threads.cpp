@@ -40,28 +40,25 @@ int rowq::getNumThreads() { return countThreads(Host::get()); }
 // LLVM's interface
 //===----------------------------------------------------------------------===//
 
+static thread_local int requestedThreads = 1;
+/// A thread keeps its number from call to call, and so its share of the tasks.
+static thread_local int numberInTeam = 0;
+
 namespace {
 struct Region {
   /// Takes tasks until there are none left.
-  void run() const {
+  void run(int thread) const {
+    numberInTeam = thread;
     int32_t unused = 0;
     body(&unused, &unused, captures);
   }
 
   void (*body)(int32_t *, int32_t *, void *);
   void *captures;
-  /// How many more threads may join in.
-  std::atomic<int> places;
 };
 } // namespace
 
-static thread_local int requestedThreads = 1;
-
-/// Even the smallest call asks, so the default is left for `runTeam` to find.
-static int32_t getThreadLimit() {
-  int chosen = chosenThreads.load(std::memory_order_relaxed);
-  return chosen != 0 ? chosen : rowq::kMaxThreads;
-}
+static int32_t getNumberInTeam() { return numberInTeam; }
 
 static int32_t getThreadNumber(void *) { return 0; }
 
@@ -69,23 +66,24 @@ static void requestThreads(void *, int32_t, int32_t count) {
   requestedThreads = count;
 }
 
-static void joinRegion(void *opaque) {
-  auto *region = static_cast<Region *>(opaque);
-  if (region->places.fetch_sub(1, std::memory_order_relaxed) <= 0)
-    return;
-  rowq::StandardFloatMode mode;
-  region->run();
-}
-
-static void runTeam(Region &region) {
+static void runTeam(const Region &region, int threads) {
   rowq::Host host = rowq::Host::get();
   int count = countThreads(host);
+  auto join = [&region](int thread) {
+    rowq::StandardFloatMode mode;
+    region.run(thread);
+  };
+  if (!host.parallel || count == 1)
+    return rowq::runOnWorkers(join, threads - 1, count - 1, host.cpus);
+
+  auto joinIfNeeded = [&] {
+    if (int thread = host.getThreadInTeam(); thread < threads)
+      join(thread);
+  };
   // The team always has one size, or GNU's runtime would end and start threads.
-  if (host.parallel && count > 1)
-    host.parallel(joinRegion, &region, count, /*flags=*/0);
-  else
-    rowq::runOnWorkers([&] { joinRegion(&region); }, region.places - 1,
-                       count - 1, host.cpus);
+  host.parallel(
+      [](void *call) { (*static_cast<decltype(joinIfNeeded) *>(call))(); },
+      &joinIfNeeded, count, /*flags=*/0);
 }
 
 // NOLINTNEXTLINE(modernize-avoid-variadic-functions)
@@ -93,18 +91,18 @@ static void runRegion(void *, int32_t numCaptures, decltype(Region::body) body,
                       ...) {
   va_list arguments;
   va_start(arguments, body);
-  Region region{body, numCaptures > 0 ? va_arg(arguments, void *) : nullptr,
-                requestedThreads};
+  Region region{body, numCaptures > 0 ? va_arg(arguments, void *) : nullptr};
   va_end(arguments);
   if (requestedThreads > 1)
-    runTeam(region);
+    runTeam(region, requestedThreads);
   else
-    region.run();
+    region.run(/*thread=*/0);
 }
 
 void *rowq::findOpenMPSymbol(StringRef name) {
   return llvm::StringSwitch<void *>(name)
-      .Case("omp_get_max_threads", reinterpret_cast<void *>(getThreadLimit))
+      .Case("omp_get_max_threads", reinterpret_cast<void *>(getNumThreads))
+      .Case("omp_get_thread_num", reinterpret_cast<void *>(getNumberInTeam))
       .Case("__kmpc_global_thread_num",
             reinterpret_cast<void *>(getThreadNumber))
       .Case("__kmpc_push_num_threads", reinterpret_cast<void *>(requestThreads))

@@ -29,7 +29,7 @@ using Clock = std::chrono::steady_clock;
 
 namespace {
 struct Job {
-  llvm::function_ref<void()> work;
+  llvm::function_ref<void(int)> work;
   /// How many workers have run it to its end.
   std::atomic<int> finished = 0;
 };
@@ -134,20 +134,20 @@ void Worker::serve() {
     auto *job = static_cast<Job *>(slot.load());
     if (!job || !replace(job, this))
       continue;
-    job->work();
+    job->work(static_cast<int>(this - workers) + 1);
     slot = nullptr;
     ++job->finished;
   }
 }
 
-void mlir::rowq::runOnWorkers(llvm::function_ref<void()> work, int helpers,
+void mlir::rowq::runOnWorkers(llvm::function_ref<void(int)> work, int helpers,
                               int poolSize, const cpu_set_t &cpus) {
   Job job{work};
   llvm::SmallVector<Worker *, 64> asked;
   for (int i = 0; i < poolSize && static_cast<int>(asked.size()) < helpers; ++i)
     if (workers[i].offer(job, cpus))
       asked.push_back(&workers[i]);
-  work();
+  work(0);
   int started = 0;
   for (Worker *worker : asked)
     started += worker->withdraw(job) ? 0 : 1;

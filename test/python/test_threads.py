@@ -26,6 +26,16 @@ def table():
     return rowq.quantize_rows(normal(500, 128), "int8")
 
 
+@pytest.mark.parametrize("threads, tasks", [(2, 5), (3, 7), (7, 100), (70, 141)])
+def test_every_task_is_taken(threads, tasks):
+    """The tasks do not divide evenly, and at last there are more threads than shares of them."""
+    x = normal(tasks << 16)
+    codes = np.full(x.shape, -128, np.int8)
+    rowq.set_num_threads(threads)
+    rowq.quantize(x, 0.125, dtype="int8", out=codes)
+    assert_same_bits(codes, np.rint(x * 8).astype(np.int8))
+
+
 def test_every_thread_count_gives_the_same_bits(table):
     results = []
     for count in (1, 2, 7):

@@ -314,8 +314,9 @@ def ConcatInPlacePass : Pass<"rowq-concat-in-place"> {
 def DistributeToThreadsPass : Pass<"rowq-distribute-to-threads", "ModuleOp"> {
   let summary = "Runs the tasks of each kernel on an OpenMP team";
   let description = [{
-    Threads draw tasks from one counter. The team is no larger than the tasks
-    justify, so a small call stays on its own thread.
+    Each thread draws tasks from a share of its own, and then from those of the
+    others. The team is no larger than the tasks justify, so a small call
+    stays on its own thread.
   }];
   let options = [
     Option<"threads", "threads", "bool", "true",
@@ -346,7 +347,7 @@ def OptimizeForCPUPass : Pass<"rowq-optimize-for-cpu"> {
   let options = [TargetOption];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
-    "::mlir::vector::VectorDialect"
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"
   ];
 }
 
