@@ -8,6 +8,7 @@
 #include "Batch.h"
 #include "Division.h"
 #include "Kinds.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -27,7 +28,7 @@ public:
   Interval start(const Lookup &lookup, Value run, Value) override {
     if (b.getTiling().getGrain() == 0)
       return {run, b.add(run, 1)};
-    return lookup.split(b, run, numRuns, b.index(grain));
+    return lookup.split(b, run, numRuns, grain);
   }
   Value pool(const Lookup &lookup, const TableReader &table,
              const Epilogue &epilogue, Value begin, Value end,
@@ -40,10 +41,20 @@ private:
   TileBuilder &b;
   const BagWork &work;
   /// In rows.
-  int64_t grain;
+  Value grain;
   Value numRuns;
 };
 } // namespace
+
+/// Rounds a count of equal tasks up to a power of two, as counts of threads
+/// mostly are: 35 tasks would leave 13 of 16 threads idle in the third round.
+/// A count that is too small for more than two threads stays as it is.
+static Value suitThreads(TileBuilder &b, Value count) {
+  Value zeros = math::CountLeadingZerosOp::create(
+      b, b.convert(b.sub(b.max(count, 1), 1), b.getI64Type()));
+  Value power = b.shl(b.index(1), b.sub(b.index(64), b.toIndex(zeros)));
+  return b.select(b.lt(count, 3 * b.getTiling().getPerThread()), count, power);
+}
 
 EqualRuns::EqualRuns(TileBuilder &b, const BagWork &work)
     : b(b), work(work), numRuns(work.numBags) {
@@ -51,7 +62,7 @@ EqualRuns::EqualRuns(TileBuilder &b, const BagWork &work)
   int64_t numFeatures = llvm::range_size(work.layouts), totalBytes = 0;
   for (const Layout *layout : work.layouts)
     totalBytes += TableReader::getBytesPerRow(*layout);
-  grain = std::max<int64_t>(
+  int64_t mostRows = std::max<int64_t>(
       1, tiling.getGrain() / (totalBytes / numFeatures + tiling.getRowCost()));
   if (tiling.getGrain() == 0)
     return;
@@ -59,8 +70,14 @@ EqualRuns::EqualRuns(TileBuilder &b, const BagWork &work)
                      b.mul(work.numBags, numFeatures * tiling.getBagCost()));
   // Any one feature may hold all the work. The others leave most runs empty.
   if (work.isBatch)
-    rows = b.min(rows, tiling.getParts() * grain);
-  numRuns = b.min(b.ceilDiv(rows, grain), work.numBags);
+    rows = b.min(rows, tiling.getParts() * mostRows);
+  grain = b.index(mostRows);
+  numRuns = b.ceilDiv(rows, grain);
+  if (!work.isBatch) {
+    numRuns = suitThreads(b, numRuns);
+    grain = b.max(b.div(rows, b.max(numRuns, 1)), 1);
+  }
+  numRuns = b.min(numRuns, work.numBags);
 }
 
 static Values withDivision(TileBuilder &b, const BagWork &work,
