@@ -173,13 +173,27 @@ static nb::handle getDenseType(nb::handle object) {
   return Py_None;
 }
 
-static void adviseHugePages(uintptr_t address, size_t bytes) {
+/// The last size of a NumPy or torch array on the host, or 0 if that is not
+/// quick to say. It does not check that a kernel can read the array.
+static int64_t findHostWidth(nb::handle object) {
+  if (isTorchTensor(object))
+    return getHostWidth(object);
+  Arrays arrays(1);
+  if (!object.type().is(ndarray) || !arrays.add(object, /*isWritten=*/false))
+    return 0;
+  const RowqTensor &tensor = *arrays.getTensors();
+  return tensor.rank > 0 ? tensor.sizes[tensor.rank - 1] : 0;
+}
+
+void rowq::python::adviseHugePages(uintptr_t address, size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (bytes < 2 * kHugePage)
+    return;
   uintptr_t skipped = -address & (sysconf(_SC_PAGESIZE) - 1);
   // It is only advice, so a refusal is no error.
-  if (bytes > skipped)
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    madvise(reinterpret_cast<void *>(address + skipped), bytes - skipped,
-            MADV_HUGEPAGE);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  madvise(reinterpret_cast<void *>(address + skipped), bytes - skipped,
+          MADV_HUGEPAGE);
 }
 
 void rowq::python::bindArrays(nb::module_ &module) {
@@ -210,6 +224,7 @@ void rowq::python::bindArrays(nb::module_ &module) {
         return makeShape(view.tensor.sizes, view.tensor.rank);
       });
   module.def("dense_dtype", getDenseType, "array"_a.none());
+  module.def("host_width", findHostWidth, "array"_a.none());
   module.def("locations", getLocations);
   module.def("advise_huge_pages", adviseHugePages);
 }

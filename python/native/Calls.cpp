@@ -103,11 +103,15 @@ static nb::object allocate(nb::handle small, nb::handle large,
   int64_t bytes = rowqElementTypeGetSize(tensor.type);
   for (int32_t dim = 0; dim < tensor.rank; ++dim)
     bytes *= tensor.sizes[dim];
-  bool isSmall = tensor.rank != 0 && bytes != 0 && bytes < kLargeBytes;
-  if (isSmall && small.is_none()) {
-    nb::object result = allocateTorch(tensor, bytes);
-    arrays.add(tensor);
-    return result;
+  bool isPlain = tensor.rank != 0 && bytes != 0;
+  bool isSmall = isPlain && bytes < kLargeBytes;
+  if (isPlain && isTorchTensor(small)) {
+    nb::object result = isSmall ? allocateTorch(tensor, bytes)
+                                : allocateLike(small, tensor, bytes);
+    if (result) {
+      arrays.add(tensor);
+      return result;
+    }
   }
 
   nb::tuple shape = makeShape(tensor.sizes, tensor.rank);
@@ -226,8 +230,19 @@ void rowq::python::bindCalls(nb::module_ &module) {
         return run(call, arguments, operands, out);
       });
 
-  module.def("dispatch", dispatch, "calls"_a, "options"_a.none(), "operands"_a,
-             "out"_a, "flat"_a = false);
+  module.def(
+      "dispatch",
+      [](const nb::dict &calls, nb::handle options, const nb::tuple &arguments,
+         const nb::tuple &out) {
+        return dispatch(calls, options, arguments, out, /*isFlat=*/false);
+      },
+      "calls"_a, "options"_a.none(), "operands"_a, "out"_a);
+  // Without names for its arguments, nanobind calls it faster.
+  module.def("dispatch_new",
+             [](const nb::dict &calls, bool isFlat, nb::handle options,
+                const nb::tuple &arguments) {
+               return dispatch(calls, options, arguments, nb::tuple(), isFlat);
+             });
   module.def(
       "call_key",
       [](nb::handle options, const nb::tuple &arguments, const nb::tuple &out) {

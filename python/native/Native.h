@@ -86,8 +86,15 @@ inline Span getSpan(const RowqTensor &tensor) {
 bool isTorchTensor(nb::handle object);
 /// Describes such a tensor, if a kernel can use its memory as it is.
 bool readTorch(nb::handle object, RowqTensor &tensor, int32_t &place);
+/// The last size of such a tensor, if it has one and is on the host; else 0.
+int64_t getHostWidth(nb::handle object);
 /// Gives `tensor` host memory, and returns the torch tensor that owns it.
 nb::object allocateTorch(RowqTensor &tensor, size_t bytes);
+/// The same from PyTorch's allocator, with the type of `model`. Null if that
+/// gives no memory, as it does not under the transforms of `torch.func`.
+nb::object allocateLike(nb::handle model, RowqTensor &tensor, size_t bytes);
+/// Asks for huge pages, if one fits in the bytes wherever they start.
+void adviseHugePages(uintptr_t address, size_t bytes);
 
 /// An array that Python has described, for kinds that `Arrays` cannot read.
 struct View {

@@ -89,7 +89,8 @@ static_assert(std::size(kTypes) == RowqF64 + 1);
 static const DLExchange *exchange;
 static nb::handle tensorType, parameterType, requiresGrad;
 /// Methods of tensors and of storages, looked up once.
-static nb::handle isNegated, getStorage, getStorageOffset, getStorageBytes;
+static nb::handle isNegated, getStorage, getStorageOffset, getStorageBytes,
+    makeEmpty;
 /// The variables of `torch.autograd.forward_ad`, and the name of one of them.
 static nb::handle forwardMode, currentLevel;
 
@@ -162,6 +163,16 @@ bool rowq::python::readTorch(nb::handle object, RowqTensor &tensor,
           apply(isNegated, object).is(Py_False));
 }
 
+int64_t rowq::python::getHostWidth(nb::handle object) {
+  DLTensor source;
+  if (exchange->borrowTensor(object.ptr(), &source) != 0) {
+    PyErr_Clear();
+    return 0;
+  }
+  bool hasWidth = source.deviceType == DLTensor::kHost && source.rank > 0;
+  return hasWidth ? source.sizes[source.rank - 1] : 0;
+}
+
 // `torch.empty` alone would take a third of a tiny call.
 nb::object rowq::python::allocateTorch(RowqTensor &tensor, size_t bytes) {
   constexpr size_t kAlign = 64;
@@ -190,6 +201,31 @@ nb::object rowq::python::allocateTorch(RowqTensor &tensor, size_t bytes) {
   return nb::steal(object);
 }
 
+nb::object rowq::python::allocateLike(nb::handle model, RowqTensor &tensor,
+                                      size_t bytes) {
+  // PyTorch parses sizes fastest as arguments of their own.
+  nb::tuple shape = makeShape(tensor.sizes, tensor.rank);
+  PyObject *arguments[1 + ROWQ_MAX_RANK] = {model.ptr()};
+  for (int32_t dim = 0; dim < tensor.rank; ++dim)
+    arguments[1 + dim] = PyTuple_GET_ITEM(shape.ptr(), dim);
+  nb::object result = nb::steal(enterPython([&] {
+    return PyObject_Vectorcall(makeEmpty.ptr(), arguments, 1 + tensor.rank,
+                               nullptr);
+  }));
+  if (!result)
+    throw nb::python_error();
+  DLTensor made;
+  if (!isTorchTensor(result) ||
+      exchange->borrowTensor(result.ptr(), &made) != 0 || !made.data ||
+      made.deviceType != DLTensor::kHost) {
+    PyErr_Clear();
+    return {};
+  }
+  tensor.data = static_cast<char *>(made.data) + made.byteOffset;
+  adviseHugePages(reinterpret_cast<uintptr_t>(tensor.data), bytes);
+  return result;
+}
+
 static void registerTorch(nb::object tensor, nb::object parameter,
                           nb::handle storage, nb::dict forwardVariables,
                           const nb::capsule &capsule) {
@@ -201,6 +237,7 @@ static void registerTorch(nb::object tensor, nb::object parameter,
   getStorage = nb::getattr(tensor, "untyped_storage").release();
   getStorageOffset = nb::getattr(tensor, "storage_offset").release();
   getStorageBytes = nb::getattr(storage, "nbytes").release();
+  makeEmpty = nb::getattr(tensor, "new_empty").release();
   forwardMode = forwardVariables.release();
   tensorType = tensor.release();
   parameterType = parameter.release();

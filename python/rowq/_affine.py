@@ -105,7 +105,7 @@ def _run_blocked(op: Kernel, data: Array, params: Params, options: Any, out: Arr
     if params.block is None:
         return run_flat(op, _PER_TENSOR + options, (flatten(data), *params[:2]), shape, out)
     rest, operands = (static_width(shape, params.block), *options), (data, *params[:2])
-    if (result := op.run_if_warm((params.block, *rest), operands, out)) is not None:
+    if out is None and (result := op.try_warm((params.block, *rest), operands)) is not None:
         return result
     counts = tuple(params.scale.shape)
     blocks = find_likely_blocks(shape, counts, params.block)
@@ -140,6 +140,10 @@ def _adopt_codes(codes: Any, dtype: DTypeLike) -> tuple[Array, DType]:
     return adopt(codes, Role("codes", (code.name,))), code
 
 
+#: A zero point that is given as one of these is kept as an array.
+_LISTS = (list, tuple)
+
+
 class Quantized(Table):
     """Codes that stand for (code - zero_point) * scale.
 
@@ -169,7 +173,8 @@ class Quantized(Table):
         place = place_of(self._codes)
         self._scale = to_scale(scale, place)
         zero = to_zero_point(zero_point, self._dtype, place, is_exact=False)
-        self._set_params(zero_point, zero, cover(self.shape, self._scale, zero, group_size))
+        self._zero_point = zero if isinstance(zero_point, _LISTS) else zero_point
+        self._params = cover(self.shape, self._scale, zero, group_size)
 
     @classmethod
     def _of_result(
@@ -177,13 +182,9 @@ class Quantized(Table):
     ) -> "Quantized":
         """Wraps what a kernel has made, without checking its parameters again."""
         self = cls.__new__(cls)
-        self._codes, self._dtype, self._scale = codes, dtype, scale
-        self._set_params(zero_point, zero, params)
+        self._codes, self._dtype, self._scale, self._params = codes, dtype, scale, params
+        self._zero_point = zero if isinstance(zero_point, _LISTS) else zero_point
         return self
-
-    def _set_params(self, given_zero: Any, adopted_zero: Any, params: Params) -> None:
-        self._zero_point = adopted_zero if isinstance(given_zero, (list, tuple)) else given_zero
-        self._params = params
 
     @property
     def codes(self) -> Array:
@@ -270,7 +271,7 @@ def quantize(
     if group_size is None and out is None and type(scale) is float and type(zero_point) is int:
         params = from_numbers(scale, zero_point, code.name)
         zero = params.zero_point
-        codes = _quantize.run_flat_if_warm(_PER_TENSOR + options, (x, scale, zero))
+        codes = _quantize.try_warm_flat(_PER_TENSOR + options, (x, scale, zero))
         if codes is not None:
             return Quantized._of_result(codes, code, scale, zero_point, zero, params)
     x = adopt(x, _X)

@@ -1,5 +1,6 @@
 """Lookups in one table."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -109,6 +110,10 @@ def embedding_bag(
     return Quantized._of_result(result, code, out_scale, out_zero_point, out_zero, params)
 
 
+#: For a caller that the tracers have seen already.
+_embedding_bag = inspect.unwrap(embedding_bag)
+
+
 @eager
 def embedding(
     table: TableLike,
@@ -126,7 +131,7 @@ def embedding(
 
     Padding and pruned rows give zeros. The options are those of `embedding_bag`.
     """
-    return embedding_bag(
+    return _embedding_bag(
         table,
         indices,
         mode="none",

@@ -7,6 +7,7 @@ and converted. Only what has passed these checks is ever filed under a key.
 
 import abc
 import contextlib
+import functools
 import itertools
 import random
 import sys
@@ -20,7 +21,7 @@ from . import _cache, _native, ir
 from ._arrays import Role, adopt, check_tensor, is_literal, refuse_mask
 from ._device import DeviceArray, DevicePlace
 from ._dtypes import name_of
-from ._native import dispatch
+from ._native import dispatch, dispatch_new
 from ._places import NUMPY, Array, Place, is_tensor, move, overlaps_itself, place_of, share_memory
 from .ir._module import compiler_lock
 
@@ -325,6 +326,11 @@ class Kernel(Caller):
         self._build = build
         self._built: set[Hashable] = set()
         self._planner: FetchPlanner | None = None
+        #: Takes the options and the operands, and gives what `run` does if that is a single
+        #: lookup, or else None. It has no frame of its own, which a small call would notice.
+        self.try_warm = functools.partial(dispatch_new, self._calls, False)
+        #: The same for an elementwise kernel on vectors, and arrays that all have one shape.
+        self.try_warm_flat = functools.partial(dispatch_new, self._calls, True)
 
     def fetches(self, planner: FetchPlanner) -> FetchPlanner:
         """Marks the function that is this op's `_plan_fetch`."""
@@ -333,14 +339,6 @@ class Kernel(Caller):
 
     def _plan_fetch(self, options: Any, arrays: Sequence[Array]) -> Fetch | None:
         return self._planner(options, arrays) if self._planner else None
-
-    def run_if_warm(self, options: Hashable, operands: tuple[Any, ...], out: Any) -> Any:
-        """`run` if that takes a single lookup, and otherwise None."""
-        return dispatch(self._calls, options, operands, ()) if out is None else None
-
-    def run_flat_if_warm(self, options: Hashable, operands: tuple[Any, ...]) -> Any:
-        """The same for an elementwise kernel on vectors, and arrays that all have one shape."""
-        return dispatch(self._calls, options, operands, (), True)
 
     def _summarize(self, options: Hashable, operands: Sequence[Any]) -> Hashable:
         summary = [options]

@@ -192,7 +192,7 @@ def _mul_if_warm(
     _check_multiplier(a, b, "the scale of b", scale)
     zero = params.zero_point
     operands = (a._codes, x_scale, x_zero, b._codes, y_scale, y_zero, scale, zero)
-    codes = _mul.run_flat_if_warm(_SAME_SHAPE[code.name][relu], operands)
+    codes = _mul.try_warm_flat(_SAME_SHAPE[code.name][relu], operands)
     if codes is None:
         return None
     return Quantized._of_result(codes, code, scale, zero_point, zero, params)

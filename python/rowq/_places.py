@@ -20,10 +20,9 @@ from ._tracers import unwatched
 #: A NumPy array, a torch tensor or a `DeviceArray`; as an input, also a list.
 Array = Any
 Shape = tuple[int, ...]
-Allocators = tuple[Callable[..., Array] | None, Callable[[Shape], Array]]
+Allocators = tuple[Callable[..., Array] | Array, Callable[[Shape], Array]]
 
 _CACHE_LINE = 64
-_HUGE_PAGE = 2 << 20
 
 _identities = itertools.count()
 _places: dict[object, "Place"] = {}
@@ -114,7 +113,8 @@ class Place(abc.ABC):
         """Two makers of arrays that the native module can read.
 
         The first is for small ones, and takes one argument per size because torch parses
-        those fastest; None leaves host tensors to the native module. The second takes any shape.
+        those fastest. In its place, a host tensor has the native module make others like it.
+        The second takes any shape.
         """
 
     def is_capturing(self) -> bool:
@@ -133,7 +133,7 @@ class Place(abc.ABC):
         return _native.View(array, self.address(array), type, tuple(array.shape), self.identity)
 
     def _advise(self, array: Array) -> Array:
-        if not self.driver and array.nbytes >= 2 * _HUGE_PAGE:
+        if not self.driver:
             _native.advise_huge_pages(self.address(array), array.nbytes)
         return array
 
@@ -255,7 +255,7 @@ class TorchPlace(Place):
                 lambda shape: self.readable(large(shape)),
             )
         if not self.driver:
-            return None, large
+            return model, large
         return model.new_empty, lambda shape: model.new_empty(*shape or ((),))
 
     @contextlib.contextmanager

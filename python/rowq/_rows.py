@@ -9,6 +9,7 @@ from ._arrays import Role, adopt, adopt_beside, floats, integers
 from ._calls import declare, kernel
 from ._dtypes import FP8
 from ._groups import pack_groups
+from ._native import host_width
 from ._packed import ROW_CODES, await_check, check_plain
 from ._packed import PackedRows as PackedRows
 from ._packed import RowCodes as RowCodes
@@ -201,23 +202,30 @@ def quantize_rows(
     underflows give an `UnderflowWarning`. `align` pads each row to a multiple of so many bytes.
     Without `packed`, the result is a `RowCodes`.
     """
-    x = adopt(x, _X)
-    if not (shape := x.shape):
-        raise ValueError("x must have at least 1 dimension, got 0")
-    if type(format) is not str or type(align) is not int:
-        format, _, align = RowFormat(format, shape[-1], align)[:3]
-    options, layout = _plan_encoding(format, shape[-1], align, bool(check), bool(packed))
+    result, is_on_device = None, False
+    is_simple = scale_ub is min_max is valid_rows is out is None
+    if is_simple and type(format) is str and type(align) is int and (columns := host_width(x)):
+        options, layout = _plan_encoding(format, columns, align, bool(check), bool(packed))
+        result = _quantize_rows.try_warm(options, (x, None, None, None))
+    if result is None:
+        x = adopt(x, _X)
+        if not (shape := x.shape):
+            raise ValueError("x must have at least 1 dimension, got 0")
+        if type(format) is not str or type(align) is not int:
+            format, _, align = RowFormat(format, shape[-1], align)[:3]
+        options, layout = _plan_encoding(format, shape[-1], align, bool(check), bool(packed))
+        if scale_ub is not None:
+            if options.format.dtype not in FP8:
+                raise ValueError(f"scale_ub is for fp8 rows, not {format}")
+            scale_ub = _to_scale_ub(scale_ub, place_of(x))
+        if min_max is not None:
+            min_max = _to_min_max(min_max, x, options.format)
+        if valid_rows is not None:
+            valid_rows = _to_valid_rows(valid_rows, x)
+        result = _quantize_rows.run(options, (x, scale_ub, min_max, valid_rows), out)
+        is_on_device = bool(place_of(x).driver) or (out is not None and not _is_on_host(result))
     row = options.format
-    if scale_ub is not None:
-        if row.dtype not in FP8:
-            raise ValueError(f"scale_ub is for fp8 rows, not {format}")
-        scale_ub = _to_scale_ub(scale_ub, place_of(x))
-    if min_max is not None:
-        min_max = _to_min_max(min_max, x, row)
-    if valid_rows is not None:
-        valid_rows = _to_valid_rows(valid_rows, x)
-    result = _quantize_rows.run(options, (x, scale_ub, min_max, valid_rows), out)
-    if place_of(x).driver or (out is not None and not _is_on_host(result)):
+    if is_on_device:
         if check:
             await_check(x)
         may_warn = _underflow.can_happen(row, x, check)
