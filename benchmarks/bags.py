@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from harness import Report, load_c, race, set_threads, time_call
+from harness import MANY_ROUNDS, Report, load_c, race, set_threads, time_call
 
 import rowq
 
@@ -118,6 +118,6 @@ def compare(
         contenders = {"rowq": ours, "fbgemm": fbgemm}
         if threads == 1 and not options.no_limit:
             contenders["limit"] = _make_limit(table, offsets, draw)
-        times = race(contenders, options.seconds, draw)
+        times = race(contenders, options.seconds, draw, MANY_ROUNDS)
         notes = {"ns/row": times["rowq"] * 1e9 / max(len(indices), 1), "first_call_s": first_call}
         report.add(group, name, times, ["fbgemm"], **notes)

@@ -30,6 +30,8 @@ AVX2 = {
     "TORCHINDUCTOR_CACHE_DIR": os.path.join(tempfile.gettempdir(), f"inductor-avx2-{os.getuid()}"),
 }
 ROUNDS = 5
+#: For calls that are quick enough. Shorter turns spread a slow spell more evenly.
+MANY_ROUNDS = 25
 
 
 def make_basic_parser(description: str | None) -> argparse.ArgumentParser:
@@ -96,6 +98,7 @@ def race(
     contenders: Mapping[str, Callable[..., object]],
     seconds: float,
     draw: Callable[[], tuple[Any, ...]] = tuple,
+    rounds: int = ROUNDS,
 ) -> dict[str, float]:
     """The median seconds per call of each contender. Every call gets a new `draw()`.
 
@@ -106,12 +109,12 @@ def race(
     pages.require_equal("results", measured)
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     gc.disable()
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, function in contenders.items():
             if rowq.get_num_threads() > 1:
                 wait_until_idle()
             function(*draw())
-            deadline = time.perf_counter() + seconds / ROUNDS / len(contenders)
+            deadline = time.perf_counter() + seconds / rounds / len(contenders)
             while True:
                 samples[name].append(time_call(function, *draw()))
                 if time.perf_counter() > deadline:

@@ -37,7 +37,7 @@ def compare_unpooled(
     torch.testing.assert_close(contenders["rowq"](indices), contenders["fbgemm"](indices))
     for threads in options.threads:
         harness.set_threads(threads)
-        times = harness.race(contenders, options.seconds, draw)
+        times = harness.race(contenders, options.seconds, draw, harness.MANY_ROUNDS)
         report.add(group, name, times, ["fbgemm"], **{"ns/row": times["rowq"] * 1e9 / COUNT})
 
 
