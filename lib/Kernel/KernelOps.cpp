@@ -179,11 +179,13 @@ LogicalResult TilingAttr::verify(
     int64_t shortRow, int64_t resultPrefetch, int64_t resultBytes,
     int64_t grain, int64_t rowCost, int64_t bagCost, int64_t parts,
     int64_t leastSteps, int64_t perThread, int64_t pipelineRows, bool oneHot,
-    bool packs, bool smallFirst, int64_t reread, bool widthClasses,
-    ProductAttr product, ArrayAttr fragments, TeamAttr team) {
+    int64_t straightRows, bool singleInOrder, bool packs, bool smallFirst,
+    int64_t reread, bool widthClasses, ProductAttr product, ArrayAttr fragments,
+    TeamAttr team) {
   const std::tuple<StringRef, int64_t, int64_t, int64_t> ranges[] = {
       {"unroll", unroll, 1, 64},
       {"rows", rows, 1, 32},
+      {"straight_rows", straightRows, 0, 8},
       {"line", line, 8, 256},
       {"prefetch", prefetch, 0, 1024},
       {"far_prefetch", farPrefetch, 0, 1024},

@@ -173,6 +173,10 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
       them: integers in 16 bits, and e4m3 as tiny f32.
     - `one_hot`: whether a task whose bags all have one row gets a loop of its
       own, which reads no offsets.
+    - `straight_rows`: in any other task, the most rows in a bag that has code
+      without a loop over them.
+    - `single_in_order`: whether a bag of one row in either of those shifts each
+      code out of its word. Others split bytes, and interleave their sums.
 
     How floats become codes:
 
@@ -191,13 +195,14 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
       product, the rows of a round are far apart, and each is fetched that far
       so many lines ahead.
     - `short_row`: the most bytes in a row that is fetched whole by the first of
-      its steps.
+      the passes over its bag.
     - `result_prefetch`, `result_bytes`: how many bags ahead, and how much, of a
       result that is a part of each row of a wider one.
 
     How work is shared out:
 
-    - `grain`: about how many bytes one task reads, or 0 for one row or one step.
+    - `grain`: about the most bytes that one task reads, or 0 for one row or one
+      step.
     - `row_cost`, `bag_cost`: the bytes that reaching a row counts for, and the
       rows that writing a bag does.
     - `parts`: the most tasks for one feature of a batch, or for the extremes of
@@ -230,6 +235,8 @@ def Kernel_TilingAttr : AttrDef<Kernel_Dialect, "Tiling"> {
     DefaultValuedParameter<"int64_t", "1">:$per_thread,
     DefaultValuedParameter<"int64_t", "0">:$pipeline_rows,
     DefaultValuedParameter<"bool", "false">:$one_hot,
+    DefaultValuedParameter<"int64_t", "0">:$straight_rows,
+    DefaultValuedParameter<"bool", "false">:$single_in_order,
     DefaultValuedParameter<"bool", "false">:$packs,
     DefaultValuedParameter<"bool", "false">:$small_first,
     DefaultValuedParameter<"int64_t", "0">:$reread,

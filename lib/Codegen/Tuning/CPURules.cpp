@@ -56,6 +56,13 @@ static void selectForCPUBag(Tiling &tiling, const Work &work,
   tiling.pairs = tiling.narrowSums = true;
   // Code for each of many kinds would take too long to compile.
   tiling.oneHot = work.kinds <= 8;
+  // Next to decoding groups, a loop over rows costs little. On NEON, LLVM
+  // would decode the rows side by side, and spill them.
+  if (work.kinds <= 2 && work.run == 0 && machine.vectorBits >= 256)
+    tiling.straightRows = 3;
+  // AVX2 shifts each lane on its own, and one word has codes for all eight.
+  tiling.singleInOrder =
+      work.run == 0 && work.strands > 1 && machine.vectorBits == 256;
   tiling.widthClasses = work.kinds > 12;
   tiling.prefetch = machine.nearRows;
   tiling.farPrefetch = machine.farRows;

@@ -81,8 +81,8 @@ struct TeamTiling {
 struct Tiling {
   int64_t vector = 8, lanes = 1, unroll = 1;
   bool overlap = false, widthClasses = false;
-  int64_t rows = 1;
-  bool pairs = false, narrowSums = false, oneHot = false;
+  int64_t rows = 1, straightRows = 0;
+  bool pairs = false, narrowSums = false, oneHot = false, singleInOrder = false;
   bool packs = false, smallFirst = false;
   int64_t reread = 0;
   int64_t prefetch = 0, farPrefetch = 0, cached = 0, shortRow = 0;

@@ -83,8 +83,8 @@ static kernel::TilingAttr toAttribute(MLIRContext *context, const Tiling &t,
       t.narrowSums, machine.lineBytes, t.prefetch, t.farPrefetch, t.cached,
       t.shortRow, t.resultPrefetch, t.resultBytes, t.grain, t.rowCost,
       t.bagCost, t.parts, t.leastSteps, t.perThread, t.pipelineRows, t.oneHot,
-      t.packs, t.smallFirst, t.reread, t.widthClasses, product, fragments,
-      team);
+      t.straightRows, t.singleInOrder, t.packs, t.smallFirst, t.reread,
+      t.widthClasses, product, fragments, team);
 }
 
 namespace {

@@ -6,8 +6,10 @@ rowq_add_library(RowQToLinalg
   Bag/Batch.cpp
   Bag/Kinds.cpp
   Bag/Parts.cpp
+  Bag/Prefetcher.cpp
   Bag/Sections.cpp
   Bag/Shares.cpp
+  Bag/ShortBags.cpp
   Bag/Teams.cpp
   ChooseQParams.cpp
   Chooser.cpp

@@ -176,6 +176,28 @@ func.func @wide(%t: tensor<?x4096xf32>, %i: !matrix) -> tensor<?x4096xf32> {
   return %0 : tensor<?x4096xf32>
 }
 
+// Each short length has straight code, whose first row is not added to zeros. The loops come last.
+// CHECK-LABEL: @short_bags
+// CHECK:       tensor.extract %arg1
+// CHECK:       %[[ONE:.*]] = math.fma
+// CHECK-NEXT:  linalg.yield %[[ONE]]
+// CHECK-NOT:   scf.for
+// CHECK:       tensor.extract %arg1
+// CHECK-NOT:   scf.for
+// CHECK:       %[[FIRST:.*]] = math.fma
+// CHECK-NEXT:  linalg.yield %[[FIRST]]
+// CHECK-NOT:   scf.for
+// CHECK:       %[[SECOND:.*]] = math.fma
+// CHECK-NEXT:  arith.addf %{{.*}}, %[[SECOND]]
+// CHECK-NOT:   math.fma
+// CHECK:       scf.for
+func.func @short_bags(%t: tensor<?x16xi8>, %i: !list, %o: !list) -> !floats {
+  %0 = rowq.scaled_embedding_bag <sum> %t format <int8, columns = 8> indices(%i) offsets(%o)
+      {rowq_kernel.tiling = #rowq_kernel.tiling<vector = 8, straight_rows = 2>}
+      : (tensor<?x16xi8>, !list, !list) -> !floats
+  return %0 : !floats
+}
+
 // Where a task's offsets count up by one, it reads a row with no loop and no more offsets.
 // CHECK-LABEL: @one_hot
 // CHECK:       scf.for

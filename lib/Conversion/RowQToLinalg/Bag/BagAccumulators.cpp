@@ -74,6 +74,16 @@ public:
     return state;
   }
 
+  /// Adding a row to zeros only turns -0 into +0. A whole code times a scale,
+  /// plus an offset, is -0 only if the offset is, so the offset alone takes it.
+  Values startWith(Visit row) override {
+    const Layout &layout = table.getLayout();
+    if (layout.bias.empty() || !layout.zero.empty() ||
+        !layout.codes.isInteger())
+      return add(start(), row);
+    return addAtOnce(/*state=*/{}, row, /*mustFuse=*/false);
+  }
+
   bool gainsFromPairs() const override {
     // A zero point that serves only a few vectors is as cheap to take from
     // each.
@@ -123,7 +133,8 @@ private:
         return b.map(param,
                      [&](Value x) { return b.select(visit.isValid, x, 0); });
       };
-      TableReader::Params params = table.readParams(visit.row, span);
+      TableReader::Params params =
+          visit.params ? *visit.params : table.readParams(visit.row, span);
       Value factor = multiply(params.scale, visit.weight);
       Value offset =
           params.bias ? multiply(params.bias, visit.weight) : Value();
@@ -149,7 +160,7 @@ private:
     return terms;
   }
 
-  /// `stored` has a code of each row.
+  /// `stored` has a code of each row. With an offset, `old` may be null.
   Value addCodes(Value old, ArrayRef<Value> stored, ArrayRef<Visit> rows,
                  const Terms &terms, bool mustFuse) {
     Value sum = terms.offset ? terms.offset : old;
@@ -163,9 +174,10 @@ private:
                                                : addProduct(b, x, factor, sum);
       sum = skipsByFactor(visit) ? added : keepIf(visit.isValid, added, sum);
     }
-    return terms.offset ? b.add(old, sum) : sum;
+    return terms.offset && old ? b.add(old, sum) : sum;
   }
 
+  /// Without a `state`, one row with an offset starts the sum.
   Values addAtOnce(ValueRange state, ArrayRef<Visit> rows, bool mustFuse) {
     Values next;
     Piece span = pieces.front();
@@ -176,6 +188,9 @@ private:
       if (numServed == 0) {
         std::tie(span, numServed) = table.getParamSpan(pieces.drop_front(i));
         ofSpan = getTerms(rows, span);
+        if (state.empty())
+          ofSpan.offset =
+              b.map(ofSpan.offset, [&](Value x) { return b.add(x, f32(0)); });
       }
       --numServed;
       Terms terms = pick(ofSpan, span, piece);
@@ -185,9 +200,11 @@ private:
       for (size_t strand : llvm::seq(strands.front().size())) {
         Values tiles = llvm::map_to_vector(
             strands, [&](const Values &ofRow) { return ofRow[strand]; });
-        tiles.push_back(state[next.size()]);
+        if (!state.empty())
+          tiles.push_back(state[next.size()]);
         next.push_back(b.map(tiles, [&](ArrayRef<Value> v) {
-          return addCodes(v.back(), v.drop_back(), rows, terms, mustFuse);
+          return addCodes(state.empty() ? Value() : v.back(),
+                          v.take_front(rows.size()), rows, terms, mustFuse);
         }));
       }
     }
@@ -411,7 +428,7 @@ public:
   Values add(ValueRange state, ArrayRef<Visit> rows) override {
     Values next = state;
     for (Visit visit : rows) {
-      Values decoded = table.decode(visit.row, pieces);
+      Values decoded = table.decode(visit.row, pieces, visit.params);
       for (auto [values, tile] : llvm::zip(decoded, next))
         tile = b.map({values, tile}, [&](ArrayRef<Value> v) {
           return keepIf(visit.isValid, combine(v[1], v[0], visit.weight), v[1]);

@@ -7,9 +7,10 @@
 //   for bag { for column step { start; for index { add }; finish; write } }
 //
 // The column step is outside the loop over indices, so that what accumulates is
-// small enough for registers. Teams.cpp has the loops for a GPU.
+// small enough for registers. ShortBags.cpp spares very short bags the inner
+// loop, and Teams.cpp has the loops for a GPU.
 
-#include "BagParts.h"
+#include "ShortBags.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "rowq/Kernel/RowLoop.h"
 
@@ -17,34 +18,18 @@ using namespace mlir;
 using namespace mlir::rowq;
 
 namespace {
-class BagLoops {
+class BagLoops : public BagWriter {
 public:
-  BagLoops(TileBuilder &b, const Lookup &lookup, const TableReader &table,
-           Pooling mode)
-      : b(b), lookup(lookup), table(table), mode(mode) {}
+  using BagWriter::BagWriter;
 
-  /// Prefetches the rows that the first bag from `bag` on is too late for.
-  void warmUp(Value bag, const Cut &cut);
-  /// Pools the positions from `begin` up to `end`: one f32 tile for each piece.
-  Values pool(Value begin, Value end, ArrayRef<Piece> pieces);
-  /// The same bits for a bag of the one row at `position`, without a loop.
-  Values poolOne(Value position, ArrayRef<Piece> pieces);
+  void warmUp(Value bag) const { prefetcher.warmUp(bag); }
+  /// Pools `bag`, and gives the slice with its result in it.
+  Value write(Value bag, ResultRow out);
 
 private:
   /// A sum of `kLongBag` rows or more is made of parts of `kPartRows`.
   static constexpr int64_t kLongBag = 2048, kPartRows = 256;
 
-  int64_t getRowBytes() const {
-    return TableReader::getBytesPerRow(table.getLayout());
-  }
-  /// If so the first step prefetches whole rows, as the steps share lines.
-  bool hasShortRows() const {
-    return getRowBytes() <= b.getTiling().getShortRow() &&
-           !table.hasOpenWidth();
-  }
-  void prefetch(Value position, ArrayRef<Piece> pieces, bool isFar);
-  void lookAhead(Value position, int64_t count, ArrayRef<Piece> pieces);
-  Visit visit(Value position, const Lookup::Entry &entry);
   Values addOne(Accumulator &accumulator, Value position, ValueRange state);
   Values addSingly(Accumulator &accumulator, Value begin, Value end,
                    ArrayRef<Piece> pieces, ValueRange state);
@@ -57,78 +42,14 @@ private:
                     ArrayRef<Piece> pieces, Values state);
   Values sumInParts(Accumulator &accumulator, Value begin, Value end,
                     ArrayRef<Piece> pieces, Values state);
-
-  TileBuilder &b;
-  const Lookup &lookup;
-  const TableReader &table;
-  Pooling mode;
+  Values pool(Value begin, Value end, ArrayRef<Piece> pieces);
 };
 } // namespace
-
-void BagLoops::prefetch(Value position, ArrayRef<Piece> pieces, bool isFar) {
-  // A prefetch never faults, so the row needs no check.
-  Value row =
-      lookup.resolve(b, b.read(lookup.indices, position), table.getNumRows())
-          .row;
-  table.prefetch(b.toIndex(row, /*isUnsigned=*/true), pieces, isFar);
-}
-
-/// Looking ahead in the indices, not in the bag, crosses bag boundaries.
-void BagLoops::lookAhead(Value position, int64_t count,
-                         ArrayRef<Piece> pieces) {
-  kernel::TilingAttr tiling = b.getTiling();
-  if (tiling.getPrefetch() == 0)
-    return;
-  int64_t far = tiling.getFarPrefetch(), near = tiling.getPrefetch();
-  // One comparison says both whether to prefetch and that there is a row to.
-  Value end = b.size(lookup.indices, 0);
-  Piece whole = b.getPiece(0, table.getColumns());
-  if (hasShortRows()) {
-    end = b.select(b.eq(pieces.front().column, 0), end, 0);
-    pieces = whole;
-  }
-  auto prefetchAt = [&](int64_t distance, bool isFar, Value end) {
-    b.when(b.lt(position, b.sub(end, distance + count - 1)), [&] {
-      for (int64_t i : llvm::seq(count))
-        prefetch(b.add(position, distance + i), pieces, isFar);
-    });
-  };
-  if (far > 0) {
-    Value isLarge =
-        b.gt(table.getNumRows(), tiling.getCached() / getRowBytes());
-    prefetchAt(far, /*isFar=*/true, b.select(isLarge, end, 0));
-  }
-  prefetchAt(near, /*isFar=*/false, end);
-}
-
-void BagLoops::warmUp(Value bag, const Cut &cut) {
-  int64_t far = b.getTiling().getFarPrefetch();
-  int64_t distance = std::max(b.getTiling().getPrefetch(), far);
-  if (distance == 0)
-    return;
-  Value begin = lookup.getSafeStart(b, bag);
-  Value end = b.min(b.add(begin, distance), b.size(lookup.indices, 0));
-  b.loop(begin, end, 1, {}, [&](Value position, ValueRange) {
-    prefetch(position,
-             b.getPiece(0, hasShortRows()
-                               ? table.getColumns()
-                               : std::min(cut.step, table.getColumns())),
-             far > 0);
-    return Values();
-  });
-}
-
-Visit BagLoops::visit(Value position, const Lookup::Entry &entry) {
-  return {b.toIndex(entry.row, /*isUnsigned=*/true),
-          lookup.weights ? b.toF32(b.read(lookup.weights, position)) : Value(),
-          Value()};
-}
 
 /// Branches around a row that is not valid, which costs a CPU nothing.
 Values BagLoops::addOne(Accumulator &accumulator, Value position,
                         ValueRange state) {
-  Lookup::Entry entry =
-      lookup.resolve(b, b.read(lookup.indices, position), table.getNumRows());
+  Lookup::Entry entry = resolve(position);
   ValueRange pooled = state.drop_front(NumCounters);
   return b.branch(
       entry.isValid,
@@ -138,8 +59,7 @@ Values BagLoops::addOne(Accumulator &accumulator, Value position,
         return next;
       },
       [&] {
-        Values next =
-            countSkipped(b, state, entry, b.constant(b.getI1Type(), 1));
+        Values next = countSkipped(b, state, entry, truth(true));
         llvm::append_range(next, pooled);
         return next;
       });
@@ -148,7 +68,7 @@ Values BagLoops::addOne(Accumulator &accumulator, Value position,
 Values BagLoops::addSingly(Accumulator &accumulator, Value begin, Value end,
                            ArrayRef<Piece> pieces, ValueRange state) {
   return b.loop(begin, end, 1, state, [&](Value at, ValueRange in) {
-    lookAhead(at, /*count=*/1, pieces);
+    prefetcher.lookAheadInPass(at, /*count=*/1, pieces);
     return addOne(accumulator, at, in);
   });
 }
@@ -163,15 +83,14 @@ Values BagLoops::addPairs(Accumulator &accumulator, Value begin, Value end,
     Value positions[] = {first, b.add(first, 1)};
     Value isPair = b.lt(first, in.back());
     auto entries = llvm::map_to_vector(positions, [&](Value at) {
-      Lookup::Entry entry =
-          lookup.resolve(b, b.read(lookup.indices, at), table.getNumRows());
+      Lookup::Entry entry = resolve(at);
       isPair = b.bitAnd(isPair, entry.isValid);
       return entry;
     });
     return b.branch(
         isPair,
         [&] {
-          lookAhead(first, /*count=*/2, pieces);
+          prefetcher.lookAheadInPass(first, /*count=*/2, pieces);
           Values next = accumulator.add(in.drop_back(),
                                         {visit(positions[0], entries[0]),
                                          visit(positions[1], entries[1])});
@@ -245,9 +164,9 @@ Values BagLoops::sumInParts(Accumulator &accumulator, Value begin, Value end,
   });
 }
 
+/// Pools the positions from `begin` up to `end`: one f32 tile for each piece.
 Values BagLoops::pool(Value begin, Value end, ArrayRef<Piece> pieces) {
-  auto accumulator =
-      Accumulator::create(b, mode, lookup.weights != nullptr, table, pieces);
+  std::unique_ptr<Accumulator> accumulator = createAccumulator(table, pieces);
   Values state = startCounters(b);
   auto atOnce = [&] {
     return poolAtOnce(*accumulator, begin, end, pieces, state);
@@ -261,15 +180,18 @@ Values BagLoops::pool(Value begin, Value end, ArrayRef<Piece> pieces) {
   return concludeBag(b, lookup, table.getNumRows(), mode, state, begin, end);
 }
 
-Values BagLoops::poolOne(Value position, ArrayRef<Piece> pieces) {
-  auto accumulator =
-      Accumulator::create(b, mode, lookup.weights != nullptr, table, pieces);
-  Values state = startCounters(b);
-  state.append(accumulator->start());
-  lookAhead(position, /*count=*/1, pieces);
-  state = finish(*accumulator, addOne(*accumulator, position, state));
-  return concludeBag(b, lookup, table.getNumRows(), mode, state, position,
-                     b.add(position, 1));
+Value BagLoops::write(Value bag, ResultRow out) {
+  auto writeInLoops = [&] {
+    std::pair<Value, Value> range = lookup.getRange(b, bag);
+    return Values{writeSteps(out, [&](ArrayRef<Piece> pieces) {
+      return pool(range.first, range.second, pieces);
+    })};
+  };
+  if (b.getTiling().getStraightRows() == 0)
+    return writeInLoops()[0];
+  Values tried = ShortBags(*this).tryWrite(bag, out);
+  out.slice = tried[0];
+  return b.branch(tried[1], [&] { return Values{out.slice}; }, writeInLoops)[0];
 }
 
 /// A CPU's own prefetcher does not follow long strides, but does follow a row.
@@ -288,26 +210,16 @@ Value rowq::buildBags(TileBuilder &b, const Lookup &lookup,
                       const TableReader &table, Pooling mode,
                       const Epilogue &epilogue, Value begin, Value end,
                       Value slice, bool isStrided) {
-  std::function<Value(Value)> finish = epilogue.prepare(b);
-  BagLoops loops(b, lookup, table, mode);
-  loops.warmUp(begin, table.getCut());
+  BagLoops loops(b, lookup, table, mode, epilogue);
+  loops.warmUp(begin);
   // With `first`, bag `begin` + i is the one row at `first` + i.
   auto poolBags = [&](Value first) {
     auto poolBag = [&](Value at, ValueRange rows) {
       if (isStrided)
         prefetchResult(b, rows[0], at, table.getColumns());
-      std::pair<Value, Value> range;
-      if (!first)
-        range = lookup.getRange(b, b.add(begin, at));
-      auto poolStep = [&](ArrayRef<Piece> pieces, ValueRange before) {
-        Value written = before[0];
-        Values tiles = first ? loops.poolOne(b.add(first, at), pieces)
-                             : loops.pool(range.first, range.second, pieces);
-        for (auto [piece, tile] : llvm::zip_equal(pieces, tiles))
-          written = b.write(finish(tile), written, {at, piece.column});
-        return Values{written};
-      };
-      return table.forEachStep(rows, poolStep);
+      ResultRow out{rows[0], at};
+      return Values{first ? ShortBags(loops).writeOne(b.add(first, at), out)
+                          : loops.write(b.add(begin, at), out)};
     };
     Values pooled = b.loop(0, b.sub(end, begin), 1, slice, poolBag);
     // All loops of a kernel are marked, or none.

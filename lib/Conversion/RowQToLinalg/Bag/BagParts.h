@@ -84,6 +84,8 @@ struct Visit {
   Value weight;
   /// If not null, the row is read in any case but counts only if this holds.
   Value isValid;
+  /// Those of a rowwise table, if they were read before the loop over steps.
+  std::optional<TableReader::Params> params = std::nullopt;
 };
 
 /// Combines the rows of one bag in some pieces. Its state stays in registers.
@@ -96,6 +98,8 @@ public:
   virtual ~Accumulator() = default;
 
   virtual Values start() = 0;
+  /// The bits of `start` and then `add`, perhaps in fewer instructions.
+  virtual Values startWith(Visit row) { return add(start(), row); }
   /// Adds `rows`, in order.
   virtual Values add(ValueRange state, ArrayRef<Visit> rows) = 0;
   /// Whether two rows at once take fewer instructions than one after the other.

@@ -205,6 +205,8 @@ Values FieldReader::readBits(Value row, Piece piece, unsigned bits) const {
       field.planes, [&](const Plane &plane) { return locate(plane, piece); });
   if (runs[0].bits >= 8)
     return {readWide(row, runs[0])};
+  if (storage.isReadInOrder && runs.size() == 1)
+    return {readWindows(row, runs[0])};
 
   // Two planes can be joined only if both give their entries in order.
   auto isShifted = [&](const Run &run) {
@@ -232,7 +234,7 @@ Values FieldReader::readBits(Value row, Piece piece, unsigned bits) const {
 }
 
 int64_t FieldReader::getNumStrands(Piece piece) const {
-  if (field.planes.size() > 1 || field.getBits() >= 8)
+  if (field.planes.size() > 1 || field.getBits() >= 8 || storage.isReadInOrder)
     return 1;
   return std::max<int64_t>(1, locate(field.planes[0], piece).getPerByte());
 }

@@ -20,6 +20,9 @@ struct Storage {
   Value base = {};
   /// If not null, they lie this many bytes apart, whatever the layout says.
   Value stride = {};
+  /// Whether entries that share bytes come as one strand, each shifted out of
+  /// its word.
+  bool isReadInOrder = false;
 };
 
 /// Loads the entries of one field, in whichever way their positions allow.

@@ -46,6 +46,12 @@ TableReader TableReader::withCopy(Value buffer, Value base) const {
   return reader;
 }
 
+TableReader TableReader::inColumnOrder() const {
+  TableReader reader = *this;
+  reader.storages.front().isReadInOrder = true;
+  return reader;
+}
+
 FieldReader TableReader::getReader(const Field &field) const {
   if (copy && field.place == Place::Row &&
       (&field == &layout.codes || layout.block != kWholeDim))

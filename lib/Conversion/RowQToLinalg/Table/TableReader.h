@@ -41,6 +41,9 @@ public:
   /// Reads a copy of some bytes of one row, which `buffer` has as if the row
   /// started at `base`. It holds the codes, or whole blocks if there are any.
   TableReader withCopy(Value buffer, Value base) const;
+  /// Reads codes in column order. That takes longer than reading strands, but
+  /// not as long as also interleaving them.
+  TableReader inColumnOrder() const;
 
   const Layout &getLayout() const { return layout; }
   /// If so, the layout's sizes are only near those of the table.
