@@ -79,6 +79,24 @@ func.func private @to_byte(%x: f32, %zero: i16) -> i8 {
   return %0 : i8
 }
 
+func.func private @any_to_byte(%x: f32, %zero: i16) -> i8 {
+  %0 = rowq_kernel.to_byte any %x, %zero : (f32, i16) -> i8
+  return %0 : i8
+}
+
+// FOLDED-LABEL: @nan_and_infinity
+// FOLDED-DAG:   %[[ZERO:.*]] = arith.constant 3 : i8
+// FOLDED-DAG:   %[[MOST:.*]] = arith.constant 127 : i8
+// FOLDED:       return %[[ZERO]], %[[MOST]]
+func.func @nan_and_infinity() -> (i8, i8) {
+  %zero = arith.constant 3 : i16
+  %nan = arith.constant 0x7FC00000 : f32
+  %infinity = arith.constant 0x7F800000 : f32
+  %0 = call @any_to_byte(%nan, %zero) : (f32, i16) -> i8
+  %1 = call @any_to_byte(%infinity, %zero) : (f32, i16) -> i8
+  return %0, %1 : i8, i8
+}
+
 // The tie goes to the even integer before the zero point is added.
 // FOLDED-LABEL: @bytes
 // FOLDED-DAG:   %[[TIE:.*]] = arith.constant 5 : i8

@@ -198,3 +198,12 @@ def test_bad_input_to_quantize(changes, error, message):
 def test_other_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("value, code", [(np.nan, 5), (np.inf, 127), (3e9, 127), (-4e4, -128)])
+def test_one_extreme_value_anywhere_among_ordinary_ones(value, code):
+    """Row i has it in column i, so every lane of a vector meets it alone."""
+    x = np.full((157, 157), 2, np.float32)
+    np.fill_diagonal(x, value)
+    expected = np.where(np.eye(157, dtype=bool), code, 7)
+    assert_array_equal(rowq.quantize(x, 1.0, 5, dtype="int8").codes, expected)

@@ -455,13 +455,15 @@ def Kernel_ToByteOp : Kernel_Op<"to_byte",
   let summary = "Rounds to nearest even, adds a zero point, and saturates";
   let description = [{
     The result is a signed byte, or with `unsigned` an unsigned one, and `zero`
-    is in its range. For NaN, and from 2^31 up, the result is undefined.
+    is in its range. For NaN, and from 2^31 up, the result is undefined, unless
+    the op takes `any` value. NaN then counts as 0.
   }];
   let arguments = (ins TypeOrValueSemanticsContainer<F32, "f32">:$source,
-      TypeOrValueSemanticsContainer<I16, "i16">:$zero, UnitAttr:$is_unsigned);
+      TypeOrValueSemanticsContainer<I16, "i16">:$zero, UnitAttr:$is_unsigned,
+      UnitAttr:$takes_any);
   let results = (outs TypeOrValueSemanticsContainer<I8, "i8">:$result);
   let assemblyFormat = [{
-    (`unsigned` $is_unsigned^)? $source `,` $zero attr-dict
+    (`unsigned` $is_unsigned^)? (`any` $takes_any^)? $source `,` $zero attr-dict
     `:` functional-type(operands, results)
   }];
 }

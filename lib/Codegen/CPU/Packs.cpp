@@ -13,6 +13,10 @@
 //   %low = saturating_add (pack (round %floats0), (round %floats1)), %zero
 //   %high = saturating_add (pack (round %floats2), (round %floats3)), %zero
 //   %bytes = vector.shuffle (pack %low, %high)
+//
+// The rounding turns NaN and whatever is too large into the least integer. For
+// an op that takes any value, one test of the packed words so finds the rare
+// registers that must be rounded again with care.
 
 #include "Packs.h"
 
@@ -56,11 +60,11 @@ LogicalResult PackToBytes::matchAndRewrite(kernel::ToByteOp op,
   };
 
   // Past the end the elements repeat, and CSE removes the work on them.
-  auto round = [&](int64_t first) -> Packed {
+  auto round = [&](Value source, int64_t first) -> Packed {
     auto positions = llvm::map_to_vector(llvm::seq(first, first + floats),
                                          [&](int64_t i) { return i % count; });
     Type words = VectorType::get({floats}, b.getI32Type());
-    return {LLVM::LrintOp::create(b, words, take(op.getSource(), positions)),
+    return {LLVM::LrintOp::create(b, words, take(source, positions)),
             positions};
   };
   auto pack = [&](StringRef name, unsigned bits, const Packed &x,
@@ -80,19 +84,39 @@ LogicalResult PackToBytes::matchAndRewrite(kernel::ToByteOp op,
                      .getResult(0);
     return both;
   };
-  auto toHalves = [&](int64_t first) {
-    Packed low = round(first);
-    Packed halves = pack("packssdw", 16, low, round(first + floats));
-    halves.value = LLVM::SAddSat::create(b, halves.value,
-                                         take(op.getZero(), halves.positions));
-    return halves;
+  auto toHalves = [&](Value source, int64_t first) {
+    Packed low = round(source, first);
+    return pack("packssdw", 16, low, round(source, first + floats));
+  };
+  // Replaces `low` and `high` if either may come from NaN or a huge value.
+  auto repair = [&](Packed &low, Packed &high, int64_t first) {
+    Value isSuspect = vector::ReductionOp::create(
+        b, vector::CombiningKind::OR,
+        b.eq(b.min(low.value, high.value), INT16_MIN));
+    auto withCare = [&]() -> Values {
+      Value x = op.getSource();
+      x = b.min(b.select(b.bitNot(b.isNaN(x)), x, 0), 512);
+      Value redone = toHalves(x, first).value;
+      return {redone, toHalves(x, first + 2 * floats).value};
+    };
+    Values repaired = b.branch(
+        LLVM::ExpectOp::create(b, isSuspect, b.constant(b.getI1Type(), 0)),
+        withCare, [&] { return Values{low.value, high.value}; });
+    low.value = repaired[0];
+    high.value = repaired[1];
   };
 
   Value result = b.constant(type, 0);
   for (int64_t first = 0; first < count; first += 4 * floats) {
-    Packed low = toHalves(first);
-    Packed bytes = pack(op.getIsUnsigned() ? "packuswb" : "packsswb", 8, low,
-                        toHalves(first + 2 * floats));
+    Packed low = toHalves(op.getSource(), first);
+    Packed high = toHalves(op.getSource(), first + 2 * floats);
+    if (op.getTakesAny())
+      repair(low, high, first);
+    for (Packed *halves : {&low, &high})
+      halves->value = LLVM::SAddSat::create(
+          b, halves->value, take(op.getZero(), halves->positions));
+    Packed bytes =
+        pack(op.getIsUnsigned() ? "packuswb" : "packsswb", 8, low, high);
     auto merged = llvm::to_vector(llvm::seq(count));
     for (int64_t i : llvm::reverse(llvm::seq(4 * floats)))
       merged[bytes.positions[i]] = count + i;

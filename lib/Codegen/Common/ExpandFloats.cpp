@@ -89,9 +89,12 @@ static LogicalResult expandToByte(kernel::ToByteOp op,
   Value zero = b.toF32(op.getZero());
   Value least =
       b.sub(b.constant(zero.getType(), op.getIsUnsigned() ? 0 : -128), zero);
+  Value source = op.getSource();
+  if (op.getTakesAny())
+    source = b.select(b.bitNot(b.isNaN(source)), source, 0);
   // Floats near 1.5 * 2^23 are one apart, so the addition does the rounding.
   Value rounded =
-      b.add(b.clampNumber(op.getSource(), least, b.add(least, 255)), 0x1.8p23);
+      b.add(b.clampNumber(source, least, b.add(least, 255)), 0x1.8p23);
   Value byte = b.convert(b.bits(rounded), b.getI8Type());
   rewriter.replaceOp(op, b.add(byte, b.convert(op.getZero(), b.getI8Type())));
   return success();

@@ -105,10 +105,11 @@ static Value roundToE2M1(ScalarBuilder &b, Value x) {
 
 /// `zero` plus the nearest integer to `x`, saturated to `range`.
 static Value packToByte(ScalarBuilder &b, Value x, Value zero, CodeType code,
-                        CodeRange range) {
+                        CodeRange range, bool takesAny) {
   bool isSigned = !isUnsigned(code);
-  Value byte = kernel::ToByteOp::create(
-      b, b.getI8Type(), x, b.convert(zero, b.getI16Type()), !isSigned);
+  Value byte = kernel::ToByteOp::create(b, b.getI8Type(), x,
+                                        b.convert(zero, b.getI16Type()),
+                                        !isSigned, takesAny);
   // These fold away for the full range of a byte.
   if (isSigned)
     return b.clamp(byte, range.min, range.max);
@@ -130,6 +131,9 @@ Value Quantizer::round(TileBuilder &b, Value scaled, Value zeroPoint) const {
   Value zero = zeroPoint ? b.convert(zeroPoint, integer,
                                      isUnsignedZeroPoint(zeroPoint, code))
                          : b.constant(integer, 0);
+  bool packs = b.getTiling().getPacks() && getBitWidth(code) <= 8;
+  if (packs && maySeeNaN && formula != Formula::ZeroPointFirst)
+    return packToByte(b, scaled, zero, code, range, /*takesAny=*/true);
   // What is left to add after rounding. NaN always ends up as the zero point.
   Value addend = zero;
   Value isNaN = maySeeNaN ? b.isNaN(scaled) : b.constant(b.getI1Type(), 0);
@@ -147,10 +151,10 @@ Value Quantizer::round(TileBuilder &b, Value scaled, Value zeroPoint) const {
   if (wide)
     return addSaturating(b, addend, math::RoundEvenOp::create(b, y), code,
                          range);
-  if (b.getTiling().getPacks() && getBitWidth(code) <= 8) {
+  if (packs) {
     if (maySeeHuge)
       y = b.select(b.lt(y, 512), y, 512);
-    return packToByte(b, y, addend, code, range);
+    return packToByte(b, y, addend, code, range, /*takesAny=*/false);
   }
   // The bounds are integers, so clamping before rounding changes nothing.
   auto getBound = [&](int64_t bound) {
