@@ -23,6 +23,7 @@ Shape = tuple[int, ...]
 Allocators = tuple[Callable[..., Array] | Array, Callable[[Shape], Array]]
 
 _CACHE_LINE = 64
+_HUGE_PAGE = 2 << 20
 
 _identities = itertools.count()
 _places: dict[object, "Place"] = {}
@@ -133,7 +134,8 @@ class Place(abc.ABC):
         return _native.View(array, self.address(array), type, tuple(array.shape), self.identity)
 
     def _advise(self, array: Array) -> Array:
-        if not self.driver:
+        # The native module tests the size too, but an address is slow to ask NumPy for.
+        if not self.driver and array.nbytes >= 2 * _HUGE_PAGE:
             _native.advise_huge_pages(self.address(array), array.nbytes)
         return array
 
