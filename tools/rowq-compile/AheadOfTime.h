@@ -24,6 +24,11 @@ llvm::Expected<std::string> linkShared(llvm::StringRef object,
                                        llvm::StringRef driver,
                                        llvm::ArrayRef<std::string> flags);
 
+/// Prints what the functions of such a header need: statuses, checks of
+/// operands, and with `hasLauncher` the means to load CUDA kernels.
+void printPreamble(llvm::raw_ostream &os, llvm::StringRef prefix,
+                   bool hasLauncher);
+
 } // namespace mlir::rowq
 
 #endif // ROWQ_TOOLS_ROWQ_COMPILE_AHEADOFTIME_H

@@ -1,2 +1,2 @@
-rowq_add_tool(rowq-compile Header.cpp Link.cpp rowq-compile.cpp
+rowq_add_tool(rowq-compile Header.cpp Link.cpp Preamble.cpp rowq-compile.cpp
   LINK RowQCompiler RowQToolSupport)
