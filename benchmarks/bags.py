@@ -58,8 +58,8 @@ def uniform(rows: int, count: int) -> torch.Tensor:
 @functools.cache
 def _compile_limit(row_bytes: int, out_bytes: int) -> Any:
     sizes = [f"-DROW_BYTES={row_bytes}", f"-DOUT_BYTES={out_bytes}"]
-    function = load_c("loads_only.c", *sizes).loadsOnly
-    function.argtypes = [ctypes.c_int64] * 6
+    function = load_c("loads_only.c", "-fopenmp", *sizes).loadsOnly
+    function.argtypes = [ctypes.c_int64] * 7
     function.restype = None
     return function
 
@@ -71,9 +71,10 @@ def _make_limit(
     kernel = _compile_limit(table.data.shape[1], 4 * table.columns)
     out = torch.zeros(len(offsets) - 1, table.columns)
     rows, bags = table.data.data_ptr(), (offsets.data_ptr(), len(out))
+    threads = rowq.get_num_threads()
 
     def run(ahead: int, indices: torch.Tensor) -> torch.Tensor:
-        kernel(rows, indices.data_ptr(), *bags, out.data_ptr(), ahead)
+        kernel(rows, indices.data_ptr(), *bags, out.data_ptr(), ahead, threads)
         return out
 
     variants = {str(ahead): functools.partial(run, ahead) for ahead in (0, 16, 32, 64)}
@@ -116,7 +117,7 @@ def compare(
     for threads in options.threads:
         set_threads(threads)
         contenders = {"rowq": ours, "fbgemm": fbgemm}
-        if threads == 1 and not options.no_limit:
+        if not options.no_limit:
             contenders["limit"] = _make_limit(table, offsets, draw)
         times = race(contenders, options.seconds, draw, MANY_ROUNDS)
         notes = {"ns/row": times["rowq"] * 1e9 / max(len(indices), 1), "first_call_s": first_call}

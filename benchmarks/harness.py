@@ -49,9 +49,11 @@ def make_parser(description: str | None, seconds: float = 0.3) -> argparse.Argum
     return parser
 
 
-def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
+def parse(parser: argparse.ArgumentParser, *, steady_results: bool = False) -> argparse.Namespace:
     options = parser.parse_args()
     wanted = (AVX2 if options.avx2 else {}) | pages.VARIABLES
+    if steady_results:
+        wanted |= pages.STEADY_RESULTS
     if not wanted.items() <= os.environ.items():
         # The peers read these once, as they load.
         os.execve(sys.executable, sys.orig_argv, {**os.environ, **wanted})

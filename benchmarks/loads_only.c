@@ -5,7 +5,8 @@
 //===----------------------------------------------------------------------===//
 //
 // A yardstick for the benchmarks: it reads every byte of every row and writes
-// every byte of the output. Build it with -DROW_BYTES=... -DOUT_BYTES=...
+// every byte of the output. Build it with -fopenmp -DROW_BYTES=...
+// -DOUT_BYTES=...
 //
 //===----------------------------------------------------------------------===//
 
@@ -35,8 +36,9 @@ enum { kFarthestInL1 = 32, kNear = 8 };
     __builtin_prefetch((row) + at, 0, locality);                               \
   __builtin_prefetch((row) + ROW_BYTES - 1, 0, locality)
 
-void loadsOnly(const char *table, const int32_t *indices,
-               const int32_t *offsets, int64_t bags, char *out, int64_t ahead) {
+static void loadBags(const char *table, const int32_t *indices,
+                     const int32_t *offsets, int64_t bags, char *out,
+                     int64_t ahead) {
   int64_t count = offsets[bags];
   for (int64_t bag = 0; bag < bags; ++bag, out += OUT_BYTES) {
     Chunk sum = {0}, chunk;
@@ -63,5 +65,17 @@ void loadsOnly(const char *table, const int32_t *indices,
     for (int at = 0; at + kStep <= OUT_BYTES; at += kStep)
       memcpy(out + at, &sum, kStep);
     memcpy(out + OUT_BYTES / kStep * kStep, &sum, OUT_BYTES % kStep);
+  }
+}
+
+void loadsOnly(const char *table, const int32_t *indices,
+               const int32_t *offsets, int64_t bags, char *out, int64_t ahead,
+               int64_t threads) {
+#pragma omp parallel for num_threads(threads)
+  for (int64_t thread = 0; thread < threads; ++thread) {
+    int64_t first = bags * thread / threads,
+            end = bags * (thread + 1) / threads;
+    loadBags(table, indices, offsets + first, end - first,
+             out + first * OUT_BYTES, ahead);
   }
 }

@@ -19,13 +19,20 @@ import rowq
 
 T = TypeVar("T")
 
+
+def _tune_malloc(**values: int) -> dict[str, str]:
+    settings = (f"glibc.malloc.{name}={value}" for name, value in values.items())
+    return {"GLIBC_TUNABLES": ":".join(settings)}
+
+
 #: Has malloc and PyTorch's allocator ask for huge pages. Both read this as they load. malloc also
 #: keeps freed results of up to 32 MiB, or else chance decides who pays for fresh pages.
 _MALLOC = {"hugetlb": 1, "mmap_threshold": 32 << 20, "trim_threshold": 256 << 20}
-VARIABLES = {
-    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items()),
-    "THP_MEM_ALLOC_ENABLE": "1",
-}
+VARIABLES = _tune_malloc(**_MALLOC) | {"THP_MEM_ALLOC_ENABLE": "1"}
+#: On many threads, a result that lies where the last one did is already in the right cores' caches.
+#: Small chunks that malloc holds back make it move between a few places, for either contender
+#: and by chance. This stops that, but slows small allocations, so it suits long calls only.
+STEADY_RESULTS = _tune_malloc(**_MALLOC, tcache_count=0, mxfast=0)
 
 #: The ends of an array may each miss a huge page, so a smaller one says nothing.
 _ENDS = 4 << 20
