@@ -63,6 +63,16 @@ def test_only_large_calls_start_threads():
     assert run_python(code, OMP_NUM_THREADS="3", OPENBLAS_NUM_THREADS="1") == "3 1 3\n"
 
 
+def test_a_middling_bag_has_a_thread_for_each_task():
+    """Its 4,000 rows of 64 floats make five tasks, which are rounded up to eight."""
+    code = """
+        import os, numpy as np, rowq
+        rowq.embedding_bag(np.ones((9, 64), "f4"), np.ones((200, 20), "i8"), mode="sum")
+        print(len(os.listdir("/proc/self/task")))
+    """
+    assert run_python(code, OMP_NUM_THREADS="16", OPENBLAS_NUM_THREADS="1") == "8\n"
+
+
 def lets_other_threads_run(call):
     call()
     go, ran = threading.Event(), []

@@ -53,6 +53,9 @@ static void cutForCPUBag(Tiling &tiling, const Work &work,
 static void selectForCPUBag(Tiling &tiling, const Work &work,
                             const Machine &machine) {
   cutForCPUBag(tiling, work, machine);
+  // Rows that miss the cache make a task last several times as long as its
+  // bytes suggest, so each task is worth a thread.
+  tiling.perThread = 1;
   tiling.pairs = tiling.narrowSums = true;
   // Code for each of many kinds would take too long to compile.
   tiling.oneHot = work.kinds <= 8;
