@@ -152,6 +152,12 @@ Value ScalarBuilder::shrSigned(Value x, Term y) {
   return binary<arith::ShRSIOp>(x, y);
 }
 
+Value ScalarBuilder::bitWidth(Value x) {
+  Value zeros =
+      createOrFold<math::CountLeadingZerosOp>(convert(x, getI64Type()));
+  return sub(index(64), toIndex(zeros));
+}
+
 Value ScalarBuilder::convert(Value x, Type to, bool isUnsigned) {
   Type from = getElementTypeOrSelf(x);
   Type type = withElementType(x.getType(), to);

@@ -43,6 +43,7 @@ public:
 
   Value constant(Type type, Term term);
   Value index(Term term) { return constant(getIndexType(), term); }
+  Value truth(bool value) { return constant(getI1Type(), value); }
 
   Value add(Value x, Term y);
   Value sub(Value x, Term y);
@@ -77,6 +78,8 @@ public:
   Value shl(Value x, Term y);
   Value shr(Value x, Term y);
   Value shrSigned(Value x, Term y);
+  /// How many bits it takes to write the index `x`; 0 for 0.
+  Value bitWidth(Value x);
 
   /// Converts the value of `x` to the element type `to`.
   Value convert(Value x, Type to, bool isUnsigned = false);

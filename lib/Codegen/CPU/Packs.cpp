@@ -99,9 +99,9 @@ LogicalResult PackToBytes::matchAndRewrite(kernel::ToByteOp op,
       Value redone = toHalves(x, first).value;
       return {redone, toHalves(x, first + 2 * floats).value};
     };
-    Values repaired = b.branch(
-        LLVM::ExpectOp::create(b, isSuspect, b.constant(b.getI1Type(), 0)),
-        withCare, [&] { return Values{low.value, high.value}; });
+    Values repaired =
+        b.branch(LLVM::ExpectOp::create(b, isSuspect, b.truth(false)), withCare,
+                 [&] { return Values{low.value, high.value}; });
     low.value = repaired[0];
     high.value = repaired[1];
   };

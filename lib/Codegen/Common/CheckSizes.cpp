@@ -151,7 +151,7 @@ void Checker::check(linalg::LinalgOp op) {
   if (!op.hasPureTensorSemantics() || !op.hasDynamicShape())
     return;
   Values extents, lasts;
-  Value isEmpty = b.constant(b.getI1Type(), 0);
+  Value isEmpty = b.truth(false);
   for (Range range : op.createLoopRanges(b, b.getLoc())) {
     extents.push_back(b.index(range.size));
     lasts.push_back(b.sub(extents.back(), 1));

@@ -202,7 +202,7 @@ static LogicalResult keepOnlyShapes(func::FuncOp func,
 static void guardAccess(Operation *op, Value tensor, ValueRange indices,
                         Term fallback) {
   ScalarBuilder b(op);
-  Value isInside = b.constant(b.getI1Type(), 1);
+  Value isInside = b.truth(true);
   for (auto [dim, index] : llvm::enumerate(indices)) {
     Value size = b.createOrFold<tensor::DimOp>(tensor, dim);
     Value fits = b.below(index, size);

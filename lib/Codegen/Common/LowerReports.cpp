@@ -42,7 +42,7 @@ void rowq::convertReportsToAsserts(Operation *root) {
     ScalarBuilder b(op);
     std::string message(getMessageTemplate(static_cast<Fault>(op.getFault())));
     cf::AssertOp::create(
-        b, b.constant(b.getI1Type(), 0),
+        b, b.truth(false),
         llvm::formatv(/*Validate=*/false, message.c_str(), "?", "?", "?")
             .str());
     op.erase();

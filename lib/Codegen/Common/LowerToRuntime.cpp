@@ -115,7 +115,7 @@ static LogicalResult saturateSizes(memref::AllocOp alloc) {
   if (alloc.getDynamicSizes().empty())
     return success();
   Value bytes = b.index(static_cast<int64_t>(fixed));
-  Value isBad = b.constant(b.getI1Type(), 0);
+  Value isBad = b.truth(false);
   for (Value size : alloc.getDynamicSizes())
     isBad = b.bitOr(isBad, multiplyOverflows(b, bytes, size));
   auto substitute = static_cast<int64_t>(llvm::divideCeil(1ULL << 62, fixed));

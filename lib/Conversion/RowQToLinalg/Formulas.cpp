@@ -136,7 +136,7 @@ Value Quantizer::round(TileBuilder &b, Value scaled, Value zeroPoint) const {
     return packToByte(b, scaled, zero, code, range, /*takesAny=*/true);
   // What is left to add after rounding. NaN always ends up as the zero point.
   Value addend = zero;
-  Value isNaN = maySeeNaN ? b.isNaN(scaled) : b.constant(b.getI1Type(), 0);
+  Value isNaN = maySeeNaN ? b.isNaN(scaled) : b.truth(false);
   Value y = b.select(b.bitNot(isNaN), scaled, 0);
   if (formula == Formula::ZeroPointFirst) {
     y = b.add(y, b.toF32(zero, wide && isUnsigned(code)));

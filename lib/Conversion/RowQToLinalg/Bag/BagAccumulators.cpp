@@ -338,7 +338,7 @@ public:
   }
 
   Values start() override {
-    Values state = {b.constant(b.getI1Type(), 0)};
+    Values state = {b.truth(false)};
     for (Piece piece : pieces) {
       state.push_back(b.splat(b.constant(b.getI8Type(), 0), piece.width));
       state.append(kStrands, b.splat(f32(0), piece.width / kStrands));
@@ -349,7 +349,7 @@ public:
   Values add(ValueRange state, ArrayRef<Visit> rows) override {
     Values next = state;
     for (Visit visit : rows) {
-      next[0] = keepIf(visit.isValid, b.constant(b.getI1Type(), 1), next[0]);
+      next[0] = keepIf(visit.isValid, b.truth(true), next[0]);
       Value *tile = &next[1];
       auto update = [&](Value source,
                         function_ref<Value(Value, Value)> combine) {
@@ -421,7 +421,7 @@ public:
       return b.splat(f32(identity), piece.width);
     });
     if (mode == Pooling::Max)
-      state.push_back(b.constant(b.getI1Type(), 0));
+      state.push_back(b.truth(false));
     return state;
   }
 
@@ -434,8 +434,7 @@ public:
           return keepIf(visit.isValid, combine(v[1], v[0], visit.weight), v[1]);
         });
       if (mode == Pooling::Max)
-        next.back() =
-            keepIf(visit.isValid, b.constant(b.getI1Type(), 1), next.back());
+        next.back() = keepIf(visit.isValid, b.truth(true), next.back());
     }
     return next;
   }

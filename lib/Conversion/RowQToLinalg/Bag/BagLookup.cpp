@@ -5,7 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "BagParts.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "rowq/Support/Fault.h"
 
 using namespace mlir;
@@ -86,13 +85,12 @@ Value Lookup::getIndexLimit(TileBuilder &b, Value numRows) const {
 
 Lookup::Entry Lookup::resolve(TileBuilder &b, Value index, Value numRows,
                               Value isUsed) const {
-  auto truth = [&](bool value) { return b.constant(b.getI1Type(), value); };
   bool isChecked = bounds != Bounds::Unchecked;
 
   Entry entry;
   entry.row = index;
   entry.isPadding =
-      paddingIndex ? b.eq(b.toIndex(index), *paddingIndex) : truth(false);
+      paddingIndex ? b.eq(b.toIndex(index), *paddingIndex) : b.truth(false);
   Value isWanted = b.bitNot(entry.isPadding);
   if (isUsed)
     isWanted = b.bitAnd(isWanted, isUsed);
@@ -109,19 +107,19 @@ Lookup::Entry Lookup::resolve(TileBuilder &b, Value index, Value numRows,
         b.select(isKept, b.convert(index, wide), b.convert(mapped, wide));
   } else if (rowMap) {
     Value isMapped =
-        isChecked ? isInside(b, index, b.size(rowMap, 0)) : truth(true);
+        isChecked ? isInside(b, index, b.size(rowMap, 0)) : b.truth(true);
     // Anything negative but -1 will do for an index outside the map.
     entry.row =
         b.readIf(b.bitAnd(isWanted, isMapped), rowMap, b.toIndex(index), -2);
   }
-  Value isPruned = rowMap || allowPruned ? b.eq(entry.row, -1) : truth(false);
+  Value isPruned = rowMap || allowPruned ? b.eq(entry.row, -1) : b.truth(false);
   if (mapSize && !allowPruned)
     isPruned = b.bitAnd(isPruned, b.gt(mapSize, 0));
   Value isPresent = b.bitAnd(isWanted, b.bitNot(isPruned));
   entry.isValid = isChecked
                       ? b.bitAnd(isWanted, isInside(b, entry.row, numRows))
                       : isPresent;
-  entry.isBad = bounds == Bounds::Error ? isPresent : truth(false);
+  entry.isBad = bounds == Bounds::Error ? isPresent : b.truth(false);
   return entry;
 }
 
@@ -187,9 +185,7 @@ std::pair<Value, Value> Lookup::split(TileBuilder &b, Value part,
   // runs always cover each bag once.
   auto search = [&](Value boundary) {
     Value target = b.add(before, b.mul(boundary, share));
-    Value zeros = math::CountLeadingZerosOp::create(
-        b, b.convert(numBags, b.getI64Type()));
-    Value steps = b.sub(b.index(64), b.toIndex(zeros));
+    Value steps = b.bitWidth(numBags);
     return b.loop(0, steps, 1, b.index(0), [&](Value step, ValueRange found) {
       Value stride = b.shl(b.index(1), b.sub(b.sub(steps, 1), step));
       Value next = b.min(b.add(found[0], stride), numBags);

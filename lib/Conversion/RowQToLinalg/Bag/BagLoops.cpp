@@ -59,7 +59,7 @@ Values BagLoops::addOne(Accumulator &accumulator, Value position,
         return next;
       },
       [&] {
-        Values next = countSkipped(b, state, entry, truth(true));
+        Values next = countSkipped(b, state, entry, b.truth(true));
         llvm::append_range(next, pooled);
         return next;
       });

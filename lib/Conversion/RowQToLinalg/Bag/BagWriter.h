@@ -28,8 +28,6 @@ protected:
   /// Gives an f32 tile for each piece of a step.
   using PoolStep = function_ref<Values(ArrayRef<Piece>)>;
 
-  Value truth(bool value) const { return b.constant(b.getI1Type(), value); }
-
   Lookup::Entry resolve(Value position) const {
     return lookup.resolve(b, b.read(lookup.indices, position),
                           table.getNumRows());

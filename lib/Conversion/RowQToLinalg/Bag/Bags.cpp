@@ -8,7 +8,6 @@
 #include "Batch.h"
 #include "Division.h"
 #include "Kinds.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -48,12 +47,8 @@ private:
 
 /// Rounds a count of equal tasks up to a power of two, as counts of threads
 /// mostly are: 35 tasks would leave 13 of 16 threads idle in the third round.
-/// A count that is too small for more than two threads stays as it is.
 static Value suitThreads(TileBuilder &b, Value count) {
-  Value zeros = math::CountLeadingZerosOp::create(
-      b, b.convert(b.sub(b.max(count, 1), 1), b.getI64Type()));
-  Value power = b.shl(b.index(1), b.sub(b.index(64), b.toIndex(zeros)));
-  return b.select(b.lt(count, 3 * b.getTiling().getPerThread()), count, power);
+  return b.shl(b.index(1), b.bitWidth(b.sub(b.max(count, 1), 1)));
 }
 
 EqualRuns::EqualRuns(TileBuilder &b, const BagWork &work)
@@ -75,7 +70,7 @@ EqualRuns::EqualRuns(TileBuilder &b, const BagWork &work)
   numRuns = b.ceilDiv(rows, grain);
   if (!work.isBatch) {
     numRuns = suitThreads(b, numRuns);
-    grain = b.max(b.div(rows, b.max(numRuns, 1)), 1);
+    grain = b.max(b.div(rows, numRuns), 1);
   }
   numRuns = b.min(numRuns, work.numBags);
 }

@@ -36,7 +36,7 @@ Extent rowq::readExtent(TileBuilder &b, BatchedEmbeddingBagOp op,
   fields.insert(fields.begin(), &layout.codes);
   Value rows = readColumn(1);
   Values bases;
-  Value isAnyBad = b.constant(b.getI1Type(), 0);
+  Value isAnyBad = b.truth(false);
   for (auto [i, field] : llvm::enumerate(fields)) {
     Value offset = readColumn(i == 0 ? 0 : i + 1);
     // Using the masked offset lets later passes see the alignment.

@@ -71,7 +71,7 @@ Values Parts::addGroup(ValueRange state, int64_t count, Value first,
   Value standIn = b.read(lookup.indices, first);
   for (int64_t i : llvm::seq(count)) {
     Value position = b.add(first, i);
-    Value isInBag = i == 0 ? b.constant(b.getI1Type(), 1) : b.gt(left, i);
+    Value isInBag = i == 0 ? b.truth(true) : b.gt(left, i);
     Value index =
         i == 0 ? standIn : b.readIf(isInBag, lookup.indices, position, standIn);
     Lookup::Entry entry = lookup.resolve(b, index, table.getNumRows(), isInBag);
@@ -178,10 +178,9 @@ Values Parts::poolOne(Value begin, Value end) {
               lookup.weights ? b.toF32(b.read(lookup.weights, position))
                              : Value(),
               entry.isValid};
-  return finish(
-      addPart(start(b.constant(b.getI1Type(), 0)), [&](ValueRange empty) {
-        return join(countSkipped(b, empty, entry,
-                                 b.bitAnd(isInBag, b.bitNot(entry.isValid))),
-                    accumulator->add(empty.drop_front(NumCounters), visit));
-      }));
+  return finish(addPart(start(b.truth(false)), [&](ValueRange empty) {
+    return join(countSkipped(b, empty, entry,
+                             b.bitAnd(isInBag, b.bitNot(entry.isValid))),
+                accumulator->add(empty.drop_front(NumCounters), visit));
+  }));
 }

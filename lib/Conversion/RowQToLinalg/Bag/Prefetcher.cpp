@@ -53,8 +53,7 @@ void Prefetcher::lookAhead(Value position, int64_t count,
   };
   if (int64_t far = tiling.getFarPrefetch())
     prefetchAt(far, /*isFar=*/true, isTableLarge());
-  prefetchAt(tiling.getPrefetch(), /*isFar=*/false,
-             b.constant(b.getI1Type(), 1));
+  prefetchAt(tiling.getPrefetch(), /*isFar=*/false, b.truth(true));
 }
 
 void Prefetcher::lookAheadInPass(Value position, int64_t count,

@@ -80,7 +80,7 @@ Value ShortBags::writeOne(Value position, const ResultRow &out) const {
   Lookup::Entry entry = resolve(position);
   Value end = b.size(lookup.indices, 0);
   auto skip = [&](ArrayRef<Piece> pieces) {
-    Values counters = countSkipped(b, startCounters(b), entry, truth(true));
+    Values counters = countSkipped(b, startCounters(b), entry, b.truth(true));
     return poolNothing(position, b.add(position, 1), counters, pieces);
   };
   return b.branch(
@@ -96,7 +96,8 @@ Values ShortBags::tryRest(const ResultRow &out, Value begin, Value length,
   int64_t count = llvm::range_size(entries) + 1;
   entries.push_back(resolve(b.add(begin, count - 1)));
   auto write = [&] {
-    return Values{writeStraight(out, begin, entries, /*end=*/{}), truth(true)};
+    return Values{writeStraight(out, begin, entries, /*end=*/{}),
+                  b.truth(true)};
   };
   auto goOn = [&] {
     if (count == b.getTiling().getStraightRows())
@@ -105,7 +106,7 @@ Values ShortBags::tryRest(const ResultRow &out, Value begin, Value length,
                     [&] { return tryRest(out, begin, length, entries); });
   };
   return b.branch(entries.back().isValid, goOn,
-                  [&] { return Values{out.slice, truth(false)}; });
+                  [&] { return Values{out.slice, b.truth(false)}; });
 }
 
 Values ShortBags::tryWrite(Value bag, const ResultRow &out) const {
@@ -122,12 +123,12 @@ Values ShortBags::tryWrite(Value bag, const ResultRow &out) const {
     auto poolStep = [&](ArrayRef<Piece> pieces) {
       return poolNothing(begin, begin, startCounters(b), pieces);
     };
-    return Values{writeSteps(out, poolStep), truth(true)};
+    return Values{writeSteps(out, poolStep), b.truth(true)};
   };
   auto tryShort = [&] {
     return b.branch(b.eq(length, 0), writeEmpty,
                     [&] { return tryRest(out, begin, length, {}); });
   };
   return b.branch(b.bitAnd(b.below(length, most + 1), b.below(begin, limit)),
-                  tryShort, [&] { return Values{out.slice, truth(false)}; });
+                  tryShort, [&] { return Values{out.slice, b.truth(false)}; });
 }

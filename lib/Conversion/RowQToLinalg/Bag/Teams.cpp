@@ -139,7 +139,7 @@ Values TeamLoops::poolShort(Value slice) {
       stride, slice, [&](Value first, Value share, Value before) {
         Values bags;
         SmallVector<Interval> ranges;
-        Value isOdd = b.constant(b.getI1Type(), 0);
+        Value isOdd = b.truth(false);
         for (int64_t i : llvm::seq(each)) {
           bags.push_back(
               b.min(b.add(first, b.mul(stride, i)), b.sub(numBags, 1)));
@@ -288,7 +288,7 @@ Value TeamLoops::poolAll(Value slice) {
   if (team.isWide)
     return poolLong(slice);
   // If any bag is left after the short ones, all are pooled again.
-  Values state = {slice, b.constant(b.getI1Type(), 1)};
+  Values state = {slice, b.truth(true)};
   auto unchanged = [&] { return state; };
   if (team.isShort) {
     Value isShort =

@@ -113,7 +113,7 @@ static void checkBags(GenericBuilder &b, const Lookup &lookup,
     starts = tensor::ExtractSliceOp::create(
         b, starts, getAsOpFoldResult(lookup.firstBag),
         getAsOpFoldResult(lookup.numBags), OpFoldResult(b.getIndexAttr(1)));
-  Values none(faults.size(), b.constant(b.getI1Type(), 0));
+  Values none(faults.size(), b.truth(false));
   faults.insert(faults.begin(), Fault::Offset);
   b.check(starts, faults, [&](ValueRange bag, Value offset) {
     Positions range = getRange(b, lookup, bag[0], offset);
@@ -160,12 +160,11 @@ Pooler::addRows(Value begin, Value end, ValueRange state,
 Value Pooler::findMax(Positions range) const {
   Value lowest =
       b.constant(b.getF32Type(), -std::numeric_limits<double>::infinity());
-  Values found =
-      addRows(range.begin, range.end, {lowest, b.constant(b.getI1Type(), 0)},
-              [&](Value value, Value, ValueRange state) -> Values {
-                return {arith::MaximumFOp::create(b, state[0], value),
-                        b.constant(b.getI1Type(), 1)};
-              });
+  Values found = addRows(
+      range.begin, range.end, {lowest, b.truth(false)},
+      [&](Value value, Value, ValueRange state) -> Values {
+        return {arith::MaximumFOp::create(b, state[0], value), b.truth(true)};
+      });
   return b.select(found[1], found[0], 0);
 }
 

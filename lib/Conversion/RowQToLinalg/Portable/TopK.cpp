@@ -20,7 +20,6 @@
 #include "Lowerings.h"
 #include "QueryReader.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "rowq/Support/Fault.h"
 
@@ -98,9 +97,7 @@ static Values rank(GenericBuilder &b, ScaledTopKOp op,
             score(b, op.getMetric(), table, queries, query, row[0]), row[0]);
       });
 
-  Value last = b.convert(b.sub(b.max(count, 1), 1), b.getI64Type());
-  Value rounds = b.sub(
-      b.index(64), b.toIndex(b.createOrFold<math::CountLeadingZerosOp>(last)));
+  Value rounds = b.bitWidth(b.sub(b.max(count, 1), 1));
   entries = b.loop(0, rounds, 1, entries, [&](Value round, ValueRange runs) {
     return Values{mergeRuns(b, runs[0], count, b.shl(b.index(1), round), k)};
   })[0];

@@ -122,7 +122,7 @@ static Value offerRound(const Ranking &ranking, const Heap &heap, Value matrix,
     mask = b.bitAnd(mask, real);
     count = b.toIndex(math::CtPopOp::create(b, mask));
   } else {
-    Value isWorthIt = b.reduce(hopes, b.constant(b.getI1Type(), 0),
+    Value isWorthIt = b.reduce(hopes, b.truth(false),
                                [&](Value x, Value y) { return b.bitOr(x, y); });
     count = b.select(isWorthIt, round.count, 0);
   }

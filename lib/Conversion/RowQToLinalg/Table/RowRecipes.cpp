@@ -125,7 +125,7 @@ Values rowq::markUnrepresentable(TileBuilder &b, Values params,
 }
 
 Value rowq::convertParams(TileBuilder &b, Values &params, Type type) {
-  Value isFinite = b.constant(b.getI1Type(), 1);
+  Value isFinite = b.truth(true);
   for (Value &param : params) {
     param = b.convert(param, type);
     isFinite = b.bitAnd(isFinite, b.isFinite(b.toF32(param)));
