@@ -30,8 +30,8 @@ def _tune_malloc(**values: int) -> dict[str, str]:
 _MALLOC = {"hugetlb": 1, "mmap_threshold": 32 << 20, "trim_threshold": 256 << 20}
 VARIABLES = _tune_malloc(**_MALLOC) | {"THP_MEM_ALLOC_ENABLE": "1"}
 #: On many threads, a result that lies where the last one did is already in the right cores' caches.
-#: Small chunks that malloc holds back make it move between a few places, for either contender
-#: and by chance. This stops that, but slows small allocations, so it suits long calls only.
+#: But small chunks that malloc holds back make it move between a few places, for either contender
+#: and by chance. This rules that out. It slows small allocations, so it suits long calls only.
 STEADY_RESULTS = _tune_malloc(**_MALLOC, tcache_count=0, mxfast=0)
 
 #: The ends of an array may each miss a huge page, so a smaller one says nothing.
