@@ -135,7 +135,7 @@ def check_configs():
 
 
 def test_the_config_of_a_model():
-    pytest.importorskip("transformers")
+    pytest.importorskip("transformers", minversion="5.27")
     check_configs()
 
 

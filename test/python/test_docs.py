@@ -117,7 +117,7 @@ def test_the_sources_name_pages_that_exist():
 
 
 def test_the_api_reference_is_current():
-    pytest.importorskip("transformers")
+    pytest.importorskip("transformers", minversion="5.27")
     generate = runpy.run_path(str(ROOT / "scripts/update-api"))["generate"]
     page = (ROOT / "docs/api.md").read_text()
     assert page == generate(), "run .venv/bin/python scripts/update-api"

@@ -55,7 +55,7 @@ def test_sentence_pooling(run, tmp_path):
 
 def save_model(folder, kind, **sizes):
     """A random model of one layer, which knows the commonest words of Python's manual."""
-    transformers = pytest.importorskip("transformers")
+    transformers = pytest.importorskip("transformers", minversion="5.27")
     common = collections.Counter(" ".join(topics.values()).split()).most_common(299)
     words = {word: i for i, (word, _) in enumerate([("<other>", 0), *common])}
     inner = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, unk_token="<other>"))

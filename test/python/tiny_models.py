@@ -6,7 +6,7 @@ import importlib
 import pytest
 from torch_support import torch
 
-transformers = pytest.importorskip("transformers")
+transformers = pytest.importorskip("transformers", minversion="5.27")
 importlib.import_module("rowq.transformers")
 
 VOCABULARY = 200
