@@ -20,10 +20,12 @@ import torch
 
 import rowq
 
+HERE = Path(__file__).resolve().parent
+HIDE_AVX512 = HERE.parent / "build/benchmarks/hide_avx512.so"
 #: Holds RowQ, FBGEMM, PyTorch and FAISS alike to AVX2. ONNX Runtime has no such setting.
 AVX2 = {
     "ROWQ_CPU_TARGET": "cpu:x86-64-v3",
-    "FBGEMM_ENABLE_INSTRUCTIONS": "AVX2",
+    "LD_PRELOAD": str(HIDE_AVX512),
     "ATEN_CPU_CAPABILITY": "avx2",
     "FAISS_SIMD_LEVEL": "AVX2",
     # Inductor would otherwise reuse loops that it cut for wider vectors, and compute wrong values.
@@ -55,6 +57,9 @@ def parse(parser: argparse.ArgumentParser, *, steady_results: bool = False) -> a
     if steady_results:
         wanted |= pages.STEADY_RESULTS
     if not wanted.items() <= os.environ.items():
+        if options.avx2:
+            HIDE_AVX512.parent.mkdir(parents=True, exist_ok=True)
+            compile_library("hide_avx512.cpp", HIDE_AVX512)
         # The peers read these once, as they load.
         os.execve(sys.executable, sys.orig_argv, {**os.environ, **wanted})
     cores = len(os.sched_getaffinity(0))
@@ -71,14 +76,18 @@ def set_threads(count: int) -> None:
     torch.set_num_threads(count)
 
 
+def compile_library(name: str, library: Path, *options: str) -> None:
+    command = [os.environ.get("CC", "cc"), "-O2", "-march=native", "-shared", "-fPIC", *options]
+    subprocess.run([*command, HERE / name, "-o", library], check=True)
+
+
 def load_c(name: str, *options: str) -> ctypes.CDLL:
     """Compiles the yardstick in the file `name` for this CPU."""
-    command = [os.environ.get("CC", "cc"), "-O2", "-march=native", "-shared", "-fPIC", *options]
     with tempfile.TemporaryDirectory() as directory:
         # The loader knows a library by its path.
-        library = os.path.join(directory, f"{name}{''.join(options)}.so")
-        subprocess.run([*command, Path(__file__).with_name(name), "-o", library], check=True)
-        return ctypes.CDLL(library)
+        library = Path(directory, f"{name}{''.join(options)}.so")
+        compile_library(name, library, *options)
+        return ctypes.CDLL(str(library))
 
 
 def time_call(function: Callable[..., object], *arguments: object) -> float:
