@@ -29,6 +29,8 @@ struct Machine {
   int64_t cachedBytes = 0;
   /// How many rows ahead to prefetch into the first level, and into the second.
   int64_t nearRows = 0, farRows = 0;
+  /// The most runs of memory to read side by side, if memory is the bound.
+  int64_t streams = 8;
   /// The vector registers.
   int64_t registers = 16;
   /// The widest query that dot instructions take, or 0 if there are none, and

@@ -110,6 +110,8 @@ static void selectForCPUProduct(Tiling &tiling, const Work &work,
   product.panelVectors = 2;
   product.panelFrom = floats * 3 / 2;
   if (product.integers) {
+    // These keep up with memory, while floats need more rows to hide latency.
+    product.singleRows = std::min(product.singleRows, machine.streams);
     // Each exact sum has a float one beside it, which with few registers waits
     // in memory. Dots apply scales far more often than panels, which so pay as
     // soon as they are half full.

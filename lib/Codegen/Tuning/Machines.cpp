@@ -30,9 +30,13 @@ static Machine describeCPU(const Target &target) {
   } else if (target.hasFeature("dotprod")) {
     machine.dotQueryBits = machine.byteDotBits = 8;
   }
+  // Only AMD's cores have SSE4a. Zen 5 reads eight runs more slowly than four.
+  bool isAMD = target.hasFeature("sse4a");
+  if (isAMD)
+    machine.streams = 4;
   // Intel's cores, and AMD's from Zen 4 on, follow far more misses in the
   // second level than in the first.
-  bool isEarlyZen = target.hasFeature("sse4a") && !target.hasFeature("avx512f");
+  bool isEarlyZen = isAMD && !target.hasFeature("avx512f");
   if (target.hasFeature("avx2") && !isEarlyZen) {
     machine.nearRows = 16;
     machine.farRows = 64;
