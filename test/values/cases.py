@@ -370,8 +370,12 @@ MISCOMPILED = [
 ]
 # These slice out one column.
 STRIDED = [Case(chain, 15500), Case(chain, 19902), Case(chain, 20260)]
-# A bad offset gives one table's indices to a smaller one.
-STRAY = [Case(batched_bag, 880023)]
+STRAY = [
+    # A bad offset gives one table's indices to a smaller one.
+    Case(batched_bag, 880023),
+    # An f16 in a tensor of its own has the offset that a neighbour of one in the row would have.
+    Case(dequantize_fields, 1003807),
+]
 # IREE could not compile these: queries of codes, and queries with two dynamic sizes.
 REFUSED = [Case(topk, 20068), Case(topk, 21074)]
 RANDOM = [*map(random_case, range(40)), *MISCOMPILED, *STRIDED, *STRAY, *REFUSED]

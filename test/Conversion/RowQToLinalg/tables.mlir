@@ -57,3 +57,16 @@ func.func @lanes_take_steps(%t: tensor<?x72xi8>, %i: !ids) -> tensor<?x128xf32> 
       : (tensor<?x72xi8>, !ids) -> tensor<?x128xf32>
   return %0 : tensor<?x128xf32>
 }
+
+// Two halves are one load only if both are in the row. The factor in a tensor
+// of its own has nothing after it.
+// CHECK-LABEL: @half_apart
+// CHECK-NOT:   tensor.extract_slice %arg1
+// CHECK:       tensor.extract %arg1
+// CHECK-NOT:   tensor.extract_slice %arg1
+func.func @half_apart(%t: tensor<?x12xi8>, %s: tensor<?x1xf16>) -> tensor<?x8xf32> {
+  %0 = rowq.dequantize_rowwise
+      <codes = u8 at 4, scale = f16 at 0, bias = f16 at 2 * f16 in scale, columns = 8> %t, %s
+      : (tensor<?x12xi8>, tensor<?x1xf16>) -> tensor<?x8xf32>
+  return %0 : tensor<?x8xf32>
+}

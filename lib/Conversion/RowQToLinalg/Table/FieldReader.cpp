@@ -122,12 +122,14 @@ Value FieldReader::readWide(Value row, const Run &run) const {
   Type type = field.getStorageType(b.getContext());
   int64_t bytes = run.bits / 8, first = run.offsets[0].byte;
   // Two halves side by side are read as one word, which is one load.
+  auto isHalfInRow = [](const Field &some) {
+    return some.getBits() == 16 && some.place == Place::Row &&
+           some.group == kWholeDim;
+  };
   for (const Field *other : layout.getParams()) {
     int64_t gap = other->planes[0].start - field.planes[0].start;
-    bool isPair = run.bits == 16 && other->getBits() == 16 &&
-                  std::abs(gap) == 16 && other->place == Place::Row &&
-                  field.group == kWholeDim && other->group == kWholeDim;
-    if (!isPair || run.size() > 1)
+    if (!isHalfInRow(field) || !isHalfInRow(*other) || std::abs(gap) != 16 ||
+        run.size() > 1)
       continue;
     Value word = b.reinterpret(load(row, run, first - (gap < 0 ? 2 : 0), 4),
                                b.getI32Type());
