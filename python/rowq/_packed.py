@@ -73,9 +73,10 @@ def await_check(array: Array) -> None:
 
 def check_plain(format: RowFormat, action: str) -> RowFormat:
     if not format.is_plain:
+        writing = ", and quantize_rows writes them" if format.is_writable else ""
         raise ValueError(
             f"{format.preset} rows cannot be {action}, since they have parameters for each block "
-            "or group of columns: use dequantize and quantize_rows"
+            f"or group of columns: dequantize reads them{writing}"
         )
     return format
 

@@ -96,7 +96,10 @@ def _refuse_format(format: str, columns: int, align: int) -> ValueError:
         return ValueError(f"{format} rows have no scale of their own; see quantize and pack_rows")
     # Every block divides this width.
     written = ", ".join(name for name in bare if RowFormat(name, 1024).is_writable)
-    return ValueError(f"quantize_rows writes {written}; {format} rows can only be read or packed")
+    return ValueError(
+        f"quantize_rows cannot write {format} rows; it writes {written}. For a format with a scale "
+        "and a zero point for each group, such as ort_int4, use quantize and pack_rows"
+    )
 
 
 @functools.lru_cache(maxsize=1024)

@@ -163,6 +163,7 @@ def pack(format="ort_int4", scale=SCALE, zero=0, dtype="int4"):
     return rowq.pack_rows(rowq.Quantized(np.zeros((4, 64), "i1"), scale, zero, dtype=dtype), format)
 
 
+CODES = rowq.Quantized(np.zeros((1, 256), np.uint8), 1.0, dtype="uint4")
 Q4_0 = np.zeros((4, 36), "u1")
 E5M2 = BYTES.view(ml_dtypes.float8_e5m2)
 
@@ -196,12 +197,13 @@ E5M2 = BYTES.view(ml_dtypes.float8_e5m2)
         (lambda: wrap("mlx_int4", scale=SCALE.astype("f2"), bias=SCALE), TypeError, "float16"),
         (lambda: wrap("q4_0", Q4_0).unpack(), ValueError, "q4_0 rows cannot be unpacked"),
         (lambda: wrap(scale=SCALE).convert("int4"), ValueError, "cannot be converted"),
-        (lambda: wrap("int4", Q4_0).convert("q4_1"), ValueError, "q4_1 rows cannot be made"),
+        (lambda: wrap("int4", Q4_0).convert("q4_1"), ValueError, "q4_1 rows.*quantize_rows"),
+        (lambda: rowq.pack_rows(CODES, "q4_k"), ValueError, "q4_k rows cannot .* reads them$"),
         (lambda: wrap("int4", Q4_0).convert("mlx_int4"), ValueError, "mlx_int4 rows cannot"),
         (lambda: rowq.RowCodes(BYTES, W[0], format="q8_0"), ValueError, "cannot be unpacked"),
         (lambda: rowq.quantize_rows(W, "q8_0"), ValueError, "blocks of 32 columns, found 4"),
-        (lambda: rowq.quantize_rows(normal(256), "q4_k"), ValueError, "q8_0.*; q4_k rows can only"),
-        (lambda: rowq.quantize_rows(W, "ort_int4"), ValueError, "ort_int4 rows can only"),
+        (lambda: rowq.quantize_rows(normal(256), "q4_k"), ValueError, "cannot write q4_k.* q8_0"),
+        (lambda: rowq.quantize_rows(W, "ort_int4"), ValueError, "cannot write ort_int4.*pack_rows"),
         (lambda: rowq.quantize_rows(normal(32), "q8_0", packed=False), ValueError, "unpacked"),
         (lambda: rowq.quantize_rows(normal(32), "mxfp4", check=False), ValueError, "NaN"),
         (lambda: rowq.quantize_rows(normal(32), "q8_0", min_max=[0, 1]), ValueError, "min_max"),

@@ -199,7 +199,7 @@ def test_a_checkpoint_by_the_real_clock(tmp_path, capsys, store):
         ([], "name a checkpoint"),
         (["--table", "int8:64"], "FORMAT:ROWSxCOLUMNS"),
         (["--table", "int9:9x64"], "bad row format 'int9'"),
-        (["--table", "q4_k:9x256"], "q4_k rows can only be read"),
+        (["--table", "q4_k:9x256"], "cannot write q4_k rows"),
         (["--table", "int8:9x16", "--seconds", "nan"], "positive number, got nan"),
         (["--table", "int8:9x16", "--bags", "99999999"], "indices, got 3199999968"),
         (["--table", "int8:1x16777216", "--work", "linear", "--queries", "99999999"], "not fit"),
