@@ -31,7 +31,8 @@ def affine(p, c, x, kept):
 def rowwise(p, c, x, kept):
     if x.shape[1] % 32 == 0 and c.flag("in_blocks"):
         # Not mxfp4, which would report any row of several that is not finite.
-        format = gen_layouts.pick_preset(c, names=gen_layouts.WRITABLE[:-1], columns=x.shape[1])
+        names = [name for name in gen_layouts.WRITABLE if name != "mxfp4"]
+        format = gen_layouts.pick_preset(c, names=names, columns=x.shape[1])
     else:
         format = Format.pick(c, data.ROWWISE, columns=x.shape[1])
     rows = p.op(f"rowq.quantize_rowwise {format} {x}", format.packed(x.shape[:1]))

@@ -138,7 +138,9 @@ public:
   /// Has just one of `lanes` threads run `body`.
   Values inFirstLane(int64_t lanes, ValueRange state,
                      function_ref<Values()> body);
-  /// Calls `body` on runs of pieces that together cover a row of `columns`.
+  /// Calls `body` on runs of pieces that together cover a row of `columns`. If
+  /// the lanes take steps, they then combine `state`: an f32 in it must be a
+  /// sum from zero, and an i64 a maximum.
   Values forEachStep(Value columns, const Cut &cut, ValueRange state,
                      function_ref<Values(ArrayRef<Piece>, ValueRange)> body);
   Values forEachPiece(Value columns, const Cut &cut, ValueRange state,

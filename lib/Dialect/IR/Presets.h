@@ -24,6 +24,7 @@ struct Preset {
   /// Exactly as `printFields` gives them. `$group`, `$scale` and `$zero_point`
   /// stand for the options of those names.
   StringLiteral fields;
+  /// The recipes assume GGUF's types of parameters and its order of codes.
   BlockRecipe recipe = BlockRecipe::None;
 };
 ArrayRef<Preset> getPresets();
