@@ -378,7 +378,9 @@ STRAY = [
 ]
 # IREE could not compile these: queries of codes, and queries with two dynamic sizes.
 REFUSED = [Case(topk, 20068), Case(topk, 21074)]
-RANDOM = [*map(random_case, range(40)), *MISCOMPILED, *STRIDED, *STRAY, *REFUSED]
+# Two-bit codes that each have a byte lose digits if they are centred as bytes.
+CANCELLED = [Case(matmul, 2014493)]
+RANDOM = [*map(random_case, range(40)), *MISCOMPILED, *STRIDED, *STRAY, *REFUSED, *CANCELLED]
 MAIN = AFFINE + ROWS + BAGS + TEAMS + FIELDS + PRODUCTS + FRAGMENTS + MIXED + FAULTS + LARGE
 CASES = KNOWN + MAIN + TAILS + EVERY_MODE + EVERY_PRODUCT + RANDOM
 

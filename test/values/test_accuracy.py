@@ -9,6 +9,8 @@ from table_support import put
 
 import rowq
 
+from .scores import round_queries
+
 # Each has code of its own.
 QUERY_COUNTS = [1, 8, 64]
 
@@ -47,3 +49,17 @@ def test_rounded_queries_have_the_stated_error(line):
                 rowq.dynamic_quantize(x, dtype="int8", scheme="absmax", block="token"), table
             )
         assert relative_error(found, table, x) == pytest.approx(float(figure), rel=0.05)
+
+
+@pytest.mark.parametrize("count", QUERY_COUNTS)
+@pytest.mark.parametrize("precision", ["int16", "int8"])
+@pytest.mark.parametrize(("dtype", "top"), [("uint2", 3), ("uint4", 15)])
+def test_narrow_codes_in_bytes_keep_the_digits_of_their_own_size(dtype, top, precision, count):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, top + 1, (256, 64), np.uint8)
+    scale = rng.uniform(0.5, 2, (256, 1)).astype(np.float32)
+    queries = rng.uniform(0.5, 2, (count, 64)).astype(np.float32)
+    found = rowq.linear(queries, rowq.Quantized(codes, scale, dtype=dtype), precision=precision)
+    exact = round_queries(queries, precision).astype(float) @ (codes * scale.astype(float)).T
+    # All terms are positive, so only a centre outside the codes' range can cancel.
+    assert abs(found / exact - 1).max() < 8 * 2.0**-24

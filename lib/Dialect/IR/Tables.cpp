@@ -72,6 +72,8 @@ TableRef TableOperands::describe() const {
 
   Layout layout =
       format ? format.getLayout() : describeElements(getCode(), getColumns());
+  if (getBitWidth(getCode()) < layout.codes.getBits())
+    result.codeBits = getBitWidth(getCode());
   if (scale)
     layout.scale = {describeParam(scale, Place::Scale, false, block)};
   if (zeroPoint) {

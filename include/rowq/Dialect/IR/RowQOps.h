@@ -54,6 +54,8 @@ struct TableRef {
   SmallVector<Value, 2> separate = {};
   /// A type that values are rounded to, or null.
   Type roundTo = {};
+  /// The width of the op's code type, if `format` rounds that up to a byte.
+  std::optional<unsigned> codeBits = std::nullopt;
 };
 
 } // namespace mlir::rowq

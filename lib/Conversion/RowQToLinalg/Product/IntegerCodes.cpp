@@ -38,6 +38,12 @@ std::optional<IntegerCodes> IntegerCodes::get(const Product &product) {
   return codes;
 }
 
+int64_t IntegerCodes::getCentre() const {
+  if (!table.getCodes().isUnsigned())
+    return getExcess();
+  return int64_t{1} << (table.getCodeBits() - 1);
+}
+
 int64_t IntegerCodes::getExcess() const {
   return table.getCodes().isUnsigned() ? table.getCodes().getExcess() : 128;
 }

@@ -25,7 +25,7 @@ public:
   /// The type that codes and queries are multiplied in.
   Type getType() const { return b.getIntegerType(32 / perWord); }
   int64_t getPerWord() const { return perWord; }
-  int64_t getCentre() const { return int64_t{1} << (bits - 1); }
+  int64_t getCentre() const;
   /// How many columns share their scales in both the table and a query.
   int64_t getBlock() const { return std::min(group, kQueryBlock); }
   /// The fewest columns that share a parameter; a power of two.

@@ -15,7 +15,8 @@ using namespace mlir::rowq;
 static size_t getIndex(Place place) { return static_cast<size_t>(place); }
 
 TableReader::TableReader(TileBuilder &b, const TableRef &table)
-    : b(b), layout(table.format.getLayout()), roundTo(table.roundTo) {
+    : b(b), layout(table.format.getLayout()), roundTo(table.roundTo),
+      codeBits(table.codeBits) {
   Value data = b.asMatrix(table.data);
   storages[getIndex(Place::Row)] = {data};
   numRows = b.size(data, 0);

@@ -72,6 +72,10 @@ public:
   /// Whether every row has one value of each parameter, at most.
   bool isRowwise() const;
 
+  /// The bits that a code's value needs, which may be fewer than it is kept in.
+  int64_t getCodeBits() const {
+    return codeBits.value_or(layout.codes.getBits());
+  }
   FieldReader getCodes() const { return getReader(layout.codes); }
   FieldReader getReader(const Field &field) const;
 
@@ -109,6 +113,7 @@ private:
   std::array<Storage, 1 + std::size(kSeparatePlaces)> storages;
   Value numRows;
   Type roundTo;
+  std::optional<unsigned> codeBits;
   std::optional<OpenWidth> width;
   std::optional<Storage> copy;
 };
