@@ -197,7 +197,11 @@ E5M2 = BYTES.view(ml_dtypes.float8_e5m2)
         (lambda: wrap("mlx_int4", scale=SCALE.astype("f2"), bias=SCALE), TypeError, "float16"),
         (lambda: wrap("q4_0", Q4_0).unpack(), ValueError, "q4_0 rows cannot be unpacked"),
         (lambda: wrap(scale=SCALE).convert("int4"), ValueError, "cannot be converted"),
-        (lambda: wrap("int4", Q4_0).convert("q4_1"), ValueError, "q4_1 rows.*quantize_rows"),
+        (
+            lambda: wrap("int4", Q4_0).convert("q4_1"),
+            ValueError,
+            "q4_1 rows cannot be made.*quantize_rows writes them",
+        ),
         (lambda: rowq.pack_rows(CODES, "q4_k"), ValueError, "q4_k rows cannot .* reads them$"),
         (lambda: wrap("int4", Q4_0).convert("mlx_int4"), ValueError, "mlx_int4 rows cannot"),
         (lambda: rowq.RowCodes(BYTES, W[0], format="q8_0"), ValueError, "cannot be unpacked"),
